@@ -1,0 +1,1 @@
+//! Finds bugs in Trainium programs and predicts their time.

@@ -1,0 +1,1 @@
+//! Assembly files, listings and editable folders for NeuronCore programs.

@@ -1,0 +1,50 @@
+//! The `hadal` command line, as a library so that other front ends can embed it.
+
+mod failure;
+mod terminal;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+
+use crate::failure::Outcome;
+
+/// An open NeuronCore: runs compiled AWS Trainium programs on a CPU
+#[derive(Parser)]
+#[command(name = "hadal", version, after_help = EXIT_STATUSES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_STATUSES: &str = "\
+Exit status:
+  0  success
+  1  the program is at fault: a fault, a deadlock, a finding, or a mismatch with --expect
+  2  wrong usage, or a file that cannot be read
+  3  the program uses something that Hadal does not model";
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> Outcome {
+        match self {}
+    }
+}
+
+/// Runs a command line, whose first word is the program's name, and returns its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { 2 } else { 0 };
+        }
+    };
+    let Err(failure) = cli.command.run() else { return 0 };
+    if !failure.message.is_empty() {
+        eprintln!("error: {}", terminal::plain(&failure.message));
+    }
+    failure.status
+}

@@ -1,0 +1,1 @@
+//! Carves, inspects and diffs the firmware of NeuronCore sequencers.

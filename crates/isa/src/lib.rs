@@ -1,0 +1,1 @@
+//! The NeuronCore instruction table: decoding, encoding, printing, parsing and rosters.

@@ -1,0 +1,1 @@
+//! An open NeuronCore: runs compiled Trainium programs on a CPU.

@@ -1,0 +1,1 @@
+//! Reads and writes NEFF, the container of compiled Trainium programs.

@@ -1,0 +1,1 @@
+//! Number formats, activation tables and SIMD kernels of the Hadal emulator.

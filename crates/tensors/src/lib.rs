@@ -1,0 +1,1 @@
+//! Tensors as people save them: npy, npz and safetensors.
