@@ -1,1 +1,39 @@
 //! Reads and writes NEFF, the container of compiled Trainium programs.
+//!
+//! An [`Archive`] is the container itself: a header and named members, as one file or as an unpacked folder.
+//! A [`Neff`] is an archive whose members have been checked and turned into a typed model. Neither knows
+//! anything of instructions, beyond their length.
+//!
+//! ```no_run
+//! let neff = hadal_neff::Neff::open("model.neff")?;
+//! for input in &neff.inputs {
+//!     println!("{} {} {:?}", input.name, input.dtype, input.shape);
+//! }
+//! # Ok::<(), hadal_neff::Error>(())
+//! ```
+
+mod archive;
+mod definition;
+mod descriptor;
+mod dma;
+mod engine;
+mod error;
+mod folder;
+mod graph;
+mod header;
+mod json;
+pub mod limits;
+mod lines;
+mod model;
+mod packed;
+mod protobuf;
+mod variables;
+
+pub use archive::Archive;
+pub use bytes::Bytes;
+pub use dma::{Block, Descriptor, DmaOp, DmaType, Pattern};
+pub use error::Error;
+pub use header::{HashStatus, Header};
+pub use lines::{SourceLine, encode_source_lines};
+pub use model::{ActivationSet, Core, ENGINES, Fp8Config, INSTRUCTION_BYTES, Neff, Queue, Stream, Tensor};
+pub use variables::{Variable, VariableKind};

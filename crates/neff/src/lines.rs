@@ -1,0 +1,239 @@
+//! Debug records, which lead from an instruction through the compiler's levels to a line of source.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use serde::Deserialize;
+
+use crate::descriptor::Text;
+use crate::protobuf::{self, Field, Message};
+use crate::{Archive, INSTRUCTION_BYTES, Stream, json};
+
+/// A place in the source of a program.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct SourceLine {
+    /// The path as the compiler saw it. It is text from the file, so it may hold any character.
+    pub file: Arc<str>,
+    /// The line, counted from 1.
+    pub line: u32,
+    /// The kernel function around it.
+    pub kernel: Option<Arc<str>>,
+}
+
+impl SourceLine {
+    /// A line outside any kernel function.
+    pub fn new(file: Arc<str>, line: u32) -> Self {
+        Self { file, line, kernel: None }
+    }
+}
+
+impl std::fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+// Fields of a file, then of a record.
+const PARENT_FILE: u64 = 2;
+const RECORDS: u64 = 3;
+const PATHS: u64 = 5;
+const KERNELS: u64 = 7;
+const ID: u64 = 1;
+const NAME: u64 = 2;
+const PARENTS: u64 = 3;
+const ATTRIBUTES: u64 = 7;
+
+/// The levels above the back end, nearest first. All cores share them.
+const UPPER_LEVELS: [&str; 2] =
+    ["debug_info/debug_info_penguin.dbg_sg000000", "debug_info/debug_info_hlo.dbg_sg000000"];
+
+type Lines = Vec<Option<SourceLine>>;
+
+/// Where a stream's lines are to be found, and the lines once someone has asked.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct StreamLines {
+    description: Option<String>,
+    backend: Option<String>,
+    dma: Option<String>,
+    instructions: OnceLock<Lines>,
+    blocks: OnceLock<Lines>,
+}
+
+impl StreamLines {
+    pub fn new(description: Option<String>, backend: Option<String>, dma: Option<String>) -> Self {
+        Self { description, backend, dma, ..Self::default() }
+    }
+}
+
+#[derive(Default)]
+struct Record<'a> {
+    id: u64,
+    name: &'a [u8],
+    parent: Option<u64>,
+    line: Option<SourceLine>,
+}
+
+/// The lines of the upper levels' records by id, decoded on first use.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Origins([OnceLock<HashMap<u64, SourceLine>>; 2]);
+
+impl Origins {
+    pub fn of_instructions<'a>(&self, archive: &Archive, stream: &'a Stream) -> &'a Lines {
+        stream.lines.instructions.get_or_init(|| {
+            let slots = records(archive, stream.debug_member.as_deref());
+            // Records for another number of instructions would give wrong lines.
+            if slots.len() * INSTRUCTION_BYTES != stream.instructions.len() {
+                return Vec::new();
+            }
+            let backend = self.by_id(archive, stream.lines.backend.as_deref(), 0);
+            slots.into_iter().map(|slot| slot.line.or_else(|| backend.get(&slot.parent?).cloned())).collect()
+        })
+    }
+
+    pub fn of_blocks<'a>(&self, archive: &Archive, stream: &'a Stream) -> &'a Lines {
+        #[derive(Deserialize)]
+        struct Engine<'a> {
+            #[serde(borrow)]
+            dma: Vec<Block<'a>>,
+        }
+
+        #[derive(Deserialize)]
+        struct Block<'a> {
+            #[serde(borrow, rename = "#comment")]
+            record: Option<Text<'a>>,
+        }
+
+        stream.lines.blocks.get_or_init(|| {
+            let description = stream.lines.description.as_deref();
+            let Some(Engine { dma }) = description.and_then(|name| json::parse(archive, name).ok()) else {
+                return Vec::new();
+            };
+            let records = records(archive, stream.lines.dma.as_deref());
+            let by_name: HashMap<_, _> = records.iter().map(|record| (record.name, record)).collect();
+            dma.into_iter().map(|block| self.line(archive, by_name.get(block.record?.0.as_bytes())?, 0)).collect()
+        })
+    }
+
+    /// The line of a record whose parent is in the upper level `above`.
+    fn line(&self, archive: &Archive, record: &Record, above: usize) -> Option<SourceLine> {
+        record.line.clone().or_else(|| {
+            let parent = record.parent?;
+            let level = self.0.get(above)?.get_or_init(|| self.by_id(archive, Some(UPPER_LEVELS[above]), above + 1));
+            level.get(&parent).cloned()
+        })
+    }
+
+    fn by_id(&self, archive: &Archive, member: Option<&str>, above: usize) -> HashMap<u64, SourceLine> {
+        // Ids can repeat; going backwards lets the first record with a line win.
+        let records = records(archive, member);
+        records.iter().rev().filter_map(|record| Some((record.id, self.line(archive, record, above)?))).collect()
+    }
+}
+
+/// The records of a debug file; none if it is absent or damaged.
+fn records<'a>(archive: &'a Archive, member: Option<&str>) -> Vec<Record<'a>> {
+    member.and_then(|member| decode(archive.get(member)?)).unwrap_or_default()
+}
+
+fn decode(file: &[u8]) -> Option<Vec<Record<'_>>> {
+    let (mut encoded, mut paths, mut kernels) = (Vec::new(), Vec::new(), Vec::new());
+    let text = |bytes| Arc::<str>::from(String::from_utf8_lossy(bytes));
+    protobuf::read(file, |number, field| {
+        match (number, field) {
+            (0, _) => return None,
+            (RECORDS, Field::Bytes(record)) => encoded.push(record),
+            (PATHS, Field::Bytes(path)) => paths.push(text(path)),
+            (KERNELS, Field::Bytes(name)) => kernels.push(text(name)),
+            _ => {}
+        }
+        Some(())
+    })?;
+    encoded.into_iter().map(|record| decode_record(record, &paths, &kernels)).collect()
+}
+
+fn decode_record<'a>(encoded: &'a [u8], paths: &[Arc<str>], kernels: &[Arc<str>]) -> Option<Record<'a>> {
+    const KEYS: [&str; 5] = ["kernel_line", "kernel_file", "kernel_name", "source_line", "source_file"];
+    let mut record = Record::default();
+    let mut values = [None; KEYS.len()];
+    protobuf::read(encoded, |number, field| {
+        match (number, field) {
+            (ID, Field::Number(id)) => record.id = id,
+            (NAME, Field::Bytes(name)) => record.name = name,
+            (PARENTS, Field::Number(parent)) => record.parent = record.parent.or(Some(parent)),
+            (PARENTS, Field::Bytes(mut parents)) => record.parent = record.parent.or(protobuf::varint(&mut parents)),
+            (ATTRIBUTES, Field::Bytes(pair)) => {
+                let [key, value] = decode_pair(pair)?;
+                if let Some(position) = KEYS.iter().position(|known| known.as_bytes() == key) {
+                    values[position] = str::from_utf8(value).ok();
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    })?;
+    let [kernel_line, kernel_file, kernel_name, source_line, source_file] = values;
+    let number = |text: Option<&str>| text?.parse().ok().filter(|&line| line != 0);
+    let lookup = |table: &[Arc<str>], index: Option<&str>| table.get(index?.parse::<usize>().ok()?).cloned();
+    record.line = match number(kernel_line).zip(lookup(paths, kernel_file)) {
+        Some((line, file)) => Some(SourceLine { file, line, kernel: lookup(kernels, kernel_name) }),
+        None => number(source_line).zip(source_file).map(|(line, file)| SourceLine::new(file.into(), line)),
+    };
+    Some(record)
+}
+
+fn decode_pair(encoded: &[u8]) -> Option<[&[u8]; 2]> {
+    let mut pair = [&[][..]; 2];
+    protobuf::read(encoded, |number, field| {
+        if let (1 | 2, Field::Bytes(text)) = (number, field) {
+            pair[number as usize - 1] = text;
+        }
+        Some(())
+    })?;
+    Some(pair)
+}
+
+/// Encodes the two debug files of a stream from each instruction's line: the `<engine>_asm_dbg` file, and the
+/// `<engine>_dbg` file, which is to be called `backend_name`.
+///
+/// The second serves as a `dma_dbg` file too: the record of a line is named `line-N`.
+pub fn encode_source_lines<'a>(
+    lines: impl IntoIterator<Item = Option<&'a SourceLine>>,
+    backend_name: &str,
+) -> [Vec<u8>; 2] {
+    let (mut slots, mut backend) = (Message::default(), Message::default());
+    slots.bytes(PARENT_FILE, backend_name.as_bytes());
+    let (mut ids, mut paths, mut kernels) = (HashMap::new(), HashMap::new(), HashMap::new());
+    let mut define = |source: &'a SourceLine, id: u64| {
+        let mut intern = |table: &mut HashMap<&'a str, usize>, field, text: &'a str| {
+            let next = table.len();
+            *table.entry(text).or_insert_with(|| {
+                backend.bytes(field, text.as_bytes());
+                next
+            })
+        };
+        let file = intern(&mut paths, PATHS, &source.file);
+        let kernel = source.kernel.as_ref().map(|name| ("kernel_name", intern(&mut kernels, KERNELS, name)));
+        backend.nested(RECORDS, |record| {
+            record.number(ID, id).bytes(NAME, format!("line-{}", source.line).as_bytes());
+            for (key, value) in [("kernel_file", file), ("kernel_line", source.line as usize)].into_iter().chain(kernel)
+            {
+                record.nested(ATTRIBUTES, |pair| {
+                    pair.bytes(1, key.as_bytes()).bytes(2, value.to_string().as_bytes());
+                });
+            }
+        });
+        id
+    };
+    for (source, slot) in lines.into_iter().zip(0..) {
+        let next = ids.len() as u64 + 1;
+        let parent = source.map(|source| *ids.entry(source).or_insert_with(|| define(source, next)));
+        slots.nested(RECORDS, |record| {
+            record.number(ID, slot);
+            if let Some(parent) = parent {
+                record.nested(PARENTS, |parents| _ = parents.varint(parent));
+            }
+        });
+    }
+    [slots.0, backend.0]
+}

@@ -1,0 +1,227 @@
+//! The typed model of a program.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use serde::Deserialize;
+
+use crate::error::{Result, ensure};
+use crate::lines::{Origins, SourceLine, StreamLines};
+use crate::{Archive, Block, HashStatus, Variable, definition, graph, json, limits, variables};
+
+/// The engines as a NEFF names them, in the order of [`Core::streams`].
+pub const ENGINES: [&str; 5] = ["pe", "act", "pool", "dve", "sp"];
+/// The length of an instruction.
+pub const INSTRUCTION_BYTES: usize = 64;
+
+/// A compiled program. Every id and index in it is in range.
+///
+/// The fields are views of [`Neff::archive`], which is what gets written. To change a program, edit a clone of its
+/// archive and call [`Neff::new`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Neff {
+    /// The header and the members.
+    pub archive: Archive,
+    /// The chip's code name, such as `sunda` or `cayman`. It is not checked here.
+    pub target: String,
+    /// The version of the compiler, if the file gives it.
+    pub compiler_version: Option<String>,
+    /// The caller's inputs.
+    pub inputs: Vec<Tensor>,
+    /// The caller's outputs, each once.
+    pub outputs: Vec<Tensor>,
+    /// The physical cores' programs.
+    pub cores: Vec<Core>,
+    /// Oddities that do not stop a run, such as a hash that does not match.
+    pub warnings: Vec<String>,
+    origins: Origins,
+}
+
+/// An input or an output.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tensor {
+    /// The name by which it is bound.
+    pub name: String,
+    /// The element type as the file spells it, such as `bfloat16`.
+    pub dtype: String,
+    /// The shape, outermost axis first. Its product is within [`limits::VARIABLE_BYTES`].
+    pub shape: Vec<u64>,
+    /// The tensor that shares its buffer: for an input an index into the outputs, for an output into the inputs.
+    pub alias: Option<usize>,
+}
+
+/// The program of one physical core.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Core {
+    /// The subgraph's name, such as `sg00`.
+    pub name: String,
+    /// Variables by id.
+    pub variables: Vec<Variable>,
+    /// DMA queues, in order of name.
+    pub queues: Vec<Queue>,
+    /// How conversions to fp8 behave, if the file says.
+    pub fp8: Option<Fp8Config>,
+    /// Activation table sets, in the order by which instructions choose them.
+    pub activation_sets: Vec<ActivationSet>,
+    /// The engines' programs, in the order of [`ENGINES`].
+    pub streams: [Stream; 5],
+}
+
+/// What one engine runs.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Stream {
+    /// Whole instructions; none for an engine that the file leaves out.
+    pub instructions: Bytes,
+    /// The member that holds the instructions.
+    pub member: Option<String>,
+    /// The member that holds one debug record for each instruction.
+    pub debug_member: Option<String>,
+    /// The static DMA blocks that this engine triggers, in the file's order.
+    pub blocks: Vec<Block>,
+    /// The functions that [`Block::function`] refers to.
+    pub functions: Vec<String>,
+    pub(crate) lines: StreamLines,
+}
+
+/// A DMA queue.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Queue {
+    /// The name by which instructions trigger it.
+    pub name: String,
+    /// `in`, `out`, `data`, `embedding_update` or `dynamic`. It is not a direction.
+    pub kind: String,
+    /// The engine that issues on it, as an index into [`ENGINES`].
+    pub owner: Option<usize>,
+    /// The DMA engines that share each transfer; each adds 1 to the completion semaphore.
+    pub num_queues: u32,
+    /// Completion semaphores.
+    pub semaphores: Vec<u8>,
+    /// Names of alternative descriptor rings.
+    pub instances: Vec<String>,
+    /// Whether it serves address-list transfers.
+    pub indirect_memcpy: bool,
+    /// The bytes of each SBUF partition that are set aside for building descriptors.
+    pub descriptor_scratch: Option<std::ops::Range<u32>>,
+}
+
+/// The `fp8_conversion_config` of a core.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Fp8Config {
+    /// The largest unbiased exponent of e4m3.
+    pub emax_fp8_e4m3: i32,
+    /// The largest unbiased exponent of e5m2.
+    pub emax_fp8_e5m2: i32,
+    /// Whether the top exponent holds finite values.
+    pub fp8_range_extension: bool,
+    /// Whether an overflow saturates.
+    pub ocp_sat: bool,
+    /// A flag whose exact effect is not public.
+    pub fp8_sis: bool,
+    /// A flag whose exact effect is not public.
+    pub fp8_sns: bool,
+}
+
+impl Default for Fp8Config {
+    fn default() -> Self {
+        let (fp8_range_extension, ocp_sat, fp8_sis, fp8_sns) = Default::default();
+        Self { emax_fp8_e4m3: 7, emax_fp8_e5m2: 15, fp8_range_extension, ocp_sat, fp8_sis, fp8_sns }
+    }
+}
+
+/// The three files of a set of activation tables, unparsed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ActivationSet {
+    /// The set's name, such as `exp_and_others`.
+    pub name: String,
+    /// `<set>.json`.
+    pub profile: Bytes,
+    /// `<set>_bkt.bin`.
+    pub buckets: Bytes,
+    /// `<set>_ctrl.bin`.
+    pub control: Bytes,
+}
+
+#[derive(Deserialize)]
+struct Kelf {
+    target: Option<String>,
+    graphs: Vec<Subgraph>,
+}
+
+#[derive(Deserialize)]
+struct Subgraph {
+    #[serde(default)]
+    name: String,
+    definition: String,
+}
+
+#[derive(Deserialize)]
+struct Info {
+    tool_version: Option<String>,
+}
+
+pub(crate) const NO_STREAMS: &str =
+    "the NEFF has no instruction streams for a NeuronCore v2 or later; was it compiled for Inf1?";
+
+impl Neff {
+    /// Reads a NEFF file or an unpacked folder.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::new(Archive::open(&path)?).map_err(|error| error.at(path.as_ref()))
+    }
+
+    /// Reads the bytes of a NEFF file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::new(Archive::from_bytes(bytes)?)
+    }
+
+    /// Checks and interprets an archive's members.
+    pub fn new(archive: Archive) -> Result<Self> {
+        let graph = graph::read(&archive)?;
+        let kelf: Kelf = json::parse(&archive, &graph.kelf)?;
+        let count = kelf.graphs.len();
+        ensure!(count <= limits::CORES, "{}: {count} cores are over the limit of {}", graph.kelf, limits::CORES);
+        ensure!(kelf.target.is_some(), "{} names no target; was the NEFF compiled for Inf1?", graph.kelf);
+        let mut cores = Vec::new();
+        for subgraph in kelf.graphs {
+            cores.push(definition::read(&archive, &graph, subgraph.name, &subgraph.definition)?);
+        }
+        ensure!(
+            cores.iter().flat_map(|core| &core.streams).any(|stream| !stream.instructions.is_empty()),
+            "{NO_STREAMS}"
+        );
+        variables::link(&mut cores)?;
+        let mut warnings = Vec::new();
+        if archive.header.hash == HashStatus::Differs {
+            warnings.push("the hash in the NEFF's header does not match its contents".to_owned());
+        }
+        Ok(Self {
+            target: kelf.target.unwrap_or_default(),
+            compiler_version: json::parse(&archive, "info.json").ok().and_then(|info: Info| info.tool_version),
+            inputs: graph.inputs,
+            outputs: graph.outputs,
+            cores,
+            warnings,
+            origins: Origins::default(),
+            archive,
+        })
+    }
+
+    /// Where an instruction came from, if the debug records say. The first call for an engine decodes them.
+    pub fn source_line(&self, core: usize, engine: usize, index: usize) -> Option<&SourceLine> {
+        let stream = self.cores.get(core)?.streams.get(engine)?;
+        self.origins.of_instructions(&self.archive, stream).get(index)?.as_ref()
+    }
+
+    /// Where a static DMA block, given as an index into [`Stream::blocks`], came from.
+    pub fn block_source_line(&self, core: usize, engine: usize, block: usize) -> Option<&SourceLine> {
+        let stream = self.cores.get(core)?.streams.get(engine)?;
+        self.origins.of_blocks(&self.archive, stream).get(block)?.as_ref()
+    }
+}
