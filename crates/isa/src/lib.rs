@@ -1,10 +1,31 @@
 //! The NeuronCore instruction table: decoding, encoding, printing, parsing and rosters.
 
+mod codes;
+mod device;
 mod engine;
+mod events;
+mod field;
+mod form;
 mod generation;
+mod instruction;
+pub mod layout;
+mod operand;
+mod roster;
+mod symbols;
+mod table;
 
+pub use codes::*;
+pub use device::{AddressForm, Bound, Data, DeviceAddress, DmaSide, Name, TableOffset, VariableAddress};
 pub use engine::Engine;
+pub use events::{Events, Update, Wait};
+pub use field::Field;
+pub use form::{Basis, Form, opcode_name};
 pub use generation::{Capabilities, Generation, Geometry};
+pub use instruction::{Instruction, Raw};
+pub use operand::{Addressing, Indirect, Location, MxPattern, Pattern, Scalar, ScalarForm, Space};
+pub use roster::Membership;
+pub use symbols::{Symbol, Symbols};
+pub use table::Op;
 
 /// A name that is not that of a generation or an engine.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,0 +1,110 @@
+//! Decoding and encoding.
+
+use crate::field::{Bytes, Value};
+use crate::form::{Frame, LENGTH, LONE_WAIT, UPDATE, WAIT};
+use crate::{Events, Generation, Op, Update, Wait};
+
+/// One decoded 64-byte instruction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Instruction {
+    /// The wait and the update; empty where the instruction has none.
+    pub events: Events,
+    /// The operation and its operands.
+    pub op: Op,
+    /// Byte 2 of the header: when to emit notifications, and in bit 7 a breakpoint.
+    pub debug: u8,
+    /// Byte 3 of the header, which goes into the trace.
+    pub debug_hint: u8,
+}
+
+/// An instruction that the table does not wholly explain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Raw {
+    bytes: Bytes,
+    stray: Option<u8>,
+}
+
+impl Raw {
+    /// The whole instruction.
+    pub fn bytes(&self) -> &[u8; 64] {
+        &self.bytes
+    }
+
+    /// The first byte with a bit that no field explains; `None` if it is the opcode that is not in the table.
+    pub fn stray_byte(&self) -> Option<usize> {
+        self.stray.map(usize::from)
+    }
+}
+
+impl Instruction {
+    /// The size of every instruction in bytes.
+    pub const SIZE: usize = 64;
+
+    /// Decodes any 64 bytes. What the table does not explain becomes [`Op::Raw`], so that [`Self::encode`] always
+    /// gives the same bytes back.
+    pub fn decode(generation: Generation, bytes: &[u8; 64]) -> Self {
+        let Some(known) = Self::explained(generation, bytes) else {
+            let op = Op::Raw(Raw { bytes: *bytes, stray: None });
+            return Self { events: Events::default(), op, debug: 0, debug_hint: 0 };
+        };
+        let explained = known.encode();
+        if explained == *bytes {
+            return known;
+        }
+        let stray = (0..64).find(|&byte| explained[usize::from(byte)] != bytes[usize::from(byte)]);
+        Self { op: Op::Raw(Raw { bytes: *bytes, stray }), ..known }
+    }
+
+    /// What the table explains of these bytes.
+    #[inline]
+    pub(crate) fn explained(generation: Generation, bytes: &Bytes) -> Option<Self> {
+        let op = Op::read(generation, bytes)?;
+        let (wait, update) = match op.form()?.frame {
+            Frame::Standard => (Wait::read(bytes, &WAIT), Update::read(bytes, &UPDATE)),
+            Frame::WaitOnly => (Wait::read(bytes, &LONE_WAIT), Update::default()),
+            Frame::Bare => return Some(Self { events: Events::default(), op, debug: 0, debug_hint: 0 }),
+        };
+        let events = Events {
+            wait_mode: wait.mode,
+            wait_index: wait.index,
+            update_mode: update.mode,
+            update_index: update.index,
+            value: wait.value,
+        };
+        Some(Self { events, op, debug: bytes[2], debug_hint: bytes[3] })
+    }
+
+    /// The instruction's bytes.
+    pub fn encode(&self) -> [u8; 64] {
+        let mut bytes = [0; 64];
+        if let Some(form) = self.op.form() {
+            bytes[..4].copy_from_slice(&[form.opcode, LENGTH, self.debug, self.debug_hint]);
+            match form.frame {
+                Frame::Standard => {
+                    self.events.wait().write(&mut bytes, &WAIT);
+                    self.events.update().write(&mut bytes, &UPDATE);
+                }
+                Frame::WaitOnly => self.events.wait().write(&mut bytes, &LONE_WAIT),
+                Frame::Bare => bytes[1..4].fill(0),
+            }
+        }
+        self.op.write(&mut bytes);
+        bytes
+    }
+
+    /// Byte 0.
+    #[inline]
+    pub fn opcode(&self) -> u8 {
+        match &self.op {
+            Op::Raw(raw) => raw.bytes[0],
+            op => op.form().map_or(0, |form| form.opcode),
+        }
+    }
+
+    /// Whether the header asks for a stop before this instruction.
+    #[inline]
+    pub fn has_breakpoint(&self) -> bool {
+        self.debug & 0x80 != 0
+    }
+}
