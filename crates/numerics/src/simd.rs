@@ -1,0 +1,90 @@
+//! The choice of instruction set, made at run time.
+#![allow(unsafe_code)]
+
+use std::sync::LazyLock;
+
+/// An instruction set that this host is known to have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Simd(Level);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    Portable,
+    /// With FMA and F16C.
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    /// F, BW, DQ and VL, on top of all that `Avx2` has.
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+}
+
+impl Simd {
+    /// Plain Rust, for any host.
+    pub const PORTABLE: Self = Self(Level::Portable);
+
+    /// The instruction sets of this host, slowest first.
+    pub fn available() -> Vec<Self> {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            if has!("avx2") && has!("fma") && has!("f16c") {
+                let wide = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
+                let levels = [Level::Portable, Level::Avx2].into_iter().chain(wide.then_some(Level::Avx512));
+                return levels.map(Self).collect();
+            }
+        }
+        vec![Self::PORTABLE]
+    }
+
+    /// The fastest instruction set of this host, or the one of them that `HADAL_SIMD` names.
+    pub fn best() -> Self {
+        static BEST: LazyLock<Simd> = LazyLock::new(|| {
+            let (available, wanted) = (Simd::available(), std::env::var("HADAL_SIMD").unwrap_or_default());
+            let named = available.iter().find(|simd| simd.name().eq_ignore_ascii_case(&wanted));
+            named.or(available.last()).copied().unwrap_or(Simd::PORTABLE)
+        });
+        *BEST
+    }
+
+    /// `portable`, `avx2` or `avx512`.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Level::Portable => "portable",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => "avx512",
+        }
+    }
+
+    pub(crate) fn level(self) -> Level {
+        self.0
+    }
+
+    /// Runs `kernel` compiled for this instruction set. That reaches only code which is inlined, so the closure and
+    /// all that it calls need `#[inline(always)]`.
+    #[inline(always)]
+    pub fn run<R>(self, kernel: impl FnOnce() -> R) -> R {
+        match self.0 {
+            Level::Portable => kernel(),
+            // SAFETY: only `available` makes this level, having detected its features.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe { with_avx2(kernel) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => unsafe { with_avx512(kernel) },
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma,f16c")]
+fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
+    kernel()
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
+fn with_avx512<R>(kernel: impl FnOnce() -> R) -> R {
+    kernel()
+}
