@@ -1,0 +1,17 @@
+//! Why a tensor cannot be read, made or written.
+
+use std::fmt::Display;
+
+/// A fault of the input or of the host, never of a program. The message names the file and the tensor.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+/// The result of an operation on tensors.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub(crate) fn new(message: impl Display) -> Self {
+        Self(message.to_string())
+    }
+}
