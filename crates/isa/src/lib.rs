@@ -13,6 +13,7 @@ mod operand;
 mod roster;
 mod symbols;
 mod table;
+mod text;
 
 pub use codes::*;
 pub use device::{AddressForm, Bound, Data, DeviceAddress, DmaSide, Name, TableOffset, VariableAddress};
@@ -26,6 +27,7 @@ pub use operand::{Addressing, Indirect, Location, MxPattern, Pattern, Scalar, Sc
 pub use roster::Membership;
 pub use symbols::{Symbol, Symbols};
 pub use table::Op;
+pub use text::ParseError;
 
 /// A name that is not that of a generation or an engine.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,0 +1,3 @@
+//! Tests of the instruction table through its public interface.
+
+mod round_trip;
