@@ -1,0 +1,165 @@
+//! The ALU of the vector engines: operations on single values, and kernels that apply them to rows.
+
+mod float;
+mod integer;
+
+pub use float::FloatOp;
+pub use integer::IntegerOp;
+
+use crate::{Row, Simd, canonical};
+
+/// An operation on the 32-bit words of a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alu {
+    /// The first operand's bits.
+    Bypass,
+    /// In fp32. Any NaN that it yields is the canonical one.
+    Float(FloatOp),
+    /// In integers of this many bits, at most 32.
+    Integer(IntegerOp, u32),
+}
+
+/// Where a kernel finds an operand of each result.
+#[derive(Clone, Copy, Debug)]
+pub enum Operand<'a> {
+    /// In the row at the result's position.
+    Each(&'a [Row]),
+    /// In this one row.
+    Same(&'a Row),
+    /// In the row that the result replaces.
+    InPlace,
+}
+
+impl Operand<'_> {
+    #[inline(always)]
+    fn at<'a>(&'a self, position: usize, replaced: &'a Row) -> &'a Row {
+        match self {
+            Self::Each(rows) => &rows[position],
+            Self::Same(row) => row,
+            Self::InPlace => replaced,
+        }
+    }
+}
+
+/// Expands `$kernel` once for each operation listed, so that its lanes vectorise, and once for all the others.
+macro_rules! specialise {
+    ($alu:ident, $simd:ident, [$($float:ident)*], [$($integer:ident)*], |$word:ident| $kernel:expr) => {
+        match $alu {
+            $(Alu::Float(FloatOp::$float) => {
+                specialise!($simd, $word, |a, b| Alu::Float(FloatOp::$float).raw(a, b), $kernel)
+            })*
+            $(Alu::Integer(IntegerOp::$integer, 32) => {
+                specialise!($simd, $word, |a, b| Alu::Integer(IntegerOp::$integer, 32).raw(a, b), $kernel)
+            })*
+            _ => {
+                let $word = |a, b| $alu.apply(a, b);
+                $kernel
+            }
+        }
+    };
+    ($simd:ident, $word:ident, |$a:ident, $b:ident| $result:expr, $kernel:expr) => {
+        $simd.run(#[inline(always)] || {
+            let $word = inlined(#[inline(always)] |$a, $b| $result);
+            $kernel
+        })
+    };
+}
+
+/// Lets a closure that is bound to a name have an attribute.
+#[inline(always)]
+fn inlined<F: Fn(u32, u32) -> u32>(closure: F) -> F {
+    closure
+}
+
+impl Alu {
+    /// The definition: one lane's result.
+    #[inline(never)]
+    pub fn apply(self, a: u32, b: u32) -> u32 {
+        match self {
+            Self::Float(_) => canonical(f32::from_bits(self.raw(a, b))),
+            _ => self.raw(a, b),
+        }
+    }
+
+    /// [`Self::apply`], but with the host's NaNs.
+    #[inline(always)]
+    fn raw(self, a: u32, b: u32) -> u32 {
+        match self {
+            Self::Bypass => a,
+            Self::Float(op) => op.apply(f32::from_bits(a), f32::from_bits(b)).to_bits(),
+            Self::Integer(op, bits) => op.apply(a.into(), b.into(), bits) as u32,
+        }
+    }
+
+    /// `results[i] = a[i] op b[i]`.
+    pub fn map(self, simd: Simd, a: Operand, b: Operand, results: &mut [Row]) {
+        match (self, a) {
+            (Self::Bypass, Operand::Each(rows)) => results.copy_from_slice(&rows[..results.len()]),
+            (Self::Bypass, Operand::Same(row)) => results.fill(*row),
+            (Self::Bypass, Operand::InPlace) => {}
+            (Self::Float(_), _) => specialise!(
+                self,
+                simd,
+                [Add Subtract Multiply Divide Max Min And Or Xor Eq Ne Gt Ge Le Lt AbsDiff AbsMax AbsMin Abs Relu Square
+                 Rsqrt],
+                [],
+                |word| map::<true>(a, b, results, word)
+            ),
+            (Self::Integer(..), _) => specialise!(
+                self,
+                simd,
+                [],
+                [Not And Or Xor ShiftLeft ShiftRight UnsignedShiftRight Add Subtract Multiply],
+                |word| map::<false>(a, b, results, word)
+            ),
+        }
+    }
+
+    /// Folds `rows`, in order, in as many equal runs as there are `results`. Each run starts from its result if
+    /// `resume`, and otherwise from its own first row.
+    pub fn fold(self, simd: Simd, rows: &[Row], results: &mut [Row], resume: bool) {
+        match self {
+            Self::Float(_) => {
+                specialise!(self, simd, [Add Multiply Max Min AbsMax], [], |word| fold::<true>(
+                    rows, results, resume, word
+                ));
+            }
+            _ => specialise!(self, simd, [], [And Or Xor], |word| fold::<false>(rows, results, resume, word)),
+        }
+    }
+}
+
+#[inline(always)]
+fn settled<const FLOAT: bool>(word: u32) -> u32 {
+    if FLOAT { canonical(f32::from_bits(word)) } else { word }
+}
+
+#[inline(always)]
+fn map<const FLOAT: bool>(a: Operand, b: Operand, results: &mut [Row], word: impl Fn(u32, u32) -> u32) {
+    for (position, result) in results.iter_mut().enumerate() {
+        let (a, b) = (a.at(position, result), b.at(position, result));
+        *result = Row::from_fn(
+            #[inline(always)]
+            |lane| settled::<FLOAT>(word(a.0[lane], b.0[lane])),
+        );
+    }
+}
+
+#[inline(always)]
+fn fold<const FLOAT: bool>(rows: &[Row], results: &mut [Row], resume: bool, word: impl Fn(u32, u32) -> u32) {
+    let Some(length) = rows.len().checked_div(results.len()).filter(|&length| length > 0) else { return };
+    for (run, result) in rows.chunks_exact(length).zip(results) {
+        let (mut running, rest) = if resume { (*result, run) } else { (run[0], &run[1..]) };
+        for row in rest {
+            running = Row::from_fn(
+                #[inline(always)]
+                |lane| word(running.0[lane], row.0[lane]),
+            );
+        }
+        // No operation looks at a NaN's bits, so settling them once is enough.
+        *result = Row::from_fn(
+            #[inline(always)]
+            |lane| settled::<FLOAT>(running.0[lane]),
+        );
+    }
+}
