@@ -1,6 +1,7 @@
 //! Why a tensor cannot be read, made or written.
 
 use std::fmt::Display;
+use std::path::Path;
 
 /// A fault of the input or of the host, never of a program. The message names the file and the tensor.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -14,4 +15,15 @@ impl Error {
     pub(crate) fn new(message: impl Display) -> Self {
         Self(message.to_string())
     }
+
+    /// Names the file or folder that was being read or written.
+    pub(crate) fn at(path: &Path, cause: impl Display) -> Self {
+        Self(format!("{}: {cause}", path.display()))
+    }
 }
+
+macro_rules! error {
+    ($($format:tt)*) => { $crate::Error::new(format_args!($($format)*)) };
+}
+
+pub(crate) use error;

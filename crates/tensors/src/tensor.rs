@@ -40,6 +40,15 @@ pub(crate) fn elements(shape: &[usize]) -> usize {
     shape.iter().fold(1, |count, &axis| count.saturating_mul(axis))
 }
 
+/// The index along each axis of the element at `position` in C order.
+pub(crate) fn coordinates(shape: &[usize], mut position: usize) -> Vec<usize> {
+    let mut coordinates = shape.to_vec();
+    for axis in coordinates.iter_mut().rev() {
+        (*axis, position) = (position % *axis, position / *axis);
+    }
+    coordinates
+}
+
 /// Prints the type and the shape: `float32[128, 512]`.
 impl fmt::Display for TensorSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
