@@ -1,6 +1,7 @@
 //! The `hadal` command line, as a library so that other front ends can embed it.
 
 mod failure;
+mod firmware;
 mod terminal;
 
 use std::ffi::OsString;
@@ -25,11 +26,17 @@ Exit status:
   3  the program uses something that Hadal does not model";
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Carve, inspect and diff the engines' firmware
+    #[command(subcommand)]
+    Firmware(firmware::Firmware),
+}
 
 impl Command {
     fn run(self) -> Outcome {
-        match self {}
+        match self {
+            Self::Firmware(command) => command.run(),
+        }
     }
 }
 
