@@ -170,16 +170,18 @@ fn npz_array(mut archive: ZipArchive<Cursor<Bytes>>, index: usize, spec: &Tensor
         return Err(within(&format_args!("its {} bytes are not those of a {layout}", member.size())));
     }
     let stored = member.data_start().filter(|_| member.compression() == CompressionMethod::Stored);
-    let data = match stored.and_then(|start| whole.get(start as usize + header..)?.get(..layout.bytes())) {
-        Some(data) => whole.slice_ref(data),
+    let (data, unread) = match stored.and_then(|start| whole.get(start as usize + header..)?.get(..layout.bytes())) {
+        Some(data) => (whole.slice_ref(data), data.len() as u64),
         None => {
             let mut inflated = Tensor::zeros(TensorSpec::new(&spec.name, Format::U8, [layout.bytes()]))?;
             member.read_exact(inflated.as_bytes_mut()?).map_err(|cause| within(&cause))?;
-            inflated.into_bytes()
+            (inflated.into_bytes(), 0)
         }
     };
     // The checksum is verified on reaching the end.
-    io::copy(&mut member.take(layout.bytes() as u64 + 1), &mut io::sink()).map_err(|cause| within(&cause))?;
+    if io::copy(&mut member.take(unread + 1), &mut io::sink()).map_err(|cause| within(&cause))? != unread {
+        return Err(within(&"it is damaged: its length is not the one recorded"));
+    }
     Ok((layout, data))
 }
 
