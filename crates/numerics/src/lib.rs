@@ -5,6 +5,7 @@
 //!
 //! This crate is a part of Hadal's implementation: use `hadal-machine`, whose interface is stable.
 
+pub mod activation;
 pub mod alu;
 pub mod convert;
 mod dither;

@@ -84,7 +84,7 @@ fn every_code_of_16_bits_or_fewer_widens_and_comes_back() {
             for (&code, &bits) in codes.iter().zip(values.iter().flat_map(|row| &row.0)) {
                 let value = format.decode(code.into());
                 assert_eq!(bits, value.to_bits(), "{simd:?} {format} {code:#x}");
-                assert!(value.is_nan() || format.encode_f32(value, Overflow::Infinity) == code.into());
+                assert!(value.is_nan() || format.encode_f32(value, Overflow::Infinity) == u64::from(code));
             }
         }
     }

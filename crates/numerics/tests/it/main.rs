@@ -1,5 +1,7 @@
 //! Each kernel against its definition, at every SIMD level of the host.
 
+mod activation;
 mod alu;
 mod convert;
+mod own_tables;
 mod transpose;

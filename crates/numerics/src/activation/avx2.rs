@@ -1,0 +1,129 @@
+//! The general lookup, eight lanes at a time. Buckets are loaded whole and transposed, which beats five gathers.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use bytemuck::{cast, cast_mut, cast_ref};
+
+use super::files::Bucket;
+use super::function::{INFINITY, MANTISSA, SIGN};
+use super::{Function, Operands};
+use crate::{CANONICAL_NAN, Row, Simd};
+
+/// Rows whose buckets are found before any is loaded, so that the two steps' latencies do not add up.
+const BATCH: usize = 8;
+
+type Vectors = [__m256; 4];
+
+pub(super) fn look_up(simd: Simd, function: &Function, operands: &Operands, rows: &mut [Row]) {
+    assert!(simd != Simd::PORTABLE);
+    // SAFETY: every other level on this architecture has AVX2 and FMA.
+    unsafe { look_up_rows(function, operands, rows) }
+}
+
+#[target_feature(enable = "avx2,fma")]
+fn look_up_rows(function: &Function, operands: &Operands, rows: &mut [Row]) {
+    let (scale, bias): (&Vectors, &Vectors) = (cast_ref(&operands.scale), cast_ref(&operands.bias));
+    let mut offsets = [Row::ZERO; BATCH];
+    for batch in rows.chunks_mut(BATCH) {
+        for (row, offsets) in batch.iter_mut().zip(&mut offsets) {
+            let (values, offsets): (&mut Vectors, &mut [__m256i; 4]) = (cast_mut(row), cast_mut(offsets));
+            for part in 0..4 {
+                values[part] = _mm256_fmadd_ps(values[part], scale[part], bias[part]);
+                offsets[part] = bucket_offsets(function, values[part]);
+            }
+        }
+        for (row, offsets) in batch.iter_mut().zip(&offsets) {
+            for (value, offsets) in cast_mut::<Row, Vectors>(row).iter_mut().zip(offsets.0.as_chunks().0) {
+                // SAFETY: `Function::new` has checked every bucket that an input can choose.
+                let buckets = unsafe { transposed(&function.buckets, offsets) };
+                *value = evaluate(function, buckets, *value);
+            }
+        }
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn splat(bits: u32) -> __m256 {
+    cast(_mm256_set1_epi32(bits as i32))
+}
+
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn by_sign([positive, negative]: [u32; 2], input: __m256) -> __m256 {
+    _mm256_blendv_ps(splat(positive), splat(negative), input)
+}
+
+/// The byte offset of each input's bucket.
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn bucket_offsets(function: &Function, input: __m256) -> __m256i {
+    let low = |word: __m256i, mask: u32| _mm256_and_si256(word, cast(splat(mask)));
+    let bits: __m256i = cast(input);
+    // SAFETY: nine bits index the 512 runs, each of one word.
+    let run = unsafe { _mm256_i32gather_epi32::<4>(function.runs.as_ptr().cast(), _mm256_srli_epi32::<23>(bits)) };
+    let shifted = _mm256_srlv_epi32(low(bits, MANTISSA), low(_mm256_srli_epi32::<16>(run), 0xff));
+    let unused = _mm256_sllv_epi32(_mm256_set1_epi32(-1), _mm256_srli_epi32::<24>(run));
+    let within_run = _mm256_add_epi32(low(run, 0xffff), _mm256_andnot_si256(unused, shifted));
+    let is_ordinary = _mm256_cmpgt_epi32(cast(by_sign(function.large_from, input)), low(bits, !SIGN));
+    let bucket = _mm256_blendv_ps(by_sign(function.large_bucket, input), cast(within_run), cast(is_ordinary));
+    _mm256_slli_epi32::<{ size_of::<Bucket>().ilog2() as i32 }>(cast(bucket))
+}
+
+/// The four coefficients and the centre of eight buckets, each as a vector.
+///
+/// # Safety
+/// Each offset is that of one of `buckets`.
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+unsafe fn transposed(buckets: &[Bucket], offsets: &[u32; 8]) -> [__m256; 5] {
+    // SAFETY: the caller's promise.
+    let load = |lane: usize| unsafe { buckets.as_ptr().byte_add(offsets[lane] as usize).cast::<__m256>().read() };
+    // A lane of the low half and its partner in the high half: their coefficients, and their centres.
+    let pair = |lane: usize| {
+        let (low, high) = (load(lane), load(lane + 4));
+        (_mm256_insertf128_ps::<1>(low, _mm256_castps256_ps128(high)), _mm256_permute2f128_ps::<0x31>(low, high))
+    };
+    let ((a, a_centre), (b, b_centre), (c, c_centre), (d, d_centre)) = (pair(0), pair(1), pair(2), pair(3));
+    let (ab_low, cd_low) = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
+    let (ab_high, cd_high) = (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
+    [
+        _mm256_shuffle_ps::<0x44>(ab_low, cd_low),
+        _mm256_shuffle_ps::<0xee>(ab_low, cd_low),
+        _mm256_shuffle_ps::<0x44>(ab_high, cd_high),
+        _mm256_shuffle_ps::<0xee>(ab_high, cd_high),
+        _mm256_shuffle_ps::<0x44>(_mm256_unpacklo_ps(a_centre, b_centre), _mm256_unpacklo_ps(c_centre, d_centre)),
+    ]
+}
+
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn evaluate(function: &Function, [d0, d1, d2, d3, centre]: [__m256; 5], input: __m256) -> __m256 {
+    let (specials, symmetry) = (function.specials, function.symmetry);
+    let cubic = |input: __m256| {
+        let t = _mm256_sub_ps(input, centre);
+        _mm256_fmadd_ps(t, _mm256_fmadd_ps(t, _mm256_fmadd_ps(t, d3, d2), d1), d0)
+    };
+    let result = if symmetry.enabled == 0 {
+        cubic(input)
+    } else {
+        let flip = _mm256_and_ps(_mm256_xor_ps(input, splat(symmetry.side)), splat(SIGN));
+        let result = cubic(_mm256_xor_ps(input, flip));
+        let mirrored = _mm256_add_ps(_mm256_xor_ps(result, splat(symmetry.negate)), _mm256_set1_ps(symmetry.addend));
+        _mm256_blendv_ps(result, mirrored, flip)
+    };
+    let magnitude = _mm256_and_ps(input, splat(!SIGN));
+    let is_zero = _mm256_cmp_ps::<_CMP_EQ_OQ>(input, _mm256_setzero_ps());
+    let result = _mm256_blendv_ps(result, splat(specials.zero), is_zero);
+    // An input that is not finite always makes its cubic so.
+    let not_finite = _mm256_cmp_ps::<_CMP_NLT_UQ>(_mm256_and_ps(result, splat(!SIGN)), splat(INFINITY));
+    if _mm256_movemask_ps(not_finite) == 0 {
+        return result;
+    }
+    let is_nan = _mm256_andnot_ps(is_zero, _mm256_cmp_ps::<_CMP_UNORD_Q>(result, result));
+    let result = _mm256_blendv_ps(result, splat(CANONICAL_NAN), is_nan);
+    let is_infinite = _mm256_cmp_ps::<_CMP_EQ_OQ>(magnitude, splat(INFINITY));
+    let result = _mm256_blendv_ps(result, by_sign(specials.infinity, input), is_infinite);
+    _mm256_blendv_ps(result, splat(specials.nan), _mm256_cmp_ps::<_CMP_UNORD_Q>(input, input))
+}

@@ -1,0 +1,78 @@
+//! A function applied to rows.
+
+use super::Function;
+use super::files::Bucket;
+use super::function::{INFINITY, Shortcut, sloped};
+use crate::{LANES, Row, Simd, canonical};
+
+/// Each lane's scalars, as fp32.
+#[derive(Clone, Copy, Debug)]
+pub struct Operands {
+    /// Multiplies the input.
+    pub scale: Row,
+    /// Is added to the product, which is not rounded first.
+    pub bias: Row,
+    /// The slope of parametric relu below zero.
+    pub alpha: Row,
+}
+
+impl Function {
+    /// Replaces each fp32 value `x` with the function of `x * scale + bias`.
+    pub fn apply(&self, simd: Simd, operands: &Operands, rows: &mut [Row]) {
+        macro_rules! each {
+            (|$input:ident, $lane:pat_param| $result:expr) => {
+                simd.run(
+                    #[inline(always)]
+                    || {
+                        map(
+                            operands,
+                            rows,
+                            #[inline(always)]
+                            |$input: f32, $lane| $result,
+                        )
+                    },
+                )
+            };
+        }
+        let (specials, symmetry) = (self.specials, self.symmetry);
+        match self.shortcut {
+            Shortcut::Identity => each!(|input, _| canonical(input + 0.0)),
+            Shortcut::Relu => each!(|input, _| {
+                let result = canonical(if input <= 0.0 { 0.0 } else { input });
+                if result == INFINITY { specials.infinity[0] } else { result }
+            }),
+            Shortcut::ParametricRelu => {
+                let alpha = *operands.alpha.floats();
+                each!(|input, lane| specials.or(input.to_bits(), sloped(input, alpha[lane])));
+            }
+            Shortcut::TwoCubics(pair) => each!(|input, _| {
+                let bucket = by_sign(pair, input);
+                specials.or(input.to_bits(), symmetry.around(input.to_bits(), |input| bucket.at(input)))
+            }),
+            #[cfg(target_arch = "x86_64")]
+            Shortcut::Lookup if simd != Simd::PORTABLE => super::avx2::look_up(simd, self, operands, rows),
+            Shortcut::Lookup => map(operands, rows, |input, _| self.look_up(input.to_bits())),
+        }
+    }
+}
+
+/// Chooses field by field, which vectorises where indexing would not.
+#[inline(always)]
+fn by_sign([positive, negative]: [Bucket; 2], input: f32) -> Bucket {
+    let choose = |positive: f32, negative: f32| if input.is_sign_negative() { negative } else { positive };
+    let ([p0, p1, p2, p3], [n0, n1, n2, n3]) = (positive.coefficients, negative.coefficients);
+    let coefficients = [choose(p0, n0), choose(p1, n1), choose(p2, n2), choose(p3, n3)];
+    Bucket::new(coefficients, choose(positive.centre, negative.centre))
+}
+
+#[inline(always)]
+fn map(operands: &Operands, rows: &mut [Row], function: impl Fn(f32, usize) -> u32) {
+    let (scale, bias) = (*operands.scale.floats(), *operands.bias.floats());
+    for row in rows {
+        // Keeps the vectoriser to the lanes: across rows it would gather.
+        let row = std::hint::black_box(row);
+        for lane in 0..LANES {
+            row.0[lane] = function(f32::from_bits(row.0[lane]).mul_add(scale[lane], bias[lane]), lane);
+        }
+    }
+}
