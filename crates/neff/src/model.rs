@@ -131,7 +131,7 @@ pub struct Fp8Config {
 impl Default for Fp8Config {
     fn default() -> Self {
         let (fp8_range_extension, ocp_sat, fp8_sis, fp8_sns) = Default::default();
-        Self { emax_fp8_e4m3: 7, emax_fp8_e5m2: 15, fp8_range_extension, ocp_sat, fp8_sis, fp8_sns }
+        Self { emax_fp8_e4m3: 7, emax_fp8_e5m2: 14, fp8_range_extension, ocp_sat, fp8_sis, fp8_sns }
     }
 }
 

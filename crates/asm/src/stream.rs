@@ -1,0 +1,113 @@
+//! One engine's instructions and labels.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use hadal_isa::{Generation, Instruction, Op, Symbol, Symbols};
+
+use crate::error::{Parsed, Problem, require};
+use crate::language::cursor::Cursor;
+use crate::language::unroll::Place;
+
+#[derive(Default)]
+pub struct Stream {
+    pub bytes: Vec<u8>,
+    /// The line of each instruction.
+    pub lines: Vec<u32>,
+    labels: RefCell<HashMap<String, Label>>,
+    /// Named labels are numbered from here at the end, so that they avoid those that the text numbers itself.
+    first_named_id: u32,
+    /// The index and the text of each instruction that names a label.
+    mentions: Vec<(usize, String)>,
+}
+
+struct Label {
+    rank: u32,
+    first_mention: usize,
+    defined: bool,
+}
+
+/// A core's names together with a stream's labels, which need not be defined yet.
+struct WithLabels<'a> {
+    names: &'a dyn Symbols,
+    stream: &'a Stream,
+    offset: usize,
+    mentioned: Cell<Option<String>>,
+}
+
+impl Symbols for WithLabels<'_> {
+    fn id(&self, kind: Symbol, name: &str) -> Option<u32> {
+        if kind != Symbol::Label {
+            return self.names.id(kind, name);
+        }
+        let mut labels = self.stream.labels.borrow_mut();
+        let new = Label { rank: labels.len() as u32, first_mention: self.offset, defined: false };
+        self.mentioned.set(Some(name.to_owned()));
+        self.stream.first_named_id.checked_add(labels.entry(name.to_owned()).or_insert(new).rank)
+    }
+
+    fn sbuf(&self) -> u32 {
+        self.names.sbuf()
+    }
+}
+
+impl Stream {
+    /// Reads an instruction, a `name:`, or both.
+    pub fn statement(&mut self, text: &str, place: Place, generation: Generation, names: &dyn Symbols) -> Parsed {
+        let mut cursor = Cursor::new(text);
+        let Some(label) = cursor.word().filter(|_| cursor.eat(":")) else {
+            return self.push(text, place, generation, names);
+        };
+        self.push(&format!("label id=\"{label}\""), place, generation, names)?;
+        if cursor.rest().is_empty() {
+            return Ok(());
+        }
+        self.push(cursor.rest(), place, generation, names).map_err(|problem| problem.shifted(cursor.at()))
+    }
+
+    /// The instruction, and the label that it names.
+    fn parse(
+        &self,
+        text: &str,
+        offset: usize,
+        generation: Generation,
+        names: &dyn Symbols,
+    ) -> Parsed<(Instruction, Option<String>)> {
+        let symbols = WithLabels { names, stream: self, offset, mentioned: Cell::new(None) };
+        let parsed = Instruction::parse(generation, text, &symbols);
+        Ok((parsed.map_err(|error| Problem::new(error.offset, error.message))?, symbols.mentioned.take()))
+    }
+
+    fn push(&mut self, text: &str, place: Place, generation: Generation, names: &dyn Symbols) -> Parsed {
+        let (instruction, mentioned) = self.parse(text, place.offset, generation, names)?;
+        if mentioned.is_some() {
+            self.mentions.push((self.lines.len(), text.to_owned()));
+        }
+        match (instruction.op, mentioned) {
+            (Op::Label(label), None) => self.first_named_id = self.first_named_id.max(label.id.saturating_add(1)),
+            (Op::Label(_), Some(name)) => {
+                let defined = self.labels.get_mut().get_mut(&name).map(|label| &mut label.defined);
+                let again = defined.is_some_and(|defined| std::mem::replace(defined, true));
+                require!(!again, 0, "the label `{name}` is defined already");
+            }
+            _ => {}
+        }
+        self.bytes.extend(instruction.encode());
+        self.lines.push(place.line);
+        Ok(())
+    }
+
+    /// Gives the named labels their ids. The offset in a problem counts from the start of the file.
+    pub fn finish(&mut self, generation: Generation, names: &dyn Symbols) -> Parsed {
+        let undefined = self.labels.get_mut().iter().filter(|(_, label)| !label.defined);
+        if let Some((name, label)) = undefined.min_by_key(|(_, label)| label.rank) {
+            return Err(Problem::new(label.first_mention, format_args!("this engine has no label `{name}`")));
+        }
+        for (index, text) in std::mem::take(&mut self.mentions) {
+            let no_id = |_| Problem::new(0, "the numbered labels leave no id for the named ones");
+            let (instruction, _) = self.parse(&text, 0, generation, names).map_err(no_id)?;
+            self.bytes.as_chunks_mut().0[index] = instruction.encode();
+        }
+        Ok(())
+    }
+}
