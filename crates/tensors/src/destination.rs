@@ -22,7 +22,14 @@ const NAME_BYTES: usize = 255;
 #[derive(Clone, Debug)]
 pub struct Destination {
     path: PathBuf,
-    container: Option<Container>,
+    form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Form {
+    Folder,
+    Npy,
+    Container(Container),
 }
 
 impl Destination {
@@ -30,8 +37,15 @@ impl Destination {
     /// Nothing is created.
     pub fn new<'a>(path: impl Into<PathBuf>, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         let path = path.into();
-        let destination = Self { container: Container::of(&path), path };
+        let destination = Self { form: Container::of(&path).map_or(Form::Folder, Form::Container), path };
         destination.check(names)?;
+        Ok(destination)
+    }
+
+    /// One `.npy` file, for one tensor of any name.
+    pub fn npy(path: impl Into<PathBuf>) -> Result<Self> {
+        let destination = Self { path: path.into(), form: Form::Npy };
+        destination.check([])?;
         Ok(destination)
     }
 
@@ -50,21 +64,24 @@ impl Destination {
     }
 
     fn folder(&self) -> &Path {
-        if self.container.is_some() { parent(&self.path) } else { &self.path }
+        if self.form == Form::Folder { &self.path } else { parent(&self.path) }
     }
 
     fn check<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
         if let Some(file) = self.folder().ancestors().find(|path| path.exists()).filter(|path| !path.is_dir()) {
             return Err(Error::at(file, "this is a file, where the outputs need a folder"));
         }
-        let replaceable = |path: &Path| match path.is_dir() {
-            true => Err(Error::at(path, "this is a folder, where the outputs need a file")),
-            false => Ok(()),
+        let replaceable = |path: &Path| match fs::metadata(path) {
+            Ok(existing) if existing.is_dir() => {
+                Err(Error::at(path, "this is a folder, where the outputs need a file"))
+            }
+            Ok(existing) if !existing.is_file() => Err(Error::at(path, "this is not a regular file")),
+            _ => Ok(()),
         };
         let mut taken = HashSet::new();
         for name in names {
             let file = file_name(name);
-            if self.container.is_none() {
+            if self.form == Form::Folder {
                 if file.len() > NAME_BYTES {
                     return Err(Error::at(&self.path, format_args!("`{name}` is too long for a file; use an .npz")));
                 }
@@ -74,26 +91,28 @@ impl Destination {
                 return Err(Error::at(&self.path, format_args!("two tensors would be saved as `{}`", escaped(name))));
             }
         }
-        self.container.map_or(Ok(()), |_| replaceable(&self.path))
+        if self.form == Form::Folder { Ok(()) } else { replaceable(&self.path) }
     }
 
     /// Writes each file under a temporary name, and pairs that with the name it is to take.
     fn stage(&self, tensors: &[Tensor]) -> io::Result<Vec<(TempPath, PathBuf)>> {
         fs::create_dir_all(self.folder())?;
-        let Some(container) = self.container else {
+        if self.form == Form::Folder {
             let stage = |tensor: &Tensor| {
                 let mut file = temporary_in(&self.path)?;
                 npy::write(tensor, &mut file)?;
                 Ok((file.into_temp_path(), self.path.join(file_name(&tensor.spec().name))))
             };
             return tensors.iter().map(stage).collect();
-        };
+        }
         // A link that the caller names is written through.
         let path = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
-        let file = temporary_in(parent(&path))?;
-        match container {
-            Container::Npz => write_npz(tensors, &file)?,
-            Container::Safetensors => write_safetensors(tensors, &file)?,
+        let mut file = temporary_in(parent(&path))?;
+        match (self.form, tensors) {
+            (Form::Container(Container::Npz), _) => write_npz(tensors, &file)?,
+            (Form::Container(Container::Safetensors), _) => write_safetensors(tensors, &file)?,
+            (_, [tensor]) => npy::write(tensor, &mut file)?,
+            _ => return Err(io::Error::other("a .npy file holds one tensor")),
         }
         Ok(vec![(file.into_temp_path(), path)])
     }

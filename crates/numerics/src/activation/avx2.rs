@@ -15,21 +15,21 @@ const BATCH: usize = 8;
 
 type Vectors = [__m256; 4];
 
-pub(super) fn look_up(simd: Simd, function: &Function, operands: &Operands, rows: &mut [Row]) {
+pub(super) fn look_up(simd: Simd, function: &Function, operands: &Operands, inputs: &[Row], results: &mut [Row]) {
     assert!(simd != Simd::PORTABLE);
     // SAFETY: every other level on this architecture has AVX2 and FMA.
-    unsafe { look_up_rows(function, operands, rows) }
+    unsafe { look_up_rows(function, operands, inputs, results) }
 }
 
 #[target_feature(enable = "avx2,fma")]
-fn look_up_rows(function: &Function, operands: &Operands, rows: &mut [Row]) {
+fn look_up_rows(function: &Function, operands: &Operands, inputs: &[Row], results: &mut [Row]) {
     let (scale, bias): (&Vectors, &Vectors) = (cast_ref(&operands.scale), cast_ref(&operands.bias));
     let mut offsets = [Row::ZERO; BATCH];
-    for batch in rows.chunks_mut(BATCH) {
-        for (row, offsets) in batch.iter_mut().zip(&mut offsets) {
+    for (inputs, batch) in inputs.chunks(BATCH).zip(results.chunks_mut(BATCH)) {
+        for ((input, row), offsets) in inputs.iter().zip(&mut *batch).zip(&mut offsets) {
             let (values, offsets): (&mut Vectors, &mut [__m256i; 4]) = (cast_mut(row), cast_mut(offsets));
             for part in 0..4 {
-                values[part] = _mm256_fmadd_ps(values[part], scale[part], bias[part]);
+                values[part] = _mm256_fmadd_ps(cast_ref::<Row, Vectors>(input)[part], scale[part], bias[part]);
                 offsets[part] = bucket_offsets(function, values[part]);
             }
         }

@@ -17,8 +17,8 @@ pub struct Operands {
 }
 
 impl Function {
-    /// Replaces each fp32 value `x` with the function of `x * scale + bias`.
-    pub fn apply(&self, simd: Simd, operands: &Operands, rows: &mut [Row]) {
+    /// Gives the function of `x * scale + bias` for each fp32 value `x`.
+    pub fn apply(&self, simd: Simd, operands: &Operands, inputs: &[Row], results: &mut [Row]) {
         macro_rules! each {
             (|$input:ident, $lane:pat_param| $result:expr) => {
                 simd.run(
@@ -50,8 +50,8 @@ impl Function {
                 specials.or(input.to_bits(), symmetry.around(input.to_bits(), |input| bucket.at(input)))
             }),
             #[cfg(target_arch = "x86_64")]
-            Shortcut::Lookup if simd != Simd::PORTABLE => super::avx2::look_up(simd, self, operands, rows),
-            Shortcut::Lookup => map(operands, rows, |input, _| self.look_up(input.to_bits())),
+            Shortcut::Lookup if simd != Simd::PORTABLE => super::avx2::look_up(simd, self, operands, inputs, results),
+            Shortcut::Lookup => map(operands, inputs, results, |input, _| self.look_up(input.to_bits())),
         }
     }
 }
@@ -66,13 +66,13 @@ fn by_sign([positive, negative]: [Bucket; 2], input: f32) -> Bucket {
 }
 
 #[inline(always)]
-fn map(operands: &Operands, rows: &mut [Row], function: impl Fn(f32, usize) -> u32) {
+fn map(operands: &Operands, inputs: &[Row], results: &mut [Row], function: impl Fn(f32, usize) -> u32) {
     let (scale, bias) = (*operands.scale.floats(), *operands.bias.floats());
-    for row in rows {
+    for (row, result) in inputs.iter().zip(results) {
         // Keeps the vectoriser to the lanes: across rows it would gather.
-        let row = std::hint::black_box(row);
+        let row = *std::hint::black_box(row);
         for lane in 0..LANES {
-            row.0[lane] = function(f32::from_bits(row.0[lane]).mul_add(scale[lane], bias[lane]), lane);
+            result.0[lane] = function(f32::from_bits(row.0[lane]).mul_add(scale[lane], bias[lane]), lane);
         }
     }
 }

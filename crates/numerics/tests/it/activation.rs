@@ -74,8 +74,8 @@ fn check(files: &Files, id: u8, seed: u64) {
     };
     let expected = Vec::from_iter(rows.iter().map(|row| Row::from_fn(|lane| expect(row, lane))));
     for simd in Simd::available() {
-        let mut results = rows.clone();
-        function.apply(simd, &operands, &mut results);
+        let mut results = vec![Row::ZERO; rows.len()];
+        function.apply(simd, &operands, &rows, &mut results);
         assert_eq!(results, expected, "function {id} with {}", simd.name());
     }
 }
@@ -118,8 +118,8 @@ fn the_cubic_and_the_scale_are_fused() {
     let mut files = generate(&[128]).unwrap();
     let operands =
         Operands { scale: Row::splat(factor.to_bits()), bias: Row::splat(addend.to_bits()), alpha: Row::ZERO };
-    let mut rows = [Row::splat(factor.to_bits())];
-    function(&files, 128).unwrap().apply(Simd::best(), &operands, &mut rows);
+    let mut rows = [Row::ZERO];
+    function(&files, 128).unwrap().apply(Simd::best(), &operands, &[operands.scale], &mut rows);
     assert_eq!(*rows[0].floats(), [2f32.powi(-24); LANES]);
     files.buckets[..8].copy_from_slice(bytemuck::bytes_of(&[addend, factor]));
     assert_eq!(function(&files, 128).unwrap().evaluate(factor, 0.0), 2f32.powi(-24));
