@@ -26,7 +26,8 @@ impl Function {
                     || {
                         map(
                             operands,
-                            rows,
+                            inputs,
+                            results,
                             #[inline(always)]
                             |$input: f32, $lane| $result,
                         )
