@@ -16,24 +16,29 @@
 //! # Ok::<(), hadal_asm::Error>(())
 //! ```
 
+mod core_names;
 mod error;
 mod expectation;
+mod folder;
 mod language;
 pub mod limits;
+mod listing;
 mod names;
 mod program;
 mod stream;
 
+use std::fmt;
+use std::num::NonZeroUsize;
 use std::path::Path;
 
-use hadal_isa::Generation;
+use hadal_isa::{Engine, Generation};
 use hadal_neff::{Bytes, Neff};
 
+pub use core_names::CoreNames;
 pub use error::{Diagnostic, Error};
 pub use expectation::{Expectation, ExpectedStop, Mismatch, Stop};
 
-/// The ending of an assembly file's name, in any letter case.
-pub const EXTENSION: &str = "hasm";
+const EXTENSION: &str = "hasm";
 
 /// A program, with what its assembly file says about running it.
 #[derive(Clone, Debug)]
@@ -45,26 +50,64 @@ pub struct Loaded {
     pub generation: Generation,
     /// For each of the program's inputs, the bytes that the file gives it.
     pub inputs: Vec<Option<Bytes>>,
-    /// The outputs that those inputs should give.
+    /// How the file wants to be run.
+    pub settings: Settings,
+    /// The outputs that such a run should give.
     pub expectations: Vec<Expectation>,
-    /// How the run should end, if not well.
+    /// How it should end, if not well.
     pub stop: Option<ExpectedStop>,
+}
+
+/// What a file's `.option` statements ask of a run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The instruction budget.
+    pub budget: Option<u64>,
+    /// The seed of stochastic rounding.
+    pub stochastic_rounding: Option<u64>,
+    /// The transfers that a DMA queue holds.
+    pub ring_depth: Option<NonZeroUsize>,
+    /// For a program whose results depend on the schedule, whether that is to be the lazy or the eager one.
+    pub lazy: Option<bool>,
 }
 
 impl Loaded {
     fn plain(neff: Neff, path: &Path) -> Result<Self, Error> {
-        let generation = neff.target.parse().map_err(|cause| Error::file(path, cause))?;
-        Ok(Self { inputs: vec![None; neff.inputs.len()], neff, generation, expectations: Vec::new(), stop: None })
+        let unknown = |cause| Error::file(path, format_args!("the NEFF is for an unknown target: {cause}"));
+        let (generation, inputs) = (neff.target.parse().map_err(unknown)?, vec![None; neff.inputs.len()]);
+        Ok(Self { neff, generation, inputs, settings: Settings::default(), expectations: Vec::new(), stop: None })
+    }
+
+    /// A listing for people, of the streams that `wanted` picks by core and engine. It has no control characters
+    /// but line feeds.
+    pub fn listing(&self, wanted: impl Fn(usize, Engine) -> bool) -> impl fmt::Display {
+        fmt::from_fn(move |f| listing::write(f, self, &wanted))
+    }
+
+    /// Writes an editable folder, which [`open`] turns back into the same instructions. The folder must be absent or
+    /// empty, or hold this very program already.
+    pub fn write_folder(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        folder::write(self, path.as_ref())
     }
 }
 
-/// Opens a NEFF, an unpacked folder or an assembly file, which is one whose name ends in `.hasm`.
+/// Whether a file's name is that of an assembly file: it ends in `.hasm`, `.asm`, `.s` or `.txt`, in any letter case.
+pub fn is_assembly(path: impl AsRef<Path>) -> bool {
+    let ending = path.as_ref().extension().unwrap_or_default();
+    [EXTENSION, "asm", "s", "txt"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+}
+
+/// Opens a NEFF, an unpacked or editable folder, or an [assembly file](is_assembly).
 pub fn open(path: impl AsRef<Path>) -> Result<Loaded, Error> {
     let path = path.as_ref();
-    if !path.is_dir() && path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case(EXTENSION)) {
-        return assemble(&language::source::read(path)?, path);
+    if path.is_dir() {
+        folder::read(path)
+    } else if is_assembly(path) {
+        assemble(&language::source::read(path)?, path)
+    } else {
+        Loaded::plain(Neff::open(path)?, path)
     }
-    Loaded::plain(Neff::open(path)?, path)
 }
 
 /// Assembles the text of an assembly file. Messages and source lines name `path`, and other files are found from it.

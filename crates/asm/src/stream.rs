@@ -4,9 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use hadal_isa::{Generation, Instruction, Op, Symbol, Symbols};
+use hadal_neff::SourceLine;
 
 use crate::error::{Parsed, Problem, require};
-use crate::language::cursor::Cursor;
+use crate::language::cursor::{Cursor, unknown_option};
+use crate::language::expression::Scope;
 use crate::language::unroll::Place;
 
 #[derive(Default)]
@@ -14,6 +16,8 @@ pub struct Stream {
     pub bytes: Vec<u8>,
     /// The line of each instruction.
     pub lines: Vec<u32>,
+    /// What each `.source` says, with the index of the instruction after it.
+    sources: Vec<(usize, Option<SourceLine>)>,
     labels: RefCell<HashMap<String, Label>>,
     /// Named labels are numbered from here at the end, so that they avoid those that the text numbers itself.
     first_named_id: u32,
@@ -63,6 +67,30 @@ impl Stream {
             return Ok(());
         }
         self.push(cursor.rest(), place, generation, names).map_err(|problem| problem.shifted(cursor.at()))
+    }
+
+    /// Reads what follows `.source`: `FILE LINE [kernel=NAME]`, or nothing.
+    pub fn source(&mut self, cursor: &mut Cursor, scope: &Scope) -> Parsed {
+        let mut source = None;
+        if !cursor.rest().is_empty() {
+            let source = source.insert(SourceLine::new(cursor.name()?.into(), scope.integer(cursor)?));
+            while let Some((at, key)) = cursor.option() {
+                if key != "kernel" {
+                    return Err(unknown_option(at, &key));
+                }
+                source.kernel = Some(cursor.name()?.into());
+            }
+        }
+        self.sources.push((self.lines.len(), source));
+        Ok(())
+    }
+
+    /// For each instruction, what the last `.source` before it says.
+    pub fn sources(&self) -> impl Iterator<Item = Option<&SourceLine>> {
+        (0..self.lines.len()).map(|index| {
+            let before = self.sources.partition_point(|&(from, _)| from <= index);
+            self.sources[..before].last()?.1.as_ref()
+        })
     }
 
     /// The instruction, and the label that it names.

@@ -1,5 +1,7 @@
 //! The `hadal` command line, as a library so that other front ends can embed it.
 
+mod asm;
+mod dis;
 mod failure;
 mod firmware;
 mod terminal;
@@ -27,6 +29,10 @@ Exit status:
 
 #[derive(Subcommand)]
 enum Command {
+    /// Disassemble a program, as a listing or as an editable folder
+    Dis(dis::Arguments),
+    /// Assemble a text file or an editable folder into a NEFF
+    Asm(asm::Arguments),
     /// Carve, inspect and diff the engines' firmware
     #[command(subcommand)]
     Firmware(firmware::Firmware),
@@ -35,6 +41,8 @@ enum Command {
 impl Command {
     fn run(self) -> Outcome {
         match self {
+            Self::Dis(command) => command.run(),
+            Self::Asm(command) => command.run(),
             Self::Firmware(command) => command.run(),
         }
     }

@@ -22,6 +22,11 @@ pub fn print(text: &str) -> io::Result<()> {
     io::stdout().lock().write_all(plain(text).as_bytes())
 }
 
+/// Prints warnings on standard error.
+pub fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| eprintln!("warning: {}", plain(warning)));
+}
+
 /// Prints a report for programs.
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());

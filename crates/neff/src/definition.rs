@@ -100,8 +100,8 @@ pub(crate) fn read(archive: &Archive, graph: &Graph, name: String, member: &str)
             );
         }
         (stream.blocks, stream.functions) = (parsed.blocks, parsed.functions);
-        stream.debug_member = files.debug(&format!("{engine}_asm_dbg"));
-        stream.lines = StreamLines::new(description, files.debug(&format!("{engine}_dbg")), files.debug("dma_dbg"));
+        let debug_keys = [format!("{engine}_asm_dbg"), format!("{engine}_dbg"), "dma_dbg".to_owned()];
+        stream.lines = StreamLines::new(description, debug_keys.map(|key| files.debug(&key)));
     }
     let undeclared = names.into_undeclared();
     variables.extend(undeclared);

@@ -54,15 +54,16 @@ type Lines = Vec<Option<SourceLine>>;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct StreamLines {
     description: Option<String>,
-    backend: Option<String>,
+    pub slots: Option<String>,
+    pub backend: Option<String>,
     dma: Option<String>,
     instructions: OnceLock<Lines>,
     blocks: OnceLock<Lines>,
 }
 
 impl StreamLines {
-    pub fn new(description: Option<String>, backend: Option<String>, dma: Option<String>) -> Self {
-        Self { description, backend, dma, ..Self::default() }
+    pub fn new(description: Option<String>, [slots, backend, dma]: [Option<String>; 3]) -> Self {
+        Self { description, slots, backend, dma, ..Self::default() }
     }
 }
 
@@ -81,7 +82,7 @@ pub(crate) struct Origins([OnceLock<HashMap<u64, SourceLine>>; 2]);
 impl Origins {
     pub fn of_instructions<'a>(&self, archive: &Archive, stream: &'a Stream) -> &'a Lines {
         stream.lines.instructions.get_or_init(|| {
-            let slots = records(archive, stream.debug_member.as_deref());
+            let slots = records(archive, stream.lines.slots.as_deref());
             // Records for another number of instructions would give wrong lines.
             if slots.len() * INSTRUCTION_BYTES != stream.instructions.len() {
                 return Vec::new();

@@ -78,13 +78,18 @@ pub struct Stream {
     pub instructions: Bytes,
     /// The member that holds the instructions.
     pub member: Option<String>,
-    /// The member that holds one debug record for each instruction.
-    pub debug_member: Option<String>,
     /// The static DMA blocks that this engine triggers, in the file's order.
     pub blocks: Vec<Block>,
     /// The functions that [`Block::function`] refers to.
     pub functions: Vec<String>,
     pub(crate) lines: StreamLines,
+}
+
+impl Stream {
+    /// The two members that lead from its instructions to their lines, as [`crate::encode_source_lines`] gives them.
+    pub fn debug_members(&self) -> Option<[&str; 2]> {
+        Some([self.lines.slots.as_deref()?, self.lines.backend.as_deref()?])
+    }
 }
 
 /// A DMA queue.

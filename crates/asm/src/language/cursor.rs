@@ -15,6 +15,24 @@ fn in_word(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
+/// Text from a file, with what could break a line or steer a terminal spelled out.
+pub fn escaped(text: &str) -> Cow<'_, str> {
+    let hidden = |character: char| character.is_control() || character == char::REPLACEMENT_CHARACTER;
+    let spelled = |character: char| match hidden(character) {
+        true => character.escape_unicode().to_string(),
+        false => character.to_string(),
+    };
+    if text.contains(hidden) { text.chars().map(spelled).collect() } else { text.into() }
+}
+
+/// A name as a statement spells it: in quotation marks unless it is a plain word.
+pub fn quoted(name: &str) -> Cow<'_, str> {
+    if name.starts_with(|first: char| !first.is_numeric()) && name.chars().all(in_word) {
+        return name.into();
+    }
+    format!("\"{}\"", escaped(&name.replace('\\', "\\\\").replace('"', "\\\""))).into()
+}
+
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text, rest: text.trim_start() }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use hadal_isa::Generation;
 use hadal_numerics::{Format, Overflow};
 
 use super::cursor::Cursor;
@@ -86,6 +87,11 @@ pub struct Parser<'a, 'c> {
 const SCALAR_STEPS: u64 = limits::OPERANDS as u64;
 
 impl Scope {
+    /// Defines the names whose values depend on the target.
+    pub fn learn_target(&mut self, generation: Generation) {
+        self.numbers.insert("PARTITION".into(), Number::Integer(generation.geometry().sbuf_stride.into()));
+    }
+
     /// Parses an expression over these indices, and tells how many operations one value takes.
     pub fn parse<'c>(&self, cursor: &mut Cursor<'c>, indices: Vec<&'c str>) -> Parsed<(Expression, u64)> {
         let mut parser = Parser { cursor, scope: self, indices, depth: 0, operands: 0, repeats: 1, steps: 0 };

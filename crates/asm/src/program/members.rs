@@ -108,9 +108,8 @@ fn graph(inputs: &[Tensor], outputs: &[Tensor]) -> Value {
     })
 }
 
-fn debug_files(file: &Arc<str>, lines: impl Iterator<Item = u32>, backend: &str) -> [Vec<u8>; 2] {
-    let lines: Vec<_> = lines.map(|line| SourceLine::new(file.clone(), line)).collect();
-    encode_source_lines(lines.iter().map(Some), backend)
+fn own_lines(file: &Arc<str>, lines: impl Iterator<Item = u32>) -> Vec<SourceLine> {
+    lines.map(|line| SourceLine::new(file.clone(), line)).collect()
 }
 
 impl Core {
@@ -119,7 +118,8 @@ impl Core {
         for engine in Engine::ALL {
             self.write_engine(engine, directory, file, &mut definition)?;
         }
-        let [_, blocks] = debug_files(file, self.blocks.iter().flatten().map(|block| block.line), DMA_DEBUG);
+        let lines = own_lines(file, self.blocks.iter().flatten().map(|block| block.line));
+        let [_, blocks] = encode_source_lines(lines.iter().map(Some), DMA_DEBUG);
         directory.put(DMA_DEBUG, blocks)?;
         definition["var"] = self.write_variables(directory)?.into();
         definition["dma_queue"] = std::mem::take(&mut self.queues).into();
@@ -144,7 +144,10 @@ impl Core {
         }
         let (description, instructions) = (format!("{stem}.json"), format!("{stem}.bin"));
         let (slots, backend) = (format!("debug_info_asm_{stem}.dbg"), format!("debug_info_backend_{stem}.dbg"));
-        let [slot_records, backend_records] = debug_files(file, stream.lines.into_iter(), &backend);
+        let [slot_records, backend_records] = {
+            let own = own_lines(file, stream.lines.iter().copied());
+            encode_source_lines(stream.sources().zip(&own).map(|(given, own)| given.or(Some(own))), &backend)
+        };
         directory.put(&slots, slot_records)?;
         directory.put(&backend, backend_records)?;
         directory.put(&instructions, stream.bytes)?;

@@ -6,6 +6,7 @@ mod tables;
 mod variables;
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::rc::Rc;
 use std::str::FromStr;
@@ -24,12 +25,12 @@ use crate::language::unroll::{self, Interpreter, Place, directive};
 use crate::language::values::Budget;
 use crate::names::Names;
 use crate::stream::Stream;
-use crate::{Error, Expectation, ExpectedStop, Loaded, limits};
+use crate::{Error, Expectation, ExpectedStop, Loaded, Settings, limits};
 
 const STATE_BUFFER: &str = "SB";
 const DIRECTIVES: &str = "the directives are .hadal .target .core .engine, .input .output .constant .scratch \
-    .temporary .pointer .remote, .values .expect, .queue .block .copy .cast .transpose .add .fma .min .max, \
-    .semaphore .register .fp8 .tables, and .let .repeat .if .else .end";
+    .temporary .pointer .remote, .values .expect .option, .queue .block .copy .cast .transpose .add .fma .min .max, \
+    .semaphore .register .fp8 .tables .source, and .let .repeat .if .else .end";
 
 /// A directive whose name has been read.
 struct Statement<'a, 'c> {
@@ -102,6 +103,7 @@ struct Program<'a> {
     outputs: Vec<Tensor>,
     expectations: Vec<Expectation>,
     stop: Option<ExpectedStop>,
+    settings: Settings,
     cores: [Core; 2],
     core_count: usize,
     /// None before the first `.core`, where declarations hold for both cores and instructions go to the first.
@@ -109,7 +111,7 @@ struct Program<'a> {
     engine: Option<Engine>,
     budget: Budget,
     declarations: usize,
-    borrowings: usize,
+    table_statements: usize,
 }
 
 pub(crate) fn assemble(text: &str, path: &Path) -> Result<Loaded, Error> {
@@ -126,14 +128,16 @@ pub(crate) fn assemble(text: &str, path: &Path) -> Result<Loaded, Error> {
         engine: None,
         budget: Budget::default(),
         declarations: 0,
-        borrowings: 0,
+        table_statements: 0,
         stop: None,
+        settings: Settings::default(),
     };
     let generation = program.read(text).map_err(|problem| problem.locate(path, text))?;
     let neff = Neff::new(program.archive(generation)?).map_err(|cause| Error::file(path, cause))?;
     let given = |input: Tensor| Some(Rc::unwrap_or_clone(input.values?).bytes.into());
     let inputs = program.inputs.into_iter().map(given).collect();
-    Ok(Loaded { neff, generation, inputs, expectations: program.expectations, stop: program.stop })
+    let Program { expectations, stop, settings, .. } = program;
+    Ok(Loaded { neff, generation, inputs, settings, expectations, stop })
 }
 
 impl Interpreter for Program<'_> {
@@ -144,7 +148,7 @@ impl Interpreter for Program<'_> {
             return core.streams[engine as usize].statement(text, place, generation, &core.names);
         };
         let statement = &mut Statement { start: cursor.at(), cursor, place, scope };
-        if !matches!(name.as_str(), "core" | "engine") {
+        if !matches!(name.as_str(), "core" | "engine" | "source") {
             self.declarations += 1;
             require!(
                 self.declarations <= limits::DECLARATIONS,
@@ -170,6 +174,11 @@ impl Interpreter for Program<'_> {
             "block" => self.block(statement)?,
             "semaphore" => self.name_number(statement, Symbol::Semaphore)?,
             "register" => self.name_number(statement, Symbol::Register)?,
+            "option" => self.option(statement)?,
+            "source" => {
+                let engine = self.engine()? as usize;
+                self.cores[self.core.unwrap_or(0)].streams[engine].source(&mut statement.cursor, statement.scope)?;
+            }
             "fp8" => self.fp8(statement)?,
             "tables" => self.tables(statement)?,
             operation if dma::OPERATIONS.contains(&operation) => self.descriptor(statement, operation)?,
@@ -192,6 +201,7 @@ impl Program<'_> {
             streams.iter_mut().try_for_each(|stream| stream.finish(generation, names))?;
         }
         self.link_remotes()?;
+        self.cores.iter_mut().try_for_each(|core| core.default_tables(generation))?;
         Ok(generation)
     }
 
@@ -218,7 +228,7 @@ impl Program<'_> {
             statement.start,
             "another target is named already"
         );
-        statement.scope.numbers.insert("PARTITION".into(), Number::Integer(generation.geometry().sbuf_stride.into()));
+        statement.scope.learn_target(generation);
         Ok(())
     }
 
@@ -247,6 +257,29 @@ impl Program<'_> {
             require!(core.names.define(kind, name, number.into()), statement.start, "`{name}` is declared already");
         }
         statement.scope.numbers.insert(name.to_owned(), Number::Integer(number.into()));
+        Ok(())
+    }
+
+    fn option(&mut self, statement: &mut Statement) -> Parsed {
+        while let Some((at, key)) = statement.cursor.option() {
+            match key.as_str() {
+                "budget" => self.settings.budget = Some(statement.integer()?),
+                "stochastic_rounding" => self.settings.stochastic_rounding = Some(statement.integer()?),
+                "ring_depth" => {
+                    self.settings.ring_depth = NonZeroUsize::new(statement.integer()?);
+                    require!(self.settings.ring_depth.is_some(), at, "a ring holds at least one transfer");
+                }
+                "schedule" => {
+                    let name = statement.cursor.keyword("eager or lazy")?;
+                    require!(name == "eager" || name == "lazy", at, "the schedule here is eager or lazy");
+                    self.settings.lazy = Some(name == "lazy");
+                }
+                _ => {
+                    let hint = "the options are budget, stochastic_rounding, ring_depth and schedule";
+                    return Err(unknown_option(at, &key).hint(hint));
+                }
+            }
+        }
         Ok(())
     }
 

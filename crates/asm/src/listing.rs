@@ -1,0 +1,164 @@
+//! A program as text for people to read.
+
+use std::collections::HashMap;
+use std::fmt::{self, Display, Formatter, from_fn};
+
+use hadal_isa::{Engine, Instruction, Op};
+use hadal_neff::{Block, Core, Descriptor, DmaOp, Pattern, SourceLine, Tensor, VariableKind};
+
+use crate::language::cursor::{escaped, quoted};
+use crate::{CoreNames, Loaded};
+
+/// Where the text of an instruction starts, behind its index.
+const MARGIN: usize = 8;
+
+pub(crate) fn write(f: &mut Formatter, loaded: &Loaded, wanted: &dyn Fn(usize, Engine) -> bool) -> fmt::Result {
+    let neff = &loaded.neff;
+    writeln!(f, "target    {}", loaded.generation)?;
+    neff.compiler_version.iter().try_for_each(|version| writeln!(f, "compiler  {}", escaped(version)))?;
+    for input in &neff.inputs {
+        writeln!(f, "input     {}", tensor(input))?;
+    }
+    for output in &neff.outputs {
+        write!(f, "output    {}", tensor(output))?;
+        output.alias.iter().try_for_each(|&input| write!(f, " alias={}", quoted(&neff.inputs[input].name)))?;
+        writeln!(f)?;
+    }
+    for (index, core) in neff.cores.iter().enumerate() {
+        let engines = Vec::from_iter(Engine::ALL.into_iter().filter(|&engine| wanted(index, engine)));
+        if !engines.is_empty() {
+            writeln!(f, "\ncore {index}")?;
+            variables(f, core)?;
+            let names = CoreNames::new(core);
+            engines.into_iter().try_for_each(|engine| stream(f, loaded, index, engine, &names))?;
+        }
+    }
+    Ok(())
+}
+
+fn tensor(Tensor { name, dtype, shape, .. }: &Tensor) -> impl Display {
+    from_fn(move |f| write!(f, "{} {}{shape:?}", quoted(name), escaped(dtype)))
+}
+
+fn variables(f: &mut Formatter, core: &Core) -> fmt::Result {
+    for variable in &core.variables {
+        let (name, size) = (quoted(&variable.name), variable.size);
+        match &variable.kind {
+            VariableKind::Constant(_) => writeln!(f, "  constant   {name}, {size} bytes")?,
+            VariableKind::Scratch { offset, .. } => writeln!(f, "  scratch    {name}, {size} bytes at {offset:#x}")?,
+            VariableKind::Temporary => writeln!(f, "  temporary  {name}, {size} bytes")?,
+            VariableKind::Pointer(id) => {
+                writeln!(f, "  pointer    {name} to {}", quoted(&core.variables[*id as usize].name))?;
+            }
+            VariableKind::Remote { core, .. } => writeln!(f, "  remote     {name}, of core {core}")?,
+            VariableKind::Unknown(kind) => writeln!(f, "  {:10} {name}, {size} bytes", escaped(kind))?,
+            _ => {}
+        }
+    }
+    core.activation_sets.iter().try_for_each(|set| writeln!(f, "  tables     {}", quoted(&set.name)))
+}
+
+fn stream(f: &mut Formatter, loaded: &Loaded, core_index: usize, engine: Engine, names: &CoreNames) -> fmt::Result {
+    let Loaded { neff, generation, .. } = loaded;
+    let core = &neff.cores[core_index];
+    let stream = &core.streams[engine as usize];
+    let (slots, _) = stream.instructions.as_chunks();
+    if slots.is_empty() {
+        return Ok(());
+    }
+    let blocks = stream.blocks.iter().map(|block| {
+        let queue = &core.queues[block.queue];
+        let ring = block.instance.map_or(&queue.name, |instance| &queue.instances[instance]);
+        ((ring.as_bytes(), block.function.map(|function| stream.functions[function].as_bytes()), block.id), block)
+    });
+    let blocks: HashMap<_, _> = blocks.collect();
+    let plural = if slots.len() == 1 { "" } else { "s" };
+    writeln!(f, "\ncore {core_index} {engine}: {} instruction{plural}", slots.len())?;
+    let (mut shown, mut function) = (None, None);
+    for (index, slot) in slots.iter().enumerate() {
+        let line = neff.source_line(core_index, engine as usize, index);
+        if std::mem::replace(&mut shown, line) != line {
+            writeln!(f, "{:MARGIN$}; {}", "", source(line))?;
+        }
+        let instruction = Instruction::decode(*generation, slot);
+        writeln!(f, "{index:>0$}  {1}", MARGIN - 2, instruction.display(*generation, names))?;
+        match instruction.op {
+            Op::FunctionBegin(begin) => function = Some(begin.name),
+            Op::DmaTrigger(trigger) if !trigger.raw_count => {
+                let find = |function| blocks.get(&(trigger.queue.as_bytes(), function, trigger.block));
+                let found = find(function.as_ref().map(|name| name.as_bytes())).or_else(|| find(None));
+                found.iter().try_for_each(|found| block(f, core, found))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn source(line: Option<&SourceLine>) -> impl Display {
+    from_fn(move |f| {
+        let Some(SourceLine { file, line, kernel, .. }) = line else { return f.write_str("no source line") };
+        write!(f, "{}:{line}", escaped(file))?;
+        kernel.iter().try_for_each(|kernel| write!(f, " in {}", escaped(kernel)))
+    })
+}
+
+/// What a trigger starts, in the syntax of static blocks.
+fn block(f: &mut Formatter, core: &Core, block: &Block) -> fmt::Result {
+    let margin = MARGIN + 4;
+    block.descriptors.iter().try_for_each(|one| writeln!(f, "{:margin$}{}", "", descriptor(core, one)))?;
+    let increment = core.queues[block.queue].num_queues;
+    let local = block.semaphore.iter().map(|semaphore| format!("s{semaphore}+={increment}"));
+    let remote = block.remote_semaphores.iter().map(|semaphore| format!("the other core's s{semaphore}"));
+    let updates = Vec::from_iter(local.chain(remote).chain(block.event.map(|event| format!("e{event}=1"))));
+    if updates.is_empty() { Ok(()) } else { writeln!(f, "{:margin$}then {}", "", updates.join(", ")) }
+}
+
+fn descriptor(core: &Core, descriptor: &Descriptor) -> impl Display {
+    from_fn(move |f| {
+        f.write_str(match descriptor.op {
+            DmaOp::Copy => ".copy",
+            DmaOp::Cast => ".cast",
+            DmaOp::Add => ".add",
+            DmaOp::Fma => ".fma",
+            DmaOp::Min(_) => ".min",
+            DmaOp::Max(_) => ".max",
+            DmaOp::Transpose { .. } => ".transpose",
+            _ => "unknown",
+        })?;
+        let typed = !matches!(descriptor.op, DmaOp::Copy | DmaOp::Transpose { .. });
+        for (index, source) in descriptor.sources().iter().enumerate() {
+            write!(f, "{} {}", if index == 0 { "" } else { "," }, side(core, source, typed))?;
+            if descriptor.op == DmaOp::Fma {
+                write!(f, " scale={:?}", source.scale)?;
+            }
+        }
+        write!(f, " -> {}", side(core, &descriptor.to, typed))?;
+        match &descriptor.op {
+            DmaOp::Min(Some(constant)) | DmaOp::Max(Some(constant)) => write!(f, " constant={constant:?}"),
+            DmaOp::Transpose { shape, element_size } => write!(f, " element={element_size} shape={shape:?}"),
+            DmaOp::Unknown(what) => write!(f, " ; {}", escaped(what)),
+            _ => Ok(()),
+        }
+    })
+}
+
+fn side(core: &Core, pattern: &Pattern, typed: bool) -> impl Display {
+    from_fn(move |f| {
+        f.write_str(&quoted(&core.variables[pattern.variable as usize].name))?;
+        if pattern.offset != 0 {
+            write!(f, "+{:#x}", pattern.offset)?;
+        }
+        write!(f, " {}[{}", if typed { pattern.dtype.name() } else { "" }, pattern.sizes[0])?;
+        if pattern.steps[0] != 1 {
+            write!(f, ":{}", pattern.steps[0])?;
+        }
+        for (size, step) in pattern.sizes.into_iter().zip(pattern.steps).skip(1).filter(|&(size, _)| size != 1) {
+            match step {
+                0x10000.. if step % 0x100 == 0 => write!(f, ", {size}:{step:#x}")?,
+                _ => write!(f, ", {size}:{step}")?,
+            }
+        }
+        f.write_str("]")
+    })
+}
