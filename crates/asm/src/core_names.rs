@@ -1,6 +1,7 @@
 //! The names that a compiled program gives to the numbers in its instructions.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use hadal_isa::{Symbol, Symbols};
 use hadal_neff::{Core, VariableKind};
@@ -8,22 +9,22 @@ use hadal_neff::{Core, VariableKind};
 /// The names of one core's variables and activation sets, for printing and parsing its instructions.
 #[derive(Clone, Debug)]
 pub struct CoreNames {
-    variables: Numbering,
-    table: Numbering,
-    sets: Numbering,
+    variables: Numbering<String>,
+    table: Numbering<u32>,
+    sets: Numbering<String>,
     sbuf: u32,
 }
 
 #[derive(Clone, Debug)]
-struct Numbering {
-    names: Vec<String>,
-    ids: HashMap<String, u32>,
+struct Numbering<T> {
+    items: Vec<T>,
+    numbers: HashMap<T, u32>,
 }
 
-impl<'a> FromIterator<&'a String> for Numbering {
-    fn from_iter<I: IntoIterator<Item = &'a String>>(names: I) -> Self {
-        let names = Vec::from_iter(names.into_iter().cloned());
-        Self { ids: names.iter().cloned().zip(0..).collect(), names }
+impl<'a, T: Clone + Eq + Hash> FromIterator<&'a T> for Numbering<T> {
+    fn from_iter<I: IntoIterator<Item = &'a T>>(items: I) -> Self {
+        let items = Vec::from_iter(items.into_iter().cloned());
+        Self { numbers: items.iter().cloned().zip(0..).collect(), items }
     }
 }
 
@@ -35,33 +36,34 @@ impl CoreNames {
             _ => None,
         });
         let sbuf = core.variables.iter().position(|variable| variable.kind == VariableKind::StateBuffer);
-        // An instruction has 16 bits for a position.
-        let table = table.unwrap_or_default().iter().take(1 << 16);
         Self {
             variables: core.variables.iter().map(|variable| &variable.name).collect(),
-            table: table.map(|&id| &core.variables[id as usize].name).collect(),
+            table: table.unwrap_or_default().iter().collect(),
             sets: core.activation_sets.iter().map(|set| &set.name).collect(),
             sbuf: sbuf.map_or(u32::MAX, |id| id as u32),
-        }
-    }
-
-    fn numbering(&self, kind: Symbol) -> Option<&Numbering> {
-        match kind {
-            Symbol::Variable => Some(&self.variables),
-            Symbol::TableEntry => Some(&self.table),
-            Symbol::TableSet => Some(&self.sets),
-            _ => None,
         }
     }
 }
 
 impl Symbols for CoreNames {
     fn name(&self, kind: Symbol, id: u32) -> Option<&str> {
-        self.numbering(kind)?.names.get(id as usize).map(String::as_str)
+        let name = match kind {
+            Symbol::Variable => self.variables.items.get(id as usize),
+            Symbol::TableEntry => self.variables.items.get(*self.table.items.get(id as usize)? as usize),
+            Symbol::TableSet => self.sets.items.get(id as usize),
+            _ => None,
+        };
+        name.map(String::as_str)
     }
 
     fn id(&self, kind: Symbol, name: &str) -> Option<u32> {
-        self.numbering(kind)?.ids.get(name).copied()
+        let id = match kind {
+            Symbol::Variable => self.variables.numbers.get(name),
+            Symbol::TableEntry => self.table.numbers.get(self.variables.numbers.get(name)?),
+            Symbol::TableSet => self.sets.numbers.get(name),
+            _ => None,
+        };
+        id.copied()
     }
 
     fn sbuf(&self) -> u32 {

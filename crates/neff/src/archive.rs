@@ -8,6 +8,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 use crate::error::{Result, ensure, error};
+use crate::header::LFS_POINTER;
 use crate::{Header, folder, limits, packed};
 
 /// A NEFF's header and members, not yet interpreted. Cloning shares the members' bytes.
@@ -74,7 +75,9 @@ impl Archive {
     }
 
     pub(crate) fn require(&self, name: &str) -> Result<&Bytes> {
-        self.get(name).ok_or_else(|| error!("the member {name} is missing"))
+        let bytes = self.get(name).ok_or_else(|| error!("the member {name} is missing"))?;
+        ensure!(!bytes.starts_with(LFS_POINTER), "{name} is a Git LFS pointer; fetch it with `git lfs pull`");
+        Ok(bytes)
     }
 }
 

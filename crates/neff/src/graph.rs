@@ -115,6 +115,8 @@ impl Entries {
             limits::AXES,
             limits::VARIABLE_BYTES >> 30
         );
+        let limit = limits::NAME_BYTES;
+        ensure!(dtype.len() <= limit, "the type of the tensor {name} is over the limit of {limit} bytes");
         Ok(Tensor { name: name.to_owned(), dtype: dtype.clone(), shape: shape.clone(), alias: None })
     }
 }

@@ -3,6 +3,7 @@
 use crate::error::{Result, ensure};
 
 pub(crate) const HEADER_BYTES: usize = 1024;
+pub(crate) const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
 const PACKAGING: usize = 0x000;
 const HEADER_SIZE: usize = 0x008;
@@ -77,7 +78,7 @@ impl Header {
     pub(crate) fn parse(bytes: &[u8]) -> Result<(Self, Envelope)> {
         ensure!(!bytes.is_empty(), "the file is empty");
         ensure!(
-            !bytes.starts_with(b"version https://git-lfs"),
+            !bytes.starts_with(LFS_POINTER),
             "this is a Git LFS pointer, not the NEFF itself; fetch it with `git lfs pull`"
         );
         let length = bytes.len();

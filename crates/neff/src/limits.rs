@@ -8,7 +8,7 @@ pub const JSON_BYTES: u64 = 1 << 30;
 pub const TOTAL_BYTES: u64 = 256 << 30;
 /// Members in one archive.
 pub const MEMBERS: usize = 100_000;
-/// Bytes in a member's name.
+/// Bytes in a member's name, or in that of a type.
 pub const NAME_BYTES: usize = 1024;
 /// Levels of nesting in a JSON member.
 pub const JSON_DEPTH: usize = 128;

@@ -42,6 +42,9 @@ pub struct Source {
 
 /// A directive goes on over the next line while a bracket is open, or after a comma or an equals sign.
 pub fn split(text: &str) -> Parsed<Source> {
+    if let Some(at) = text.find('\0') {
+        return Err(Problem::new(at, "this is not text, or it is UTF-16 without a byte-order mark; save it as UTF-8"));
+    }
     let mut code = String::with_capacity(text.len());
     let mut statements: Vec<Statement> = Vec::new();
     let (mut depth, mut continued, mut line) = (0usize, false, 0u32);

@@ -190,6 +190,8 @@ impl Interpreter for Program<'_> {
 
 impl Program<'_> {
     fn read(&mut self, text: &str) -> Parsed<Generation> {
+        require!(!text.trim().is_empty(), 0, "the file is empty");
+        require!(!text.starts_with("version https://git-lfs"), 0, "this is a Git LFS pointer; run `git lfs pull`");
         for core in &mut self.cores {
             core.declare(0, Variable::untyped(STATE_BUFFER.into(), json!({"type": "state-buffer"}), Place::default()))?;
         }

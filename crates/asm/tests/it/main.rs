@@ -1,6 +1,8 @@
 //! Tests of the assembler through its public interface.
 
+mod folders;
 mod language;
+mod text;
 
 use hadal_asm::{Diagnostic, Error, Loaded};
 
