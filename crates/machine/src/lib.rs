@@ -1,1 +1,50 @@
 //! An open NeuronCore: runs compiled Trainium programs on a CPU.
+//!
+//! A [`Program`] is decoded and validated once, and can then be run any number of times. A [`Machine`] is one run,
+//! which its caller can advance in pieces, step and [observe].
+//!
+//! ```no_run
+//! use hadal_machine::{Options, Program, Tensor};
+//!
+//! let program = Program::load("kernel.neff")?;
+//! let inputs = program.inputs().iter().cloned().map(Tensor::zeros).collect::<Result<_, _>>()?;
+//! for output in program.run(inputs, &Options::default())? {
+//!     println!("{output:?}");
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#[macro_use]
+mod error;
+
+mod activation;
+mod address;
+mod control;
+mod dma;
+mod hbm;
+mod lanes;
+mod lowering;
+mod machine;
+mod memory;
+pub mod observe;
+mod options;
+mod pe;
+mod placement;
+mod program;
+mod region;
+mod scheduler;
+mod sequencer;
+mod state;
+mod sync;
+mod team;
+mod tile;
+mod vector;
+mod view;
+
+pub use error::{Error, ErrorKind, Site};
+pub use hadal_isa::{Engine, Generation};
+pub use hadal_numerics::Format;
+pub use hadal_tensors::{Tensor, TensorSpec};
+pub use machine::{Machine, Stop};
+pub use options::{Options, Schedule};
+pub use program::Program;

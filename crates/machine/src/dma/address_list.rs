@@ -1,0 +1,89 @@
+//! Transfers through a list of 64-bit addresses, one in each partition, and the range check that precedes them.
+
+use std::sync::Arc;
+
+use hadal_isa::layout::{DmaAddressList, RangeCheck};
+use hadal_isa::{Combine, Dtype, Pattern, ScalarForm};
+use hadal_numerics::{Format, LANES, Row};
+
+use super::side::Operand;
+use super::transfer::{Move, Transfer, raise};
+use crate::address::Pointer;
+use crate::error::Result;
+use crate::lowering::{Kernel, Lowering, flow, kernel};
+use crate::observe::{Axis, Use};
+use crate::state::Unit;
+use crate::tile::Tile;
+
+/// One 64-bit value in each lane.
+fn column(cx: &mut Lowering, address: u32, lanes: u8) -> Result<Tile> {
+    cx.source(&Pattern { address, steps: [1], counts: [1] }, Dtype::U64, lanes)
+}
+
+fn value(unit: &Unit, tile: &Tile, lane: usize) -> u64 {
+    let rows = unit.core.memory.quadrant(tile.space, usize::from(tile.quadrant) + lane / LANES);
+    let [low, high] = [0, 1].map(|word| u64::from(rows[tile.offset as usize / Row::WORD + word].0[lane % LANES]));
+    high << 32 | low
+}
+
+pub(super) fn transfer(cx: &mut Lowering, op: &DmaAddressList) -> Result<Kernel> {
+    let (stride, lanes) = (cx.generation.geometry().sbuf_stride as i32, op.list_counts[1]);
+    let one_for_each_partition = op.list_counts[0] == 1 && (op.list_steps[1] == stride || lanes == 1);
+    modelled!(one_for_each_partition && op.counts == op.list_counts, "a list that is not one address for each partition");
+    require!(lanes <= 128, "a list of addresses has {lanes} partitions");
+    let list = column(cx, op.list, lanes as u8)?;
+
+    let queue = cx.context.dma.address_lists;
+    let queue = queue.ok_or_else(|| cause!(IllegalInstruction, "no queue serves address lists"))?;
+    let declared = &cx.core().queues[queue];
+    // The chip makes two transfers of it, and each raises the semaphore.
+    let signal = declared.semaphores.first().map(|&it| (cx.site.core, raise(it, declared.num_queues.wrapping_mul(2))));
+
+    let (place, op) = (cx.variable(op.variable.into())?, *op);
+    let run = move |pointer| Operand { pointer, run: op.run.into(), axes: [Axis::ONCE; 3], format: Format::U8 };
+    cx.work += u64::from(lanes) * (16 + u64::from(op.run) / 16);
+    flow(move |unit| {
+        unit.issue(queue, |unit| {
+            let (program, core, mut moves) = (unit.shared.program, unit.site.core, Vec::new());
+            for lane in 0..lanes {
+                let offset = u64::from(op.offset).wrapping_add_signed(i64::from(lane) * i64::from(op.steps[1]));
+                let data = run(Pointer { place, offset });
+                let listed = run(program.pointer(core, value(unit, &list, lane as usize))?);
+                let (from, to) = if op.scatter { (data, listed) } else { (listed, data) };
+                moves.extend(Move::new(program, &from, &to, Combine::OVERWRITE)?);
+            }
+            Ok(Arc::new(Transfer::new(core, moves, signal.into_iter().collect())))
+        })
+    })
+}
+
+/// On the chip a failed check skips the transfer and the run ends as out of bounds. Here it ends at once.
+pub(super) fn range_check(cx: &mut Lowering, op: &RangeCheck) -> Result<Kernel> {
+    let types = [op.src_type, op.base_type, op.length_type];
+    modelled!(types == [Dtype::U64; 3] && op.src.elements() == 1, "a range check of other than one u64 in each lane");
+    cx.label(op.label)?;
+    let addresses = column(cx, op.src.address, op.lanes)?;
+    let mut scalar = |form| match form {
+        ScalarForm::Inline(value) => Ok((value, None)),
+        ScalarForm::Pointer(address) => Ok((0, Some(column(cx, address, op.lanes)?))),
+        _ => Err(cause!(Gap, "a range check whose range comes from a register")),
+    };
+    let range = [scalar(op.base.form())?, scalar(op.length.form())?];
+    let flags = cx.operand(&op.dst, cx.format(op.dst_type)?, op.lanes, Use::Write)?;
+    kernel(move |unit| {
+        for lane in 0..addresses.lanes.into() {
+            let [base, length] = range.map(|(inline, tile)| tile.map_or(inline, |tile| value(unit, &tile, lane)));
+            let offset = value(unit, &addresses, lane).wrapping_sub(base);
+            if offset >= length {
+                let program = unit.shared.program;
+                let name = program.placement.locate(base).map_or("HBM", |(it, _)| &program.buffers()[it.buffer].name);
+                let offset = offset as i64;
+                return Err(cause!(OutOfBounds, "lane {lane} addresses byte {offset} of {length} in `{name}`"));
+            }
+        }
+        unit.each_group(flags.lanes, 0, &|group| {
+            group.map([], &flags, |_, [], flags| flags.fill(Row::ZERO));
+            Ok(())
+        })
+    })
+}

@@ -1,0 +1,130 @@
+//! Casts and arithmetic in a transfer: every source is widened to fp32, and the result is narrowed once.
+
+use hadal_numerics::convert::{self, Rounding, Target};
+use hadal_numerics::{Format, LANES, LaneMask, Overflow, Row, Simd, canonical};
+
+use super::mover::{Mover, STAGED_BYTES, Staging, chunks, room};
+use super::side::Side;
+use crate::error::Result;
+
+/// The rows converted at a time.
+const ROWS: usize = 32;
+const BLOCK: usize = ROWS * LANES;
+/// The offsets of a block in which each element has a word of its own.
+const WORDS: [u32; ROWS] = {
+    let (mut offsets, mut row) = ([0; ROWS], 0);
+    while row < ROWS {
+        (offsets[row], row) = ((row * Row::WORD) as u32, row + 1);
+    }
+    offsets
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fold {
+    /// With each source's scale, in one rounding.
+    Add,
+    Multiply,
+    Max,
+    Min,
+}
+
+#[derive(Debug)]
+pub(super) struct Arithmetic {
+    pub fold: Fold,
+    pub initial: Option<f32>,
+    pub sources: Box<[(Side, f32)]>,
+    pub to: Side,
+}
+
+impl Arithmetic {
+    pub fn run(&self, mover: &mut Mover, staging: &mut Staging) -> Result<()> {
+        let simd = mover.shared.simd;
+        for range in chunks(self.to.elements(), STAGED_BYTES / Row::WORD as u64) {
+            let bytes_of = |side: &Side| range.start * side.format.bytes() as u64..range.end * side.format.bytes() as u64;
+            let totals = room(&mut staging.values, (range.end - range.start).div_ceil(LANES as u64));
+            if let Some(initial) = self.initial {
+                totals.fill(Row::splat(initial.to_bits()));
+            }
+            for (position, (source, scale)) in self.sources.iter().enumerate() {
+                let bytes = mover.read(source, bytes_of(source), &mut staging.read);
+                let mut values = [Row::ZERO; ROWS];
+                for (bytes, totals) in bytes.chunks(BLOCK * source.format.bytes()).zip(totals.chunks_mut(ROWS)) {
+                    if position > 0 || self.initial.is_some() {
+                        widen(simd, source.format, bytes, &mut values[..totals.len()]);
+                        self.fold.apply(simd, totals, &values, *scale);
+                    } else {
+                        widen(simd, source.format, bytes, totals);
+                        if *scale != 1.0 {
+                            Fold::Multiply.apply(simd, totals, &[Row::splat(scale.to_bits()); ROWS], 1.0);
+                        }
+                    }
+                }
+            }
+            let (range, format) = (bytes_of(&self.to), self.to.format);
+            let bytes = room(&mut staging.written, range.end - range.start);
+            for (bytes, totals) in bytes.chunks_mut(BLOCK * format.bytes()).zip(totals.chunks(ROWS)) {
+                narrow(simd, format, mover.overflow, totals, bytes);
+            }
+            mover.write(&self.to, range, bytes)?;
+        }
+        Ok(())
+    }
+}
+
+impl Fold {
+    fn apply(self, simd: Simd, totals: &mut [Row], values: &[Row], scale: f32) {
+        let (totals, values): (&mut [u32], &[f32]) = (bytemuck::cast_slice_mut(totals), bytemuck::cast_slice(values));
+        macro_rules! each {
+            (|$total:ident, $value:ident| $result:expr) => {
+                simd.run(#[inline(always)] || {
+                    for (bits, &$value) in totals.iter_mut().zip(values) {
+                        let $total = f32::from_bits(*bits);
+                        *bits = canonical($result);
+                    }
+                })
+            };
+        }
+        match self {
+            Self::Add => each!(|total, value| value.mul_add(scale, total)),
+            Self::Multiply => each!(|total, value| total * value),
+            Self::Max => each!(|total, value| if value > total || value.is_nan() { value } else { total }),
+            Self::Min => each!(|total, value| if value < total || value.is_nan() { value } else { total }),
+        }
+    }
+}
+
+/// Reads up to a block of packed elements.
+fn widen(simd: Simd, format: Format, bytes: &[u8], values: &mut [Row]) {
+    if format == Format::F32 {
+        return bytemuck::cast_slice_mut(values)[..bytes.len()].copy_from_slice(bytes);
+    }
+    let mut codes = [Row::ZERO; ROWS];
+    let words: &mut [u32] = bytemuck::cast_slice_mut(&mut codes);
+    match format.bytes() {
+        1 => words.iter_mut().zip(bytes).for_each(|(word, &code)| *word = code.into()),
+        2 => words.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, &code)| *word = u16::from_le_bytes(code).into()),
+        4 => words.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, &code)| *word = u32::from_le_bytes(code)),
+        _ => {
+            let pairs = bytemuck::cast_slice_mut::<_, f32>(values).iter_mut().zip(bytes.as_chunks().0);
+            return pairs.for_each(|(value, &code)| *value = format.decode(u64::from_le_bytes(code)));
+        }
+    }
+    convert::load(simd, format, &codes, &WORDS[..values.len()], values);
+}
+
+/// Writes up to a block of packed elements.
+fn narrow(simd: Simd, format: Format, overflow: Overflow, values: &[Row], bytes: &mut [u8]) {
+    if format.bytes() == 8 {
+        let pairs = bytes.as_chunks_mut().0.iter_mut().zip(bytemuck::cast_slice(values));
+        return pairs.for_each(|(code, &value)| *code = format.encode_f32(value, overflow).to_le_bytes());
+    }
+    let mut codes = [Row::ZERO; ROWS];
+    let target = Target { memory: &mut codes, offsets: &WORDS[..values.len()], lanes: LaneMask::ALL };
+    convert::store(simd, format, values, target, Rounding { overflow, dither: None });
+    let words: &[u32] = bytemuck::cast_slice(&codes);
+    match format.bytes() {
+        1 => bytes.iter_mut().zip(words).for_each(|(code, &word)| *code = word as u8),
+        2 => bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(code, &word)| *code = (word as u16).to_le_bytes()),
+        _ => bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(code, word)| *code = word.to_le_bytes()),
+    }
+}

@@ -1,0 +1,224 @@
+//! One run of a program.
+//!
+//! The cores run in rounds, each of a fixed amount of work, and what one does to another arrives between rounds. So
+//! the order of events depends on the schedule alone, whatever the number of threads.
+
+use std::fmt::Write;
+
+use hadal_isa::Engine;
+use hadal_numerics::Simd;
+use hadal_tensors::Tensor;
+
+use crate::hbm::Hbm;
+use crate::observe::{Agent, Blocker, Observer, View};
+use crate::scheduler::{Scheduler, act};
+use crate::state::{Core, Shared, Watch};
+use crate::team::Team;
+use crate::{Error, Options, Program, dma, sync};
+
+/// The work of a round: a few hundredths of a second.
+const ROUND: u64 = 1 << 25;
+/// The work of the first round, and the least that pays for starting threads.
+const SHORT_RUN: u64 = 1 << 20;
+
+/// Why [`Machine::advance`] has returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stop {
+    /// A piece of the run is done, and there is more.
+    Running,
+    /// The observer has asked for a pause.
+    Paused,
+    /// Every engine has reached its end and every transfer has landed.
+    Finished,
+}
+
+/// One run of a program.
+pub struct Machine<'p> {
+    shared: Shared<'p>,
+    cores: Vec<Scheduler>,
+    in_round: bool,
+    failure: Option<Error>,
+}
+
+impl<'p> Machine<'p> {
+    /// A machine at the start of a run. Inputs are bound by name, and are never written.
+    pub fn new(program: &'p Program, inputs: Vec<Tensor>, options: &Options) -> Result<Self, Error> {
+        let (hbm, team) = (Hbm::new(program, inputs)?, Team::new(options.threads.map(usize::from)));
+        let core = |index| Ok(Scheduler::new(Core::new(program, index, options)?, options.schedule));
+        let cores = (0..program.cores()).map(core).collect::<Result<_, Error>>()?;
+        let shared = Shared { program, options: options.clone(), hbm, team, simd: Simd::best() };
+        Ok(Self { shared, cores, in_round: false, failure: None })
+    }
+
+    /// Runs for a few hundredths of a second, or until the run ends or the observer pauses it. A pause does not change
+    /// the order of events. After an error the machine can still be looked at, and gives that error again.
+    pub fn advance(&mut self, observer: Option<&mut dyn Observer>) -> Result<Stop, Error> {
+        self.watched(observer, |machine, mut watch| {
+            if !machine.in_round {
+                machine.open_round();
+            }
+            machine.run_round(watch.as_deref_mut())?;
+            if machine.cores.iter().all(|core| core.round_end.is_none()) {
+                machine.close_round(watch.as_deref_mut())?;
+            }
+            Ok(match watch {
+                Some(watch) if watch.paused => Stop::Paused,
+                _ if machine.has_finished() => Stop::Finished,
+                _ => Stop::Running,
+            })
+        })
+    }
+
+    /// Lets one agent take one step, whatever the schedule would choose. Returns whether it was ready.
+    pub fn step(&mut self, core: usize, agent: Agent, observer: Option<&mut dyn Observer>) -> Result<bool, Error> {
+        self.watched(observer, |machine, watch| {
+            let Some(Scheduler { core: state, .. }) = machine.cores.get_mut(core) else { return Ok(false) };
+            match agent {
+                Agent::Engine(engine) if state.is_ready(&machine.shared, engine) => {
+                    act(state, &machine.shared, watch, agent, state.work + 1)?;
+                }
+                Agent::Queue(queue) if state.queues.sites(queue).next().is_some() => machine.land(core, queue, watch)?,
+                _ => return Ok(false),
+            }
+            machine.deliver();
+            Ok(true)
+        })
+    }
+
+    /// An estimate of how much of the run is done, from 0 to 1. It counts each instruction of a loop once.
+    pub fn progress(&self) -> f64 {
+        (self.work_done() as f64 / self.work_expected().max(1) as f64).min(1.0)
+    }
+
+    /// A look at one core, and at HBM.
+    ///
+    /// # Panics
+    /// If the program has no such core.
+    pub fn view(&self, core: usize) -> View<'_> {
+        View { core: &self.cores[core].core, shared: &self.shared }
+    }
+
+    /// The outputs as they now are, in their declared order.
+    pub fn into_outputs(self) -> Vec<Tensor> {
+        self.shared.hbm.into_outputs(self.shared.program.outputs().len())
+    }
+
+    fn watched<T>(
+        &mut self,
+        observer: Option<&mut dyn Observer>,
+        run: impl FnOnce(&mut Self, Option<&mut Watch>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let mut watch = observer.map(|observer| Watch { observer, accesses: Vec::new(), paused: false });
+        run(self, watch.as_mut()).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn work_done(&self) -> u64 {
+        self.cores.iter().map(|scheduler| scheduler.core.work).sum()
+    }
+
+    fn work_expected(&self) -> u64 {
+        (0..self.cores.len()).map(|core| self.shared.program.work(core)).sum()
+    }
+
+    fn has_finished(&self) -> bool {
+        self.cores.iter().all(|Scheduler { core, .. }| {
+            core.queues.in_flight() == 0 && Engine::ALL.iter().all(|&engine| core.has_finished(&self.shared, engine))
+        })
+    }
+
+    fn open_round(&mut self) {
+        let length = if self.work_done() == 0 { SHORT_RUN } else { ROUND };
+        for scheduler in &mut self.cores {
+            scheduler.round_end = Some(scheduler.core.work + length);
+        }
+        self.in_round = true;
+    }
+
+    fn run_round(&mut self, mut watch: Option<&mut Watch>) -> Result<(), Error> {
+        let worth_threads = self.work_done().max(self.work_expected()) >= SHORT_RUN;
+        let (shared, cores) = (&self.shared, &mut self.cores);
+        let has_work = |core: &Core| {
+            core.queues.in_flight() > 0 || Engine::ALL.iter().any(|&engine| core.is_ready(shared, engine))
+        };
+        let busy = cores.iter().filter(|scheduler| has_work(&scheduler.core)).count();
+        if worth_threads && busy > 1 && watch.is_none() {
+            let mut jobs: Vec<_> = cores.iter_mut().map(|core| (core, Ok(()))).collect();
+            shared.team.lead(&mut jobs, |(core, result)| *result = core.run_round(shared, None));
+            return jobs.into_iter().try_for_each(|(_, result)| result);
+        }
+        let in_turn = |cores: &mut Vec<Scheduler>, watch: &mut Option<&mut Watch>| {
+            cores.iter_mut().try_for_each(|core| core.run_round(shared, watch.as_deref_mut()))
+        };
+        if !worth_threads || busy == 0 {
+            return in_turn(cores, &mut watch);
+        }
+        let mut job = [(cores, watch, Ok(()))];
+        shared.team.lead(&mut job, |(cores, watch, result)| *result = in_turn(cores, watch));
+        let [(.., result)] = job;
+        result
+    }
+
+    /// Does what involves more than one core, and what no engine is waiting for.
+    fn close_round(&mut self, mut watch: Option<&mut Watch>) -> Result<(), Error> {
+        while let Some((core, queue)) = self.overdue_transfer() {
+            if watch.as_ref().is_some_and(|watch| watch.paused) {
+                return Ok(());
+            }
+            self.land(core, queue, watch.as_deref_mut())?;
+            self.deliver();
+        }
+        self.deliver();
+        self.in_round = false;
+        if self.is_stalled() && !self.has_finished() && self.cores.iter().all(|it| it.core.queues.in_flight() == 0) {
+            return Err(cause!(Deadlock, "no engine can go on{}", self.who_waits()).into());
+        }
+        Ok(())
+    }
+
+    /// A transfer that its own core's round leaves: one that reaches into another core, one that a loop may be
+    /// polling for, or any at all once no engine can go on.
+    fn overdue_transfer(&self) -> Option<(usize, usize)> {
+        let stalled = self.is_stalled();
+        let mut queues = self.cores.iter().flat_map(|Scheduler { core, .. }| {
+            let is_looping = core.work > self.shared.program.work(core.index) + ROUND;
+            let is_due = move |&queue: &usize| stalled || is_looping || core.queues.needs_peer(queue);
+            core.queues.occupied().filter(is_due).map(|queue| (core.index, queue))
+        });
+        queues.next()
+    }
+
+    fn is_stalled(&self) -> bool {
+        let is_idle = |core: &Core| Engine::ALL.iter().all(|&engine| !core.is_ready(&self.shared, engine));
+        self.cores.iter().all(|Scheduler { core, .. }| core.outbox.is_empty() && is_idle(core))
+    }
+
+    fn land(&mut self, core: usize, queue: usize, watch: Option<&mut Watch>) -> Result<(), Error> {
+        let mut peers: Vec<&mut Core> = self.cores.iter_mut().map(|scheduler| &mut scheduler.core).collect();
+        let own = peers.remove(core);
+        dma::land(own, &mut peers, &self.shared, watch, queue)
+    }
+
+    fn deliver(&mut self) {
+        for sender in 0..self.cores.len() {
+            for (core, update) in std::mem::take(&mut self.cores[sender].core.outbox) {
+                self.cores[core].core.sync.apply(update);
+            }
+        }
+    }
+
+    fn who_waits(&self) -> String {
+        let mut text = String::new();
+        for (view, engine) in (0..self.cores.len()).flat_map(|core| Engine::ALL.map(|it| (self.view(core), it))) {
+            let (Some(site), Some(blocker)) = (view.position(engine), view.blocker(engine)) else { continue };
+            let awaited = match blocker {
+                Blocker::Wait(wait) => sync::explain(wait, &view.core.sync),
+                Blocker::Credit(queue) => format!("credit on {}", view.program().queues(site.core)[queue]),
+            };
+            let place = view.program().describe(site);
+            let _ = write!(text, "\n  core {} {engine} waits for {awaited}\n    at {place}", site.core);
+        }
+        text
+    }
+}

@@ -1,0 +1,72 @@
+//! Watching a run: what an analysis or a debugger is told, and what it can look at.
+
+pub use hadal_isa::{Space, Update, Wait};
+
+pub use crate::placement::{Buffer, Contents};
+pub use crate::region::{Access, Axis, Memory, Region, Use};
+pub use crate::view::View;
+use crate::{Engine, Site};
+
+/// Something in a core that acts on its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Agent {
+    /// An engine's sequencer.
+    Engine(Engine),
+    /// The DMA queue at this position of [`Program::queues`](crate::Program::queues).
+    Queue(usize),
+}
+
+/// What holds an engine back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Blocker {
+    /// A semaphore or an event. A register operand has been replaced by its value.
+    Wait(Wait),
+    /// The full descriptor ring of this queue.
+    Credit(usize),
+}
+
+/// The body of an instruction, or the landing of a transfer.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Step<'a> {
+    /// Who acts.
+    pub agent: Agent,
+    /// The instruction; for a transfer, the one that issued it.
+    pub site: Site,
+    /// The memory touched. Accesses that depend on data are known only afterwards.
+    pub accesses: &'a [Access],
+}
+
+/// Is told of everything that happens in a run, in order.
+///
+/// An instruction gives `passed`, `before`, `after` and `signalled`, in that order; one with further waits, such as a
+/// barrier, goes through them again for each. A transfer gives `before`, `after` and `signalled`.
+#[allow(unused_variables)]
+pub trait Observer: Send {
+    /// Whether to pause before an instruction whose wait holds. It is not asked again when the run resumes.
+    fn breaks_at(&mut self, site: Site, view: &View) -> bool {
+        false
+    }
+
+    /// An engine has passed a wait. A register operand has been replaced by its value.
+    fn passed(&mut self, site: Site, wait: Wait) {}
+
+    /// A step is about to happen.
+    fn before(&mut self, step: &Step, view: &View) {}
+
+    /// An instruction has put a transfer on a queue, where it will land after the earlier ones.
+    fn issued(&mut self, site: Site, queue: usize) {}
+
+    /// A step has happened.
+    fn after(&mut self, step: &Step, view: &View) {}
+
+    /// An agent of the site's core has changed a semaphore or an event of `core`. The update is in its completion
+    /// form, and a register operand has been replaced by its value.
+    fn signalled(&mut self, agent: Agent, site: Site, core: usize, update: Update) {}
+
+    /// Whether to pause, now that an instruction or a transfer is complete.
+    fn pauses(&mut self, view: &View) -> bool {
+        false
+    }
+}

@@ -1,0 +1,161 @@
+//! The one sequencer that every engine has: wait, dispatch, update.
+
+use hadal_isa::{Engine, UpdateMode, Wait, WaitMode};
+
+use crate::error::Result;
+use crate::lowering::{Flow, INSTRUCTION_WORK, Lowering, Slot};
+use crate::observe::Blocker;
+use crate::state::{Core, Shared, Unit};
+use crate::sync::{aftermath, resolve_update, resolve_wait};
+
+pub(crate) const REGISTERS: usize = 64;
+
+/// A register for every value of a byte, so that no access needs a check. Lowering admits only those that exist.
+pub(crate) type Registers = [u32; 256];
+
+pub(crate) struct Sequencer {
+    pub position: usize,
+    pub registers: Registers,
+    /// How often the body of the present instruction has returned [`Flow::Await`].
+    pub phase: u32,
+    awaiting: Option<Blocker>,
+    /// An observer has already paused before the present instruction.
+    resumed: bool,
+}
+
+impl Sequencer {
+    pub fn new() -> Self {
+        Self { position: 0, registers: [0; 256], phase: 0, awaiting: None, resumed: false }
+    }
+
+    /// What must clear before the body of `slot` runs.
+    #[inline]
+    fn condition(&self, slot: &Slot) -> Option<Blocker> {
+        let own = || resolve_wait(slot.events.wait(), &self.registers);
+        self.awaiting.or_else(|| (slot.events.wait_mode != WaitMode::NONE).then(|| Blocker::Wait(own())))
+    }
+}
+
+impl Core {
+    #[inline]
+    fn has_cleared(&self, shared: &Shared, blocker: Blocker) -> bool {
+        match blocker {
+            Blocker::Wait(wait) => self.sync.holds(wait),
+            Blocker::Credit(queue) => self.queues.has_credit(queue, &shared.options),
+        }
+    }
+
+    #[inline]
+    fn slot<'p>(&self, shared: &Shared<'p>, engine: Engine) -> Option<&'p Slot> {
+        shared.program.slots(self.index, engine).get(self.sequencer(engine).position)
+    }
+
+    pub fn has_finished(&self, shared: &Shared, engine: Engine) -> bool {
+        self.slot(shared, engine).is_none()
+    }
+
+    #[inline]
+    pub fn blocker(&self, shared: &Shared, engine: Engine) -> Option<Blocker> {
+        let condition = self.sequencer(engine).condition(self.slot(shared, engine)?);
+        condition.filter(|&blocker| !self.has_cleared(shared, blocker))
+    }
+
+    #[inline]
+    pub fn is_ready(&self, shared: &Shared, engine: Engine) -> bool {
+        !self.has_finished(shared, engine) && self.blocker(shared, engine).is_none()
+    }
+}
+
+impl Unit<'_, '_> {
+    /// Runs the engine until the core's work reaches `until`. Returns whether the turn is over, which it is not if
+    /// the observer has only paused it.
+    pub fn run_engine(&mut self, until: u64) -> Result<bool> {
+        let slots = self.shared.program.slots(self.site.core, self.site.engine);
+        while self.core.work < until {
+            self.site.index = self.sequencer().position;
+            let Some(slot) = slots.get(self.site.index) else { break };
+            let condition = self.sequencer().condition(slot);
+            if condition.is_some_and(|blocker| !self.core.has_cleared(self.shared, blocker)) {
+                break;
+            }
+            if self.watch.is_some() && self.breaks() {
+                return Ok(false);
+            }
+            if let Some(Blocker::Wait(wait)) = condition {
+                self.pass(wait);
+            }
+            let flow = if slot.late || self.watch.is_some() {
+                self.execute_slowly(slot)?
+            } else {
+                self.core.work += slot.work;
+                (slot.kernel)(self)?
+            };
+            self.retire(slot, flow)?;
+            if self.pauses(|observer, view| observer.pauses(view)) || flow == Flow::Yield {
+                return Ok(flow == Flow::Yield);
+            }
+        }
+        Ok(true)
+    }
+
+    fn breaks(&mut self) -> bool {
+        let (site, sequencer) = (self.site, self.sequencer());
+        let is_new = sequencer.phase == 0 && !sequencer.resumed;
+        let breaks = is_new && self.pauses(|observer, view| observer.breaks_at(site, view));
+        self.sequencer().resumed = breaks;
+        breaks
+    }
+
+    #[inline]
+    fn pass(&mut self, wait: Wait) {
+        if let Some(watch) = self.watch.as_mut().filter(|_| wait.mode != WaitMode::NONE) {
+            watch.observer.passed(self.site, wait);
+        }
+        if let Some(update) = aftermath(wait) {
+            self.signal(self.site.core, update);
+        }
+    }
+
+    /// Executes an instruction whose operands have to be looked at again: for their registers, or for an observer.
+    #[inline(never)]
+    fn execute_slowly(&mut self, slot: &Slot) -> Result<Flow> {
+        let mut accesses = self.watch.as_mut().map(|watch| &mut watch.accesses);
+        accesses.iter_mut().for_each(|accesses| accesses.clear());
+        let (mut fresh, mut work) = (None, slot.work);
+        if slot.late || slot.touches_memory {
+            let registers = &self.core.sequencer(self.site.engine).registers;
+            let mut cx = Lowering::new(self.shared.program, self.site, Some(registers), accesses);
+            (fresh, work) = (Some(cx.lower().1?), cx.work);
+        }
+        self.core.work += work;
+        self.tell(|observer, step, view| observer.before(step, view));
+        let flow = fresh.as_ref().unwrap_or(&slot.kernel)(self)?;
+        self.tell(|observer, step, view| observer.after(step, view));
+        Ok(flow)
+    }
+
+    #[inline]
+    fn retire(&mut self, slot: &Slot, flow: Flow) -> Result<()> {
+        let next = match flow {
+            Flow::Next | Flow::Yield => self.site.index + 1,
+            Flow::Jump(target) => {
+                let budget = self.shared.options.budget;
+                let endless = target as usize <= self.site.index && self.core.work / INSTRUCTION_WORK > budget;
+                ensure!(!endless, Budget, "a loop is still running after {budget} instructions; --budget raises that");
+                target as usize
+            }
+            Flow::Await(blocker) => {
+                let sequencer = self.sequencer();
+                (sequencer.phase, sequencer.awaiting) = (sequencer.phase + 1, Some(blocker));
+                return Ok(());
+            }
+        };
+        let sequencer = self.sequencer();
+        (sequencer.position, sequencer.phase, sequencer.awaiting) = (next, 0, None);
+        if slot.events.update_mode != UpdateMode::NONE {
+            let update = resolve_update(slot.events.update(), &sequencer.registers);
+            self.signal(self.site.core, update);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! The state of a run: what each core owns, what the cores share, and an instruction's hold on both.
+
+use hadal_isa::{Engine, Update};
+use hadal_numerics::Simd;
+
+use crate::hbm::Hbm;
+use crate::lanes::Lanes;
+use crate::lowering::Context;
+use crate::memory::OnChip;
+use crate::observe::{Access, Agent, Observer, Step, View};
+use crate::sequencer::{Registers, Sequencer};
+use crate::sync::Sync;
+use crate::team::Team;
+use crate::{Error, Options, Program, Site, activation, dma, pe, vector};
+
+/// The work from which huge pages pay for being zeroed.
+const HUGE_PAGE_WORK: u64 = 1 << 21;
+
+/// What the cores of a run share.
+pub(crate) struct Shared<'p> {
+    pub program: &'p Program,
+    pub options: Options,
+    pub hbm: Hbm,
+    pub team: Team,
+    pub simd: Simd,
+}
+
+/// One physical core.
+pub(crate) struct Core {
+    pub index: usize,
+    pub memory: OnChip,
+    pub sync: Sync,
+    sequencers: [Sequencer; 5],
+    pub queues: dma::Queues,
+    pub lanes: Lanes,
+    pub pe: pe::State,
+    pub vector: vector::State,
+    pub activation: activation::State,
+    /// Updates for other cores, which get them at the end of the round.
+    pub outbox: Vec<(usize, Update)>,
+    /// The work of the instructions executed so far.
+    pub work: u64,
+}
+
+impl Core {
+    pub fn new(program: &Program, index: usize, options: &Options) -> Result<Self, Error> {
+        Ok(Self {
+            index,
+            memory: OnChip::new(program.generation().geometry(), program.work(index) >= HUGE_PAGE_WORK)?,
+            sync: Sync::CLEAR,
+            sequencers: Engine::ALL.map(|_| Sequencer::new()),
+            queues: dma::Queues::new(program.queues(index).len()),
+            lanes: Lanes::new(options.stochastic_rounding.unwrap_or(0), index),
+            pe: pe::State::default(),
+            vector: vector::State::default(),
+            activation: activation::State::default(),
+            outbox: Vec::new(),
+            work: 0,
+        })
+    }
+
+    #[inline]
+    pub fn sequencer(&self, engine: Engine) -> &Sequencer {
+        &self.sequencers[engine as usize]
+    }
+
+    #[inline]
+    pub fn sequencer_mut(&mut self, engine: Engine) -> &mut Sequencer {
+        &mut self.sequencers[engine as usize]
+    }
+}
+
+/// An observer, with what it is being told and what it has asked for.
+pub(crate) struct Watch<'o> {
+    pub observer: &'o mut dyn Observer,
+    /// Those of the step in progress.
+    pub accesses: Vec<Access>,
+    pub paused: bool,
+}
+
+/// All that an agent can reach while it acts.
+pub(crate) struct Unit<'a, 'o> {
+    pub core: &'a mut Core,
+    pub shared: &'a Shared<'a>,
+    pub agent: Agent,
+    /// The instruction being executed; for a queue, the one that issued the transfer.
+    pub site: Site,
+    pub watch: Option<&'a mut Watch<'o>>,
+}
+
+impl<'a> Unit<'a, '_> {
+    #[inline]
+    pub fn sequencer(&mut self) -> &mut Sequencer {
+        self.core.sequencer_mut(self.site.engine)
+    }
+
+    #[inline]
+    pub fn registers(&mut self) -> &mut Registers {
+        &mut self.sequencer().registers
+    }
+
+    pub fn context(&self) -> &'a Context {
+        &self.shared.program.contexts[self.site.core]
+    }
+
+    /// Makes a resolved update on this core or on another.
+    #[inline]
+    pub fn signal(&mut self, core: usize, update: Update) {
+        if core == self.core.index {
+            self.core.sync.apply(update);
+        } else {
+            self.core.outbox.push((core, update));
+        }
+        if let Some(watch) = &mut self.watch {
+            watch.observer.signalled(self.agent, self.site, core, update);
+        }
+    }
+
+    /// Records an access that depends on data, and so was not known when the instruction was lowered.
+    #[inline]
+    pub fn touch(&mut self, access: impl FnOnce() -> Access) {
+        if let Some(watch) = &mut self.watch {
+            watch.accesses.push(access());
+        }
+    }
+
+    /// Calls the observer, if there is one, with the step in progress.
+    #[inline]
+    pub fn tell(&mut self, call: impl FnOnce(&mut dyn Observer, &Step, &View)) {
+        if let Some(watch) = &mut self.watch {
+            let step = Step { agent: self.agent, site: self.site, accesses: &watch.accesses };
+            call(watch.observer, &step, &View { core: self.core, shared: self.shared });
+        }
+    }
+
+    /// Asks the observer, if there is one, whether to pause.
+    #[inline]
+    pub fn pauses(&mut self, ask: impl FnOnce(&mut dyn Observer, &View) -> bool) -> bool {
+        let Some(watch) = &mut self.watch else { return false };
+        watch.paused |= ask(watch.observer, &View { core: self.core, shared: self.shared });
+        watch.paused
+    }
+}

@@ -1,0 +1,211 @@
+//! An engine's operand in SBUF or PSUM, validated: a walk over the free axis of a run of partitions.
+
+use std::ops::Range;
+
+use hadal_isa::{Addressing, Dtype, Engine, Location, Pattern, Space};
+use hadal_numerics::{Format, LANES};
+
+use crate::error::Result;
+use crate::lowering::Lowering;
+use crate::observe::{Access, Axis, Memory, Region, Use};
+
+/// The most elements that an operand may visit in one partition.
+pub(crate) const MOST_ELEMENTS: u64 = 1 << 18;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tile {
+    pub space: Space,
+    pub format: Format,
+    /// Elements are moved as raw bits, and not through fp32.
+    pub raw: bool,
+    /// The quadrant of the first partition.
+    pub quadrant: u8,
+    pub lanes: u8,
+    /// The first element visited, in bytes.
+    pub offset: u32,
+    /// In bytes, fastest first, as the instruction has them.
+    pub steps: [i32; 4],
+    pub counts: [u16; 4],
+}
+
+impl Tile {
+    /// The same operand, moved as raw bits.
+    pub fn bits(self) -> Self {
+        Self { raw: true, ..self }
+    }
+
+    pub fn elements(&self) -> usize {
+        self.counts.iter().map(|&count| usize::from(count)).product()
+    }
+
+    /// The quadrants that it spans.
+    pub fn groups(&self) -> usize {
+        usize::from(self.lanes).div_ceil(LANES)
+    }
+
+    /// The operations on rows that one pass over it takes.
+    pub fn work(&self) -> u64 {
+        (self.elements() * self.groups()) as u64
+    }
+
+    fn axes(&self) -> [Axis; 4] {
+        std::array::from_fn(|axis| Axis { count: self.counts[axis].into(), step: self.steps[axis].into() })
+    }
+
+    /// The bytes from the lowest that it visits to the highest.
+    pub fn extent(&self) -> Range<i64> {
+        let start = i64::from(self.offset);
+        (0..4).fold(start..start + self.format.bytes() as i64, |extent, axis| {
+            let last = (i64::from(self.counts[axis]) - 1) * i64::from(self.steps[axis]);
+            extent.start + last.min(0)..extent.end + last.max(0)
+        })
+    }
+
+    /// Whether each element directly follows the one before it.
+    pub fn is_contiguous(&self) -> bool {
+        let mut used = (0..4).filter(|&axis| self.counts[axis] > 1);
+        let next = |step: i64, axis: usize| (step == self.steps[axis].into()).then(|| step * i64::from(self.counts[axis]));
+        used.try_fold(self.format.bytes() as i64, next).is_some()
+    }
+
+    /// Whether writing this operand can change an element of `source` that has not been read yet.
+    pub fn overtakes(&self, source: &Tile) -> bool {
+        let (own, other) = (self.extent(), source.extent());
+        let overlap = (self.space, self.quadrant) == (source.space, source.quadrant)
+            && own.start < other.end
+            && other.start < own.end;
+        let in_place = || {
+            let walk = |tile: &Tile| (tile.offset, tile.format.bytes(), tile.steps, tile.counts);
+            walk(self) == walk(source) || own == other && self.is_contiguous() && source.is_contiguous()
+        };
+        overlap && !in_place()
+    }
+
+    pub fn walk(&self) -> Walk {
+        // Axes that continue each other are joined, so that the innermost is as long as it can be.
+        let (mut steps, mut counts, mut rank) = ([0; 4], [1; 4], 0);
+        for axis in (0..4).filter(|&axis| self.counts[axis] > 1) {
+            let (step, count) = (self.steps[axis], u32::from(self.counts[axis]));
+            if rank > 0 && i64::from(steps[rank - 1]) * i64::from(counts[rank - 1]) == step.into() {
+                counts[rank - 1] *= count;
+            } else {
+                (steps[rank], counts[rank], rank) = (step, count, rank + 1);
+            }
+        }
+        Walk { offset: self.offset, steps, counts, index: [0; 4] }
+    }
+
+    pub fn access(&self, core: usize, usage: Use) -> Access {
+        let partitions = u128::MAX >> (128 - self.lanes) << (usize::from(self.quadrant) * LANES);
+        let (memory, run) = (Memory::OnChip { core, space: self.space }, self.format.bytes() as u64);
+        let region = Region { memory, partitions, start: self.offset.into(), run, axes: self.axes() };
+        Access { usage, region, format: self.format }
+    }
+}
+
+/// A position in the walk of a tile. It wraps round at the end.
+#[derive(Clone, Debug)]
+pub(crate) struct Walk {
+    offset: u32,
+    steps: [i32; 4],
+    counts: [u32; 4],
+    index: [u32; 4],
+}
+
+impl Walk {
+    /// Gives the byte offsets of the next elements.
+    #[inline]
+    pub fn fill(&mut self, mut offsets: &mut [u32]) {
+        while !offsets.is_empty() {
+            let length = offsets.len().min((self.counts[0] - self.index[0]) as usize);
+            let (run, rest) = offsets.split_at_mut(length);
+            for (offset, position) in run.iter_mut().zip(0..) {
+                *offset = self.offset.wrapping_add_signed(self.steps[0].wrapping_mul(position));
+            }
+            self.advance(length as u32);
+            offsets = rest;
+        }
+    }
+
+    /// Passes the next `length` elements and gives the offset of the first, if they lie `step` bytes apart.
+    #[inline]
+    pub fn take_run(&mut self, length: usize, step: i32) -> Option<u32> {
+        let (start, left) = (self.offset, (self.counts[0] - self.index[0]) as usize);
+        (self.steps[0] == step && length <= left).then(|| {
+            self.advance(length as u32);
+            start
+        })
+    }
+
+    #[inline]
+    fn advance(&mut self, mut by: u32) {
+        for axis in 0..4 {
+            self.index[axis] += by;
+            self.offset = self.offset.wrapping_add_signed(self.steps[axis].wrapping_mul(by as i32));
+            if self.index[axis] < self.counts[axis] {
+                return;
+            }
+            self.offset = self.offset.wrapping_add_signed(self.steps[axis].wrapping_mul(-(self.counts[axis] as i32)));
+            (self.index[axis], by) = (0, 1);
+        }
+    }
+}
+
+impl Lowering<'_> {
+    pub fn source<const N: usize>(&mut self, pattern: &Pattern<N>, dtype: Dtype, lanes: u8) -> Result<Tile> {
+        self.operand(pattern, self.format(dtype)?, lanes, Use::Read)
+    }
+
+    pub fn destination<const N: usize>(&mut self, pattern: &Pattern<N>, dtype: Dtype, lanes: u8) -> Result<Tile> {
+        self.operand(pattern, self.format(dtype)?, lanes, Use::Write)
+    }
+
+    /// Validates an operand, and records it and its work.
+    pub fn operand<const N: usize>(&mut self, pattern: &Pattern<N>, format: Format, lanes: u8, usage: Use) -> Result<Tile> {
+        modelled!(!pattern.uses_shape_register(), "a shape register in an operand");
+        require!(!pattern.is_indirect() || self.capabilities().indirect_operands, "indirect operands need v4");
+        modelled!(!pattern.is_indirect(), "an indirect operand in this instruction");
+        require!(!pattern.counts.contains(&0), "an operand has a count of 0");
+        modelled!(pattern.elements() <= MOST_ELEMENTS, "an operand of more than {MOST_ELEMENTS} elements");
+        let Location { space, partition, offset } = self.locate(pattern.addressing())?;
+        require!((1..=128).contains(&lanes), "an operand has {lanes} partitions");
+        let alignment = u32::from(lanes).next_power_of_two().max(LANES as u32);
+        require!(partition % alignment == 0, "{lanes} partitions cannot start at partition {partition}");
+        require!(offset % format.bytes() as u32 == 0, "{space} offset {offset:#x} is not aligned for {format}");
+        self.check_reach(space, format, usage)?;
+
+        let (mut steps, mut counts) = ([0; 4], [1; 4]);
+        for axis in 0..N {
+            (steps[axis], counts[axis]) = (i32::from(pattern.steps[axis]) * format.bytes() as i32, pattern.counts[axis]);
+        }
+        let quadrant = (partition as usize / LANES) as u8;
+        let tile = Tile { space, format, raw: false, quadrant, lanes, offset, steps, counts };
+        let (Range { start, end }, size) = (tile.extent(), self.generation.geometry().partition_bytes(space));
+        let inside = start >= 0 && end <= size.into();
+        ensure!(inside, OutOfBounds, "an operand spans bytes {start} to {end} of a {space} partition, which has {size}");
+        let core = self.site.core;
+        self.touch(|| tile.access(core, usage));
+        self.work += tile.work();
+        Ok(tile)
+    }
+
+    /// Where an operand's address points.
+    pub fn locate(&mut self, addressing: Addressing) -> Result<Location> {
+        let address = match addressing {
+            Addressing::Immediate(address) => address,
+            Addressing::Register(register) => self.register(register)?,
+            Addressing::Malformed => return Err(cause!(IllegalInstruction, "a register address has other bits set")),
+        };
+        let location = self.generation.geometry().locate(address);
+        location.ok_or_else(|| cause!(OutOfBounds, "the address {address:#x} is in neither SBUF nor PSUM"))
+    }
+
+    fn check_reach(&self, space: Space, format: Format, usage: Use) -> Result<()> {
+        if space == Space::Psum && self.site.engine != Engine::Pe {
+            require!(self.site.engine != Engine::Pool, "POOL cannot reach PSUM");
+            let allowed = usage == Use::Read || format.bytes() >= 4 || self.capabilities().narrow_psum_writes;
+            require!(allowed, "on {}, only PE can write {format} to PSUM", self.generation);
+        }
+        Ok(())
+    }
+}
