@@ -22,7 +22,8 @@ impl Program {
             return Ok(Pointer { place: Place::Sbuf { core }, offset: address });
         }
         let found = self.placement.locate(address);
-        let (window, offset) = found.ok_or_else(|| cause!(OutOfBounds, "no tensor lies at the address {address:#x}"))?;
+        let (window, offset) =
+            found.ok_or_else(|| cause!(OutOfBounds, "no tensor lies at the address {address:#x}"))?;
         Ok(Pointer { place: Place::Hbm(window), offset })
     }
 }

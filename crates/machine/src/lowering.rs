@@ -150,7 +150,12 @@ impl<'a> Lowering<'a> {
             Some(form) => form.membership(generation, engine),
             None => generation.membership(engine, opcode),
         };
-        ensure!(membership != Membership::Absent, BadOpcode, "{} is not on the roster of {generation}'s {engine}", name());
+        ensure!(
+            membership != Membership::Absent,
+            BadOpcode,
+            "{} is not on the roster of {generation}'s {engine}",
+            name()
+        );
         modelled!(membership != Membership::Unknown, "{} on {engine}: its engines are not public", name());
         if let Op::Raw(raw) = &instruction.op {
             let byte = raw.stray_byte().ok_or_else(|| cause!(Gap, "{}", name()))?;

@@ -78,7 +78,9 @@ impl<'p> Machine<'p> {
                 Agent::Engine(engine) if state.is_ready(&machine.shared, engine) => {
                     act(state, &machine.shared, watch, agent, state.work + 1)?;
                 }
-                Agent::Queue(queue) if state.queues.sites(queue).next().is_some() => machine.land(core, queue, watch)?,
+                Agent::Queue(queue) if state.queues.sites(queue).next().is_some() => {
+                    machine.land(core, queue, watch)?
+                }
                 _ => return Ok(false),
             }
             machine.deliver();

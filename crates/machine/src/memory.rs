@@ -68,7 +68,8 @@ impl OnChip {
     }
 
     pub fn byte(&self, space: Space, partition: usize, offset: usize) -> u8 {
-        self.quadrant(space, partition / LANES)[offset / Row::WORD].0[partition % LANES].to_le_bytes()[offset % Row::WORD]
+        self.quadrant(space, partition / LANES)[offset / Row::WORD].0[partition % LANES].to_le_bytes()
+            [offset % Row::WORD]
     }
 
     pub fn set_byte(&mut self, space: Space, partition: usize, offset: usize, byte: u8) {

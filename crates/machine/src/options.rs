@@ -65,6 +65,12 @@ impl Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { schedule: Schedule::Eager, threads: None, budget: Self::BUDGET, stochastic_rounding: None, ring_depth: None }
+        Self {
+            schedule: Schedule::Eager,
+            threads: None,
+            budget: Self::BUDGET,
+            stochastic_rounding: None,
+            ring_depth: None,
+        }
     }
 }

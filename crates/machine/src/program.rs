@@ -143,7 +143,8 @@ impl std::fmt::Debug for Program {
 fn declarations(tensors: &[hadal_neff::Tensor]) -> Result<Vec<TensorSpec>, Error> {
     let declare = |tensor: &hadal_neff::Tensor| {
         let format = Format::from_name(&tensor.dtype).or((tensor.dtype == "bool").then_some(Format::U8));
-        let format = format.ok_or_else(|| cause!(Gap, "the type `{}` of the tensor `{}`", tensor.dtype, tensor.name))?;
+        let format =
+            format.ok_or_else(|| cause!(Gap, "the type `{}` of the tensor `{}`", tensor.dtype, tensor.name))?;
         Ok(TensorSpec::new(&tensor.name, format, tensor.shape.iter().map(|&axis| axis as usize).collect::<Vec<_>>()))
     };
     tensors.iter().map(declare).collect()

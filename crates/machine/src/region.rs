@@ -66,7 +66,8 @@ impl Region {
 
     /// The start of each run, in the order of the walk.
     pub fn runs(&self) -> impl Iterator<Item = u64> + use<> {
-        let along = |from: u64, axis: Axis| (0..axis.count).map(move |i| from.wrapping_add_signed(i as i64 * axis.step));
+        let along =
+            |from: u64, axis: Axis| (0..axis.count).map(move |i| from.wrapping_add_signed(i as i64 * axis.step));
         let [x, y, z, w] = self.axes;
         along(self.start, w)
             .flat_map(move |from| along(from, z))

@@ -57,7 +57,9 @@ impl Scheduler {
     fn choose(&mut self, shared: &Shared) -> Option<Agent> {
         let (schedule, queues) = (shared.options.schedule, &self.core.queues);
         let may_wait = if schedule == Schedule::Eager { 0 } else { MOST_IN_FLIGHT };
-        if queues.in_flight() > may_wait && let Some(queue) = queues.ready().next() {
+        if queues.in_flight() > may_wait
+            && let Some(queue) = queues.ready().next()
+        {
             return Some(Agent::Queue(queue));
         }
         match schedule {

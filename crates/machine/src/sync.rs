@@ -36,7 +36,8 @@ impl Sync {
 
     #[inline]
     pub fn apply(&mut self, update: Update) {
-        let (count, event) = (&mut self.semaphores[usize::from(update.index)], &mut self.events[usize::from(update.index)]);
+        let (count, event) =
+            (&mut self.semaphores[usize::from(update.index)], &mut self.events[usize::from(update.index)]);
         match update.mode {
             UpdateMode::INCREMENT => *count = count.wrapping_add(1),
             UpdateMode::DECREMENT => *count = count.wrapping_sub(1),
@@ -82,7 +83,8 @@ pub(crate) fn resolve_wait(wait: Wait, registers: &Registers) -> Wait {
 /// The same update with an immediate, done on completion.
 #[inline]
 pub(crate) fn resolve_update(update: Update, registers: &Registers) -> Update {
-    let value = if update.mode.0 & BY_REGISTER == 0 { update.value } else { registers[usize::from(update.value as u8)] };
+    let value =
+        if update.mode.0 & BY_REGISTER == 0 { update.value } else { registers[usize::from(update.value as u8)] };
     Update { mode: UpdateMode(update.mode.on_completion().0 & !BY_REGISTER), value, ..update }
 }
 

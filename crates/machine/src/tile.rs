@@ -64,7 +64,8 @@ impl Tile {
     /// Whether each element directly follows the one before it.
     pub fn is_contiguous(&self) -> bool {
         let mut used = (0..4).filter(|&axis| self.counts[axis] > 1);
-        let next = |step: i64, axis: usize| (step == self.steps[axis].into()).then(|| step * i64::from(self.counts[axis]));
+        let next =
+            |step: i64, axis: usize| (step == i64::from(self.steps[axis])).then(|| step * i64::from(self.counts[axis]));
         used.try_fold(self.format.bytes() as i64, next).is_some()
     }
 
@@ -86,7 +87,7 @@ impl Tile {
         let (mut steps, mut counts, mut rank) = ([0; 4], [1; 4], 0);
         for axis in (0..4).filter(|&axis| self.counts[axis] > 1) {
             let (step, count) = (self.steps[axis], u32::from(self.counts[axis]));
-            if rank > 0 && i64::from(steps[rank - 1]) * i64::from(counts[rank - 1]) == step.into() {
+            if rank > 0 && i64::from(steps[rank - 1]) * i64::from(counts[rank - 1]) == i64::from(step) {
                 counts[rank - 1] *= count;
             } else {
                 (steps[rank], counts[rank], rank) = (step, count, rank + 1);
@@ -161,7 +162,13 @@ impl Lowering<'_> {
     }
 
     /// Validates an operand, and records it and its work.
-    pub fn operand<const N: usize>(&mut self, pattern: &Pattern<N>, format: Format, lanes: u8, usage: Use) -> Result<Tile> {
+    pub fn operand<const N: usize>(
+        &mut self,
+        pattern: &Pattern<N>,
+        format: Format,
+        lanes: u8,
+        usage: Use,
+    ) -> Result<Tile> {
         modelled!(!pattern.uses_shape_register(), "a shape register in an operand");
         require!(!pattern.is_indirect() || self.capabilities().indirect_operands, "indirect operands need v4");
         modelled!(!pattern.is_indirect(), "an indirect operand in this instruction");
@@ -176,13 +183,18 @@ impl Lowering<'_> {
 
         let (mut steps, mut counts) = ([0; 4], [1; 4]);
         for axis in 0..N {
-            (steps[axis], counts[axis]) = (i32::from(pattern.steps[axis]) * format.bytes() as i32, pattern.counts[axis]);
+            (steps[axis], counts[axis]) =
+                (i32::from(pattern.steps[axis]) * format.bytes() as i32, pattern.counts[axis]);
         }
         let quadrant = (partition as usize / LANES) as u8;
         let tile = Tile { space, format, raw: false, quadrant, lanes, offset, steps, counts };
         let (Range { start, end }, size) = (tile.extent(), self.generation.geometry().partition_bytes(space));
         let inside = start >= 0 && end <= size.into();
-        ensure!(inside, OutOfBounds, "an operand spans bytes {start} to {end} of a {space} partition, which has {size}");
+        ensure!(
+            inside,
+            OutOfBounds,
+            "an operand spans bytes {start} to {end} of a {space} partition, which has {size}"
+        );
         let core = self.site.core;
         self.touch(|| tile.access(core, usage));
         self.work += tile.work();

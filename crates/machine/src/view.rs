@@ -54,7 +54,8 @@ impl<'a> View<'a> {
     /// lies in another core.
     pub fn read(&self, region: &Region) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
-        let run = |start: u64| Some(usize::try_from(start).ok()?..usize::try_from(start.checked_add(region.run)?).ok()?);
+        let run =
+            |start: u64| Some(usize::try_from(start).ok()?..usize::try_from(start.checked_add(region.run)?).ok()?);
         match region.memory {
             Memory::Hbm(buffer) => {
                 self.program().buffers().get(buffer)?;

@@ -29,7 +29,10 @@ fn value(unit: &Unit, tile: &Tile, lane: usize) -> u64 {
 pub(super) fn transfer(cx: &mut Lowering, op: &DmaAddressList) -> Result<Kernel> {
     let (stride, lanes) = (cx.generation.geometry().sbuf_stride as i32, op.list_counts[1]);
     let one_for_each_partition = op.list_counts[0] == 1 && (op.list_steps[1] == stride || lanes == 1);
-    modelled!(one_for_each_partition && op.counts == op.list_counts, "a list that is not one address for each partition");
+    modelled!(
+        one_for_each_partition && op.counts == op.list_counts,
+        "a list that is not one address for each partition"
+    );
     require!(lanes <= 128, "a list of addresses has {lanes} partitions");
     let list = column(cx, op.list, lanes as u8)?;
 

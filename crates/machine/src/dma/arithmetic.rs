@@ -40,7 +40,8 @@ impl Arithmetic {
     pub fn run(&self, mover: &mut Mover, staging: &mut Staging) -> Result<()> {
         let simd = mover.shared.simd;
         for range in chunks(self.to.elements(), STAGED_BYTES / Row::WORD as u64) {
-            let bytes_of = |side: &Side| range.start * side.format.bytes() as u64..range.end * side.format.bytes() as u64;
+            let bytes_of =
+                |side: &Side| range.start * side.format.bytes() as u64..range.end * side.format.bytes() as u64;
             let totals = room(&mut staging.values, (range.end - range.start).div_ceil(LANES as u64));
             if let Some(initial) = self.initial {
                 totals.fill(Row::splat(initial.to_bits()));
@@ -76,12 +77,15 @@ impl Fold {
         let (totals, values): (&mut [u32], &[f32]) = (bytemuck::cast_slice_mut(totals), bytemuck::cast_slice(values));
         macro_rules! each {
             (|$total:ident, $value:ident| $result:expr) => {
-                simd.run(#[inline(always)] || {
-                    for (bits, &$value) in totals.iter_mut().zip(values) {
-                        let $total = f32::from_bits(*bits);
-                        *bits = canonical($result);
-                    }
-                })
+                simd.run(
+                    #[inline(always)]
+                    || {
+                        for (bits, &$value) in totals.iter_mut().zip(values) {
+                            let $total = f32::from_bits(*bits);
+                            *bits = canonical($result);
+                        }
+                    },
+                )
             };
         }
         match self {
@@ -102,7 +106,9 @@ fn widen(simd: Simd, format: Format, bytes: &[u8], values: &mut [Row]) {
     let words: &mut [u32] = bytemuck::cast_slice_mut(&mut codes);
     match format.bytes() {
         1 => words.iter_mut().zip(bytes).for_each(|(word, &code)| *word = code.into()),
-        2 => words.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, &code)| *word = u16::from_le_bytes(code).into()),
+        2 => {
+            words.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, &code)| *word = u16::from_le_bytes(code).into())
+        }
         4 => words.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, &code)| *word = u32::from_le_bytes(code)),
         _ => {
             let pairs = bytemuck::cast_slice_mut::<_, f32>(values).iter_mut().zip(bytes.as_chunks().0);
@@ -124,7 +130,9 @@ fn narrow(simd: Simd, format: Format, overflow: Overflow, values: &[Row], bytes:
     let words: &[u32] = bytemuck::cast_slice(&codes);
     match format.bytes() {
         1 => bytes.iter_mut().zip(words).for_each(|(code, &word)| *code = word as u8),
-        2 => bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(code, &word)| *code = (word as u16).to_le_bytes()),
+        2 => {
+            bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(code, &word)| *code = (word as u16).to_le_bytes())
+        }
         _ => bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(code, word)| *code = word.to_le_bytes()),
     }
 }

@@ -78,7 +78,10 @@ fn lower_block(cx: &Lowering, block: &Block) -> Result<Transfer> {
     let (core, amount) = (cx.site.core, cx.core().queues[block.queue].num_queues);
     let mut signals: Vec<_> = block.semaphore.iter().map(|&semaphore| (core, raise(semaphore, amount))).collect();
     for &semaphore in &block.remote_semaphores {
-        require!(cx.capabilities().core_pairs && core ^ 1 < cx.program.cores(), "a remote semaphore needs a second core");
+        require!(
+            cx.capabilities().core_pairs && core ^ 1 < cx.program.cores(),
+            "a remote semaphore needs a second core"
+        );
         signals.push((core ^ 1, raise(semaphore, amount)));
     }
     if let Some(event) = block.event {

@@ -48,7 +48,11 @@ impl Request {
         let (extent, name) = (operand.extent(), operand.memory(cx.program));
         let inside = extent.start >= 0 && extent.end <= bound.into();
         let std::ops::Range { start, end } = extent;
-        ensure!(inside || skips, OutOfBounds, "a transfer spans bytes {start} to {end} of `{name}`; its bound is {bound}");
+        ensure!(
+            inside || skips,
+            OutOfBounds,
+            "a transfer spans bytes {start} to {end} of `{name}`; its bound is {bound}"
+        );
         Ok(inside)
     }
 

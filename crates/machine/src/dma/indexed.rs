@@ -77,7 +77,8 @@ impl List {
         if self.limit.is_none_or(|limit| u64::from(index) < limit) && part.check(program).is_ok() {
             return Ok(Some(part));
         }
-        let (name, limit) = (side.memory(program), turns_inside(program, side, axis).min(self.limit.unwrap_or(u64::MAX)));
+        let (name, limit) =
+            (side.memory(program), turns_inside(program, side, axis).min(self.limit.unwrap_or(u64::MAX)));
         ensure!(self.skips, OutOfBounds, "index {index}, at position {position}, is not below {limit} in `{name}`");
         Ok(None)
     }

@@ -25,7 +25,8 @@ impl Plan {
     }
 
     fn work(&self) -> u64 {
-        let runs = self.rest.loops().iter().map(|it| it.count).product::<u64>() * self.lanes.count.div_ceil(LANES as u64);
+        let runs =
+            self.rest.loops().iter().map(|it| it.count).product::<u64>() * self.lanes.count.div_ceil(LANES as u64);
         runs * (4 + self.rest.run / 2)
     }
 
@@ -82,7 +83,12 @@ pub(super) fn load(shared: &Shared, flat: &[u8], sbuf: &mut OnChip, pairing: Pai
             let [head, words, tail] = cut(offset, plan.rest.run as usize);
             let from = |bytes: &Range<usize>| Runs { start: runs.start + bytes.start - offset, ..runs.clone() };
             if !words.is_empty() {
-                flat_to_rows(shared.simd, flat, &from(&words), &mut rows[words.start / Row::WORD..words.end / Row::WORD]);
+                flat_to_rows(
+                    shared.simd,
+                    flat,
+                    &from(&words),
+                    &mut rows[words.start / Row::WORD..words.end / Row::WORD],
+                );
             }
             for bytes in [head, tail].into_iter().filter(|bytes| !bytes.is_empty()) {
                 let (row, shift) = (&mut rows[bytes.start / Row::WORD], bytes.start % Row::WORD * 8);
@@ -125,7 +131,9 @@ pub(super) fn store(shared: &Shared, flat: &mut [u8], sbuf: &OnChip, pairing: Pa
         let (own, after) = rest.1.split_at_mut(range.end - rest.0);
         (pieces[count], count, rest) = ((quadrant, rest.0, own), count + 1, (range.end, after));
     }
-    shared.team.each(plan.work(), &mut pieces[..count], &|(quadrant, base, flat)| store_quadrant(*quadrant, *base, flat));
+    shared
+        .team
+        .each(plan.work(), &mut pieces[..count], &|(quadrant, base, flat)| store_quadrant(*quadrant, *base, flat));
 }
 
 /// Moves flat memory to flat memory. `source` says which side of the pairing is read.

@@ -55,10 +55,14 @@ impl Mover<'_, '_> {
     fn copy(&mut self, from: &Side, to: &Side, staging: &mut Staging) -> Result<()> {
         let shared = self.shared;
         match (from.store, to.store) {
-            (Store::Hbm { buffer }, Store::Sbuf { core }) if let Some(pairing) = Pairing::new([&from.shape, &to.shape]) => {
+            (Store::Hbm { buffer }, Store::Sbuf { core })
+                if let Some(pairing) = Pairing::new([&from.shape, &to.shape]) =>
+            {
                 kernels::load(shared, shared.hbm.read(buffer).as_bytes(), self.sbuf(core), pairing);
             }
-            (Store::Sbuf { core }, Store::Hbm { buffer }) if let Some(pairing) = Pairing::new([&to.shape, &from.shape]) => {
+            (Store::Sbuf { core }, Store::Hbm { buffer })
+                if let Some(pairing) = Pairing::new([&to.shape, &from.shape]) =>
+            {
                 shared.hbm.modify(buffer, |flat| kernels::store(shared, flat, self.sbuf(core), pairing))?;
             }
             _ => {

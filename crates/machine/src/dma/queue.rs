@@ -74,7 +74,11 @@ impl Queues {
 
 impl Unit<'_, '_> {
     /// Puts a transfer on a queue, once that has room for it.
-    pub(super) fn issue(&mut self, queue: usize, build: impl FnOnce(&mut Self) -> Result<Arc<Transfer>>) -> Result<Flow> {
+    pub(super) fn issue(
+        &mut self,
+        queue: usize,
+        build: impl FnOnce(&mut Self) -> Result<Arc<Transfer>>,
+    ) -> Result<Flow> {
         if !self.core.queues.has_credit(queue, &self.shared.options) {
             return Ok(Flow::Await(Blocker::Credit(queue)));
         }

@@ -21,7 +21,9 @@ impl Shape {
         for &axis in axes.iter().filter(|axis| axis.count != 1) {
             match shape.axes[..rank].last_mut() {
                 None if axis.step == shape.run as i64 => shape.run *= axis.count,
-                Some(inner) if Some(axis.step) == inner.step.checked_mul(inner.count as i64) => inner.count *= axis.count,
+                Some(inner) if Some(axis.step) == inner.step.checked_mul(inner.count as i64) => {
+                    inner.count *= axis.count
+                }
                 _ => (shape.axes[rank], rank) = (axis, rank + 1),
             }
         }
@@ -79,7 +81,8 @@ impl Pairing {
     /// `None` if a loop of one side ends in the middle of a turn of the other's. A linear side pairs with any.
     pub fn new(sides: [&Shape; 2]) -> Option<Self> {
         let mut rest = sides.map(|side| {
-            std::iter::once(Axis { count: side.run, step: 1 }).chain(side.axes.into_iter().filter(|axis| axis.count > 1))
+            std::iter::once(Axis { count: side.run, step: 1 })
+                .chain(side.axes.into_iter().filter(|axis| axis.count > 1))
         });
         let (mut loops, mut rank) = ([Loop { count: 1, steps: [0; 2] }; 8], 0);
         let mut heads = [rest[0].next(), rest[1].next()];
@@ -105,7 +108,8 @@ impl Pairing {
 
     /// Takes out the longest loop with this step on the given side, or gives a loop of one turn.
     pub fn take(&mut self, side: usize, step: i64) -> Loop {
-        let found = (0..self.rank).filter(|&it| self.loops[it].steps[side] == step).max_by_key(|&it| self.loops[it].count);
+        let found =
+            (0..self.rank).filter(|&it| self.loops[it].steps[side] == step).max_by_key(|&it| self.loops[it].count);
         found.map_or(Loop { count: 1, steps: [0; 2] }, |found| {
             self.loops[found..self.rank].rotate_left(1);
             self.rank -= 1;
@@ -155,7 +159,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn pieces_visit_their_part_of_the_stream((run, axes) in walk(), ends in [0.0..1.0, 0.0..=1.0]) {
+        fn pieces_visit_their_part_of_the_stream((run, axes) in walk(), ends in [0.0..=1.0, 0.0..=1.0]) {
             let all = addresses(1000, run, &axes);
             let [start, end] = [f64::min, f64::max].map(|pick| (pick(ends[0], ends[1]) * all.len() as f64) as usize);
             let mut visited = Vec::new();

@@ -85,7 +85,10 @@ impl Operand {
             }
         };
         let bytes = self.bytes();
-        modelled!(bytes <= size.saturating_add(MOST_REPEATED_BYTES), "a transfer of {bytes} bytes that keeps repeating");
+        modelled!(
+            bytes <= size.saturating_add(MOST_REPEATED_BYTES),
+            "a transfer of {bytes} bytes that keeps repeating"
+        );
         Ok(Side { store, shape: Shape::new(start, self.run, &axes), format: self.format })
     }
 

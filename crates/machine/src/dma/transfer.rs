@@ -14,9 +14,16 @@ const OVERHEAD: u64 = 256;
 /// One descriptor's worth of data. Both sides have the same number of elements, which is not zero.
 #[derive(Debug)]
 pub(super) enum Move {
-    Copy { from: Side, to: Side },
+    Copy {
+        from: Side,
+        to: Side,
+    },
     /// The source is a stream of tiles, row by row, and the destination takes each column by column.
-    Transpose { from: Side, to: Side, tile: Tile },
+    Transpose {
+        from: Side,
+        to: Side,
+        tile: Tile,
+    },
     Arithmetic(Box<Arithmetic>),
 }
 
@@ -67,7 +74,8 @@ impl Move {
         if written == 0 {
             return Ok(None);
         }
-        let sources = sources.iter().map(|(source, scale)| Ok((source.check(program)?, *scale))).collect::<Result<_>>()?;
+        let sources =
+            sources.iter().map(|(source, scale)| Ok((source.check(program)?, *scale))).collect::<Result<_>>()?;
         Ok(Some(Self::Arithmetic(Box::new(Arithmetic { fold, initial, sources, to: to.check(program)? }))))
     }
 

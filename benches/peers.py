@@ -1,0 +1,54 @@
+"""Timing for the benchmarks: Hadal as a whole process, and the peers that it is compared with."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+THREADS = 2
+Argument = str | int | Path
+
+SGEMM = """
+import sys, time, numpy
+m, k, n, repeats = map(int, sys.argv[1:])
+a, b, c = (numpy.ones(shape, numpy.float32) for shape in ((m, k), (k, n), (m, n)))
+def once():
+    start = time.perf_counter()
+    numpy.matmul(a, b, out=c)
+    return time.perf_counter() - start
+print(min(once() for _ in range(repeats)))
+"""
+
+
+def best(action: Callable[[], object], repeats: int = 5) -> float:
+    """The seconds that the fastest of several calls takes."""
+
+    def once() -> float:
+        start = time.perf_counter()
+        action()
+        return time.perf_counter() - start
+
+    return min(once() for _ in range(repeats))
+
+
+def time_process(argv: Sequence[Argument], repeats: int = 5) -> float:
+    """The seconds that the fastest of several runs of a command takes. It must succeed."""
+    words = [str(word) for word in argv]
+    return best(lambda: subprocess.run(words, check=True, stdout=subprocess.DEVNULL), repeats)
+
+
+def time_sgemm(m: int, k: int, n: int, repeats: int = 3) -> float:
+    """The seconds that NumPy's OpenBLAS takes for an fp32 product of these shapes, free to pick its best kernel."""
+    pinned = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    environment = {name: value for name, value in os.environ.items() if name not in pinned}
+    environment["OPENBLAS_NUM_THREADS"] = environment["OMP_NUM_THREADS"] = str(THREADS)
+    argv = [sys.executable, "-c", SGEMM, *map(str, (m, k, n, repeats))]
+    return float(subprocess.run(argv, check=True, capture_output=True, env=environment).stdout)
+
+
+def time_sgemm_operations(operations: float) -> float:
+    """The seconds that `sgemm` takes for this many floating-point operations, at its rate on large square matrices."""
+    size = 3072
+    return time_sgemm(size, size, size) * operations / (2 * size**3)
