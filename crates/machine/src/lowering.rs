@@ -90,6 +90,7 @@ pub(crate) struct Context {
     pub fp8: Fp8Config,
     /// The id of the variable that lists others by position.
     pub address_table: Option<usize>,
+    pub activation: activation::Tables,
     pub control: control::Context,
     pub dma: dma::Context,
 }
@@ -99,7 +100,14 @@ impl Context {
         // Older chips carry the block too, but have only the legacy formats.
         let fp8 = core.fp8.filter(|_| generation.capabilities().ocp_formats).unwrap_or_default();
         let address_table = core.variables.iter().position(|it| matches!(it.kind, VariableKind::DgeTable(_)));
-        Self { fp8, address_table, control: control::Context::new(generation, core), dma: dma::Context::new(core) }
+        let activation = activation::Tables::new(core);
+        Self {
+            fp8,
+            address_table,
+            activation,
+            control: control::Context::new(generation, core),
+            dma: dma::Context::new(core),
+        }
     }
 
     pub fn overflow(&self) -> Overflow {

@@ -1,0 +1,178 @@
+//! The three instructions that apply a function. Each comes down to `f(x * scale + bias)`, and what follows it.
+
+use hadal_isa::layout::{Activate, Activate2, ActivateQuantize};
+use hadal_isa::{Accumulator, AluOp, Dtype, Function, Pattern, Scalar, ScalarForm};
+use hadal_numerics::activation::Operands;
+use hadal_numerics::alu::{Alu, FloatOp};
+use hadal_numerics::{Row, canonical};
+
+use crate::error::Result;
+use crate::lanes::Group;
+use crate::lowering::{Kernel, Lowering, kernel};
+use crate::tile::Tile;
+
+const SIGN: u32 = 1 << 31;
+/// The top bit of an address word, which takes the address from a register.
+const FROM_REGISTER: u32 = 1 << 31;
+
+pub(super) fn activate(cx: &mut Lowering, op: &Activate) -> Result<Kernel> {
+    let (src, dst) = tensors(cx, (&op.src, op.src_type), (&op.dst, op.dst_type), op.lanes)?;
+    let scale = Term::new(cx, op.scale, Dtype::FP32, op.lanes)?;
+    let bias = Term::new(cx, op.bias, op.bias_type, op.lanes)?;
+    let alpha = alpha(cx, op.function, op.alpha, Dtype::FP32, op.lanes)?;
+    let fold = Fold::new(op.accumulator, AluOp::ADD)?;
+    Activation { function: op.function, src, dst, scale, bias, alpha, fold, quantize: None }.lower(cx)
+}
+
+pub(super) fn activate2(cx: &mut Lowering, op: &Activate2) -> Result<Kernel> {
+    let (src, dst) = tensors(cx, (&op.src, op.src_type), (&op.dst, op.dst_type), op.lanes)?;
+    let mut term = |scalar| Term::new(cx, scalar, op.scalar_type, op.lanes);
+    let (scale, last, swapped, addend) = match (op.op0, op.op1) {
+        (AluOp::MULTIPLY, AluOp::BYPASS | AluOp::ADD | AluOp::SUBTRACT) => (term(op.imm0)?, op.op1, op.swap1, op.imm1),
+        (AluOp::BYPASS | AluOp::ADD | AluOp::SUBTRACT, AluOp::BYPASS) => (Term::inline(1.0), op.op0, op.swap0, op.imm0),
+        (op0, op1) => return Err(cause!(IllegalInstruction, "Activate2 cannot do {op0} and then {op1}")),
+    };
+    let swaps_bypass = op.op0 == AluOp::BYPASS && op.swap0 || op.op1 == AluOp::BYPASS && op.swap1;
+    modelled!(!swaps_bypass, "Activate2 with the operands of a bypass exchanged");
+    let (scale, bias) = match (last, swapped) {
+        // The one addend that leaves every product as it is.
+        (AluOp::BYPASS, _) => (scale, Term::inline(-0.0)),
+        (AluOp::SUBTRACT, false) => (scale, term(addend)?.negated()),
+        (AluOp::SUBTRACT, true) => (scale.negated(), term(addend)?),
+        _ => (scale, term(addend)?),
+    };
+    let alpha = alpha(cx, op.function, op.alpha, op.scalar_type, op.lanes)?;
+    let fold = Fold::new(op.accumulator, op.reduce)?;
+    Activation { function: op.function, src, dst, scale, bias, alpha, fold, quantize: None }.lower(cx)
+}
+
+pub(super) fn quantize(cx: &mut Lowering, op: &ActivateQuantize) -> Result<Kernel> {
+    modelled!(op.function != Function::PARAMETRIC_RELU, "parametric relu in ActivateQuantize, which has no slope");
+    let (src, dst) = tensors(cx, (&op.src, op.src_type), (&op.dst, op.dst_type), op.lanes)?;
+    let (scale, bias) = (Term::inline(op.scale), Term::pointer(cx, op.bias, op.bias_type, op.lanes)?);
+    let (alpha, fold, quantize) = (Term::inline(0.0), Fold::default(), Some([op.factor, op.zero_point]));
+    Activation { function: op.function, src, dst, scale, bias, alpha, fold, quantize }.lower(cx)
+}
+
+fn tensors<const N: usize>(
+    cx: &mut Lowering,
+    (src, src_type): (&Pattern<N>, Dtype),
+    (dst, dst_type): (&Pattern<N>, Dtype),
+    lanes: u8,
+) -> Result<(Tile, Tile)> {
+    let (src, dst) = (cx.source(src, src_type, lanes)?, cx.destination(dst, dst_type, lanes)?);
+    require!(src.format.bytes().max(dst.format.bytes()) <= Row::WORD, "an activation cannot take a 64-bit type");
+    require!(src.elements() == dst.elements(), "src has {} elements, but dst has {}", src.elements(), dst.elements());
+    Ok((src, dst))
+}
+
+/// Only parametric relu fetches it: the compiler marks it as a pointer in every copy.
+fn alpha(cx: &mut Lowering, function: Function, alpha: Scalar, dtype: Dtype, lanes: u8) -> Result<Term> {
+    if function == Function::PARAMETRIC_RELU { Term::new(cx, alpha, dtype, lanes) } else { Ok(Term::inline(0.0)) }
+}
+
+/// A scalar for each lane: the bits of an fp32 value, with those of the value in memory, if any, flipped in.
+#[derive(Clone, Copy)]
+struct Term {
+    bits: u32,
+    memory: Option<Tile>,
+}
+
+impl Term {
+    fn new(cx: &mut Lowering, scalar: Scalar, dtype: Dtype, lanes: u8) -> Result<Self> {
+        match scalar.form() {
+            ScalarForm::Inline(bits) => Ok(Self { bits, memory: None }),
+            ScalarForm::Pointer(address) => Self::pointer(cx, address, dtype, lanes),
+            ScalarForm::Register(register) => Self::pointer(cx, FROM_REGISTER | u32::from(register), dtype, lanes),
+            ScalarForm::Unknown(source) => Err(cause!(Gap, "a scalar whose source byte is {source}")),
+        }
+    }
+
+    fn inline(value: f32) -> Self {
+        Self { bits: value.to_bits(), memory: None }
+    }
+
+    fn pointer(cx: &mut Lowering, address: u32, dtype: Dtype, lanes: u8) -> Result<Self> {
+        Ok(Self { bits: 0, memory: Some(cx.source(&Pattern { address, steps: [0], counts: [1] }, dtype, lanes)?) })
+    }
+
+    fn negated(self) -> Self {
+        Self { bits: self.bits ^ SIGN, ..self }
+    }
+
+    fn fetch(&self, group: &Group) -> Row {
+        let fetched = self.memory.as_ref().map_or(Row::ZERO, |tile| group.scalar(tile));
+        Row::from_fn(|lane| fetched.0[lane] ^ self.bits)
+    }
+}
+
+/// What happens to the accumulator.
+#[derive(Clone, Copy, Default)]
+struct Fold {
+    reset: Option<f32>,
+    with: Option<FloatOp>,
+}
+
+impl Fold {
+    fn new(command: Accumulator, reduce: AluOp) -> Result<Self> {
+        let (resets, folds) = match command {
+            Accumulator::IDLE => return Ok(Self::default()),
+            Accumulator::RESET => (true, false),
+            Accumulator::ACCUMULATE => (false, true),
+            Accumulator::RESET_ACCUMULATE => (true, true),
+            other => return Err(cause!(IllegalInstruction, "an activation has no accumulator command {other}")),
+        };
+        let (with, identity) = match reduce {
+            AluOp::ADD => (FloatOp::Add, 0.0),
+            AluOp::MAX => (FloatOp::Max, f32::NEG_INFINITY),
+            AluOp::MIN => (FloatOp::Min, f32::INFINITY),
+            AluOp::ABS_MAX => (FloatOp::AbsMax, 0.0),
+            AluOp::ABS_MIN => (FloatOp::AbsMin, f32::INFINITY),
+            other => return Err(cause!(IllegalInstruction, "an activation cannot reduce with {other}")),
+        };
+        Ok(Self { reset: resets.then_some(identity), with: folds.then_some(with) })
+    }
+}
+
+struct Activation {
+    function: Function,
+    src: Tile,
+    dst: Tile,
+    scale: Term,
+    bias: Term,
+    alpha: Term,
+    fold: Fold,
+    /// A factor and an addend for the function's value.
+    quantize: Option<[f32; 2]>,
+}
+
+impl Activation {
+    fn lower(self, cx: &mut Lowering) -> Result<Kernel> {
+        cx.context.activation.offer(self.function)?;
+        let work = cx.work;
+        kernel(move |unit| {
+            let function = unit.context().activation.function(unit.core.activation.loaded, self.function)?;
+            unit.each_group(self.dst.lanes, work, &|group| {
+                let [scale, bias, alpha] = [&self.scale, &self.bias, &self.alpha].map(|term| term.fetch(group));
+                let (operands, simd) = (Operands { scale, bias, alpha }, group.port.simd);
+                let mut total = [self.fold.reset.map_or(group.state.accumulator, |it| Row::splat(it.to_bits()))];
+                group.map([&self.src], &self.dst, |_, [inputs], results| {
+                    function.apply(simd, &operands, inputs, results);
+                    if let Some(op) = self.fold.with {
+                        Alu::Float(op).fold(simd, results, &mut total, true);
+                    }
+                    if let Some([factor, addend]) = self.quantize {
+                        let values = results.iter_mut().flat_map(|row| &mut row.0);
+                        values.for_each(|bits| *bits = canonical(f32::from_bits(*bits) * factor + addend));
+                    }
+                });
+                if self.fold.reset.is_some() || self.fold.with.is_some() {
+                    // The lanes that the instruction does not use keep their accumulators.
+                    let used = group.port.mask.0.count_ones() as usize;
+                    group.state.accumulator.0[..used].copy_from_slice(&total[0].0[..used]);
+                }
+                Ok(())
+            })
+        })
+    }
+}
