@@ -37,6 +37,7 @@ use hadal_neff::{Bytes, Neff};
 pub use core_names::CoreNames;
 pub use error::{Diagnostic, Error};
 pub use expectation::{Expectation, ExpectedStop, Mismatch, Stop};
+pub use language::number::format_named;
 
 const EXTENSION: &str = "hasm";
 

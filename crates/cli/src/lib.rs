@@ -1,9 +1,14 @@
 //! The `hadal` command line, as a library so that other front ends can embed it.
 
 mod asm;
+mod batch;
 mod dis;
 mod failure;
 mod firmware;
+mod info;
+mod progress;
+mod run;
+mod setup;
 mod terminal;
 
 use std::ffi::OsString;
@@ -29,6 +34,10 @@ Exit status:
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program, and save or check its outputs
+    Run(Box<run::Run>),
+    /// Show a program's target, tensors and instructions, and what Hadal cannot run in it
+    Info(info::Info),
     /// Disassemble a program, as a listing or as an editable folder
     Dis(dis::Arguments),
     /// Assemble a text file or an editable folder into a NEFF
@@ -41,6 +50,8 @@ enum Command {
 impl Command {
     fn run(self) -> Outcome {
         match self {
+            Self::Run(command) => command.run(),
+            Self::Info(command) => command.run(),
             Self::Dis(command) => command.run(),
             Self::Asm(command) => command.run(),
             Self::Firmware(command) => command.run(),

@@ -17,6 +17,11 @@ pub fn plain(text: &str) -> String {
     plain
 }
 
+/// `1 core`, `2 cores`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Prints a report for people.
 pub fn print(text: &str) -> io::Result<()> {
     io::stdout().lock().write_all(plain(text).as_bytes())

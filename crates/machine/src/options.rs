@@ -74,3 +74,13 @@ impl Default for Options {
         }
     }
 }
+
+/// The defaults, but for what an assembly file's `.option` sets.
+impl From<&hadal_asm::Settings> for Options {
+    fn from(settings: &hadal_asm::Settings) -> Self {
+        let mut options = Self::default();
+        options.schedule = if settings.lazy == Some(true) { Schedule::Lazy } else { options.schedule };
+        options.budget = settings.budget.unwrap_or(options.budget);
+        Self { stochastic_rounding: settings.stochastic_rounding, ring_depth: settings.ring_depth, ..options }
+    }
+}

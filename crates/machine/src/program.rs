@@ -8,8 +8,8 @@ use hadal_numerics::Format;
 use hadal_tensors::{Tensor, TensorSpec};
 
 use crate::lowering::{Context, Slot, Stream};
-use crate::observe::Buffer;
-use crate::placement::Placement;
+use crate::observe::{Buffer, Memory, Region};
+use crate::placement::{Place, Placement};
 use crate::{Error, Machine, Options, Site, Stop};
 
 /// A program that is ready to run, any number of times and from any thread.
@@ -80,6 +80,13 @@ impl Program {
     /// Its allocations in HBM, in the order of their addresses.
     pub fn buffers(&self) -> &[Buffer] {
         &self.placement.buffers
+    }
+
+    /// The bytes of a core's variable, if it has one of this name in HBM.
+    pub fn variable(&self, core: usize, name: &str) -> Option<Region> {
+        let id = self.neff.cores.get(core)?.variables.iter().position(|variable| variable.name == name)?;
+        let Ok(Place::Hbm(window)) = self.placement.variable(&self.neff, core, id as u32) else { return None };
+        Some(Region::contiguous(Memory::Hbm(window.buffer), 1, window.offset, window.size))
     }
 
     /// The names of a core's DMA queues: the NEFF's, then one for each engine that generates transfers without

@@ -1,0 +1,33 @@
+//! A bar on standard error, when that is a terminal and the run is long.
+
+use std::time::{Duration, Instant};
+
+use hadal_machine::observe::Observer;
+use hadal_machine::{Error, Machine, Stop};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// A shorter run shows nothing.
+const PATIENCE: Duration = Duration::from_millis(400);
+const STEPS: u64 = 1000;
+
+/// Runs a machine to its end.
+pub fn finish(machine: &mut Machine, mut observer: Option<&mut dyn Observer>) -> Result<(), Error> {
+    let (started, mut bar) = (Instant::now(), None);
+    while machine.advance(observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer))? != Stop::Finished {
+        if started.elapsed() > PATIENCE {
+            bar.get_or_insert_with(|| new_bar(started)).set_position((machine.progress() * STEPS as f64) as u64);
+        }
+    }
+    Ok(())
+}
+
+fn new_bar(started: Instant) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed}").expect("the template is valid");
+    ProgressBar::new(STEPS).with_style(style).with_elapsed(started.elapsed()).with_finish(ProgressFinish::AndClear)
+}
+
+/// Runs a machine to its end with no bar, as one of several.
+pub fn finish_quietly(machine: &mut Machine) -> Result<(), Error> {
+    while machine.advance(None)? != Stop::Finished {}
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! What `hadal run` says of one run.
+
+use std::fmt;
+
+use hadal_asm::Mismatch;
+use hadal_machine::{Error, ErrorKind};
+use hadal_tensors::{Comparison, TensorSpec};
+use serde::Serialize;
+
+use crate::failure::{Failure, Outcome, Verdict};
+use crate::info::{Declared, name_width};
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    pub status: Verdict,
+    pub outputs: Vec<Output<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The fault or the gap that an assembly file expects, and that came.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_stop: Option<String>,
+    /// What the run met that Hadal does not model.
+    #[serde(skip)]
+    pub gap: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Output<'a> {
+    #[serde(flatten)]
+    declared: Declared<'a>,
+    /// Absent if nothing was expected of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    matches: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    differing: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    largest: Option<Largest>,
+    #[serde(skip)]
+    remarks: Vec<String>,
+    #[serde(skip)]
+    complaint: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Largest {
+    error: f64,
+    index: Vec<usize>,
+    actual: f64,
+    expected: f64,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(spec: &'a TensorSpec) -> Self {
+        Self {
+            declared: spec.into(),
+            matches: None,
+            differing: None,
+            largest: None,
+            remarks: Vec::new(),
+            complaint: None,
+        }
+    }
+
+    /// Notes the comparison with `--expect`, or that it has no array for this output.
+    pub fn compared(&mut self, comparison: Option<Comparison>) {
+        let Some(comparison) = comparison else { return self.remarks.push("not compared: --expect lacks it".into()) };
+        let complaint = (comparison.differing > 0).then(|| format!("`{}`: {comparison}", self.declared.name));
+        self.judged(comparison.to_string(), complaint);
+        self.differing = Some(comparison.differing);
+        self.largest = (comparison.largest).map(|it| Largest {
+            error: it.error,
+            index: it.index,
+            actual: it.actual,
+            expected: it.expected,
+        });
+    }
+
+    /// Notes the check of an assembly file's `.expect`.
+    pub fn checked(&mut self, result: Result<(), Mismatch>) {
+        let remark = if result.is_ok() { "as the file expects" } else { "not as the file expects" };
+        self.judged(remark.into(), result.err().map(|mismatch| mismatch.to_string()));
+    }
+
+    fn judged(&mut self, remark: String, complaint: Option<String>) {
+        self.remarks.push(remark);
+        self.complaint = self.complaint.take().or(complaint);
+        self.matches = Some(self.complaint.is_none());
+    }
+}
+
+impl<'a> Report<'a> {
+    /// Of a run that has ended, and that has files to save if `saving`.
+    pub fn of(outputs: Vec<Output<'a>>, saving: bool) -> Self {
+        let mut complaints = outputs.iter().filter_map(|output| output.complaint.clone());
+        let error = complaints.next().map(|first| {
+            let others = match complaints.count() {
+                0 => String::new(),
+                others => format!("\n  {} of {} outputs are not as expected", others + 1, outputs.len()),
+            };
+            format!("{first}{others}{}", if saving { "\n  nothing was saved" } else { "" })
+        });
+        let status = if error.is_some() { Verdict::Mismatch } else { Verdict::Ok };
+        Self { status, outputs, error, expected_stop: None, gap: None }
+    }
+
+    pub fn failed(status: Verdict, message: String) -> Self {
+        Self { status, error: Some(message), ..Self::of(Vec::new(), false) }
+    }
+
+    pub fn outcome(self) -> Outcome {
+        self.status.outcome(self.error.unwrap_or_default())
+    }
+}
+
+impl From<Failure> for Report<'_> {
+    fn from(failure: Failure) -> Self {
+        Self::failed(failure.verdict(), failure.message)
+    }
+}
+
+impl From<Error> for Report<'_> {
+    fn from(error: Error) -> Self {
+        Self { gap: (error.kind() == ErrorKind::Gap).then(|| error.message().into()), ..Failure::from(error).into() }
+    }
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(message) = &self.expected_stop {
+            return writeln!(f, "stopped as the file expects: {message}");
+        }
+        if self.status == Verdict::Ok && self.outputs.is_empty() {
+            return writeln!(f, "finished; the program has no outputs");
+        }
+        let width = name_width(self.outputs.iter().map(|output| output.declared.name));
+        self.outputs.iter().try_for_each(|Output { declared, remarks, .. }| {
+            writeln!(f, "{}", format!("{}  {}", declared.text(width), remarks.join("; ")).trim_end())
+        })
+    }
+}
