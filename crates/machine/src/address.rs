@@ -48,7 +48,7 @@ impl Lowering<'_> {
         Ok(Pointer { place: self.variable(variable)?, offset })
     }
 
-    fn table_entry(&self, position: u16) -> Result<u32> {
+    pub fn table_entry(&self, position: u16) -> Result<u32> {
         let entry = match self.context.address_table.map(|id| &self.core().variables[id].kind) {
             Some(VariableKind::DgeTable(list)) => list.get(usize::from(position)),
             _ => None,

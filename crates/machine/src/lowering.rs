@@ -4,6 +4,7 @@ use hadal_isa::{Capabilities, Dtype, Engine, Events, Generation, Instruction, Me
 use hadal_neff::{Fp8Config, VariableKind};
 use hadal_numerics::{Format, Overflow};
 
+use crate::control::Scalar;
 use crate::error::{Cause, Result};
 use crate::observe::{Access, Blocker};
 use crate::placement::Place;
@@ -54,11 +55,14 @@ pub(crate) struct Slot {
     pub late: bool,
     /// It has operands in memory, which are found for an observer by lowering it again.
     pub touches_memory: bool,
+    pub breakpoint: bool,
 }
 
 /// An engine's lowered instructions.
 pub(crate) struct Stream {
     pub slots: Vec<Slot>,
+    /// By position, up to the last of them, the instructions that are nothing but a [`Scalar`] body.
+    pub scalars: Vec<Option<Scalar>>,
     pub refusals: Vec<(Site, Cause)>,
     pub work: u64,
 }
@@ -66,7 +70,7 @@ pub(crate) struct Stream {
 impl Stream {
     pub fn lower(program: &Program, core: usize, engine: Engine) -> Self {
         let count = program.instruction_count(core, engine);
-        let mut stream = Self { slots: Vec::with_capacity(count), refusals: Vec::new(), work: 0 };
+        let mut stream = Self { slots: Vec::with_capacity(count), scalars: Vec::new(), refusals: Vec::new(), work: 0 };
         for index in 0..count {
             let site = Site { core, engine, index };
             let mut cx = Lowering::new(program, site, None, None);
@@ -79,7 +83,12 @@ impl Stream {
                 Box::new(move |_| Err(cause.clone()))
             });
             stream.work += cx.work;
-            stream.slots.push(Slot { events, kernel, work: cx.work, late: cx.late, touches_memory: cx.touches_memory });
+            let Lowering { work, late, touches_memory, breakpoint, scalar, .. } = cx;
+            if scalar.is_some() && events == Events::default() && !breakpoint {
+                stream.scalars.resize(index, None);
+                stream.scalars.push(scalar);
+            }
+            stream.slots.push(Slot { events, kernel, work, late, touches_memory, breakpoint });
         }
         stream
     }
@@ -123,8 +132,11 @@ pub(crate) struct Lowering<'a> {
     pub context: &'a Context,
     /// The estimate that decides on threads, turns and the budget. Operands add their own share.
     pub work: u64,
+    /// The body as data, if it touches only registers.
+    pub scalar: Option<Scalar>,
     registers: Option<&'a Registers>,
     accesses: Option<&'a mut Vec<Access>>,
+    breakpoint: bool,
     late: bool,
     touches_memory: bool,
 }
@@ -137,12 +149,13 @@ impl<'a> Lowering<'a> {
         accesses: Option<&'a mut Vec<Access>>,
     ) -> Self {
         let (generation, context) = (program.generation(), &program.contexts[site.core]);
-        let work = INSTRUCTION_WORK;
-        Self { program, site, generation, context, work, registers, accesses, late: false, touches_memory: false }
+        let (work, scalar, [breakpoint, late, touches_memory]) = (INSTRUCTION_WORK, None, [false; 3]);
+        Self { program, site, generation, context, work, scalar, registers, accesses, breakpoint, late, touches_memory }
     }
 
     pub fn lower(&mut self) -> (Events, Result<Kernel>) {
         let instruction = Instruction::decode(self.generation, &self.stream()[self.site.index]);
+        self.breakpoint = instruction.has_breakpoint();
         match self.admit(&instruction) {
             Ok(()) => (instruction.events, self.dispatch(&instruction)),
             Err(cause) => (Events::default(), Err(cause)),

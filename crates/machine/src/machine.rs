@@ -14,24 +14,12 @@ use crate::observe::{Agent, Blocker, Observer, View};
 use crate::scheduler::{Scheduler, act};
 use crate::state::{Core, Shared, Watch};
 use crate::team::Team;
-use crate::{Error, Options, Program, dma, sync};
+use crate::{BreakHandle, Error, Options, Program, Stop, dma, sync};
 
 /// The work of a round: a few hundredths of a second.
 const ROUND: u64 = 1 << 25;
 /// The work of the first round, and the least that pays for starting threads.
 const SHORT_RUN: u64 = 1 << 20;
-
-/// Why [`Machine::advance`] has returned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Stop {
-    /// A piece of the run is done, and there is more.
-    Running,
-    /// The observer has asked for a pause.
-    Paused,
-    /// Every engine has reached its end and every transfer has landed.
-    Finished,
-}
 
 /// One run of a program.
 pub struct Machine<'p> {
@@ -47,14 +35,24 @@ impl<'p> Machine<'p> {
         let (hbm, team) = (Hbm::new(program, inputs)?, Team::new(options.threads.map(usize::from)));
         let core = |index| Ok(Scheduler::new(Core::new(program, index, options)?, options.schedule));
         let cores = (0..program.cores()).map(core).collect::<Result<_, Error>>()?;
-        let shared = Shared { program, options: options.clone(), hbm, team, simd: Simd::best() };
+        let shared = Shared {
+            program,
+            options: options.clone(),
+            hbm,
+            team,
+            simd: Simd::best(),
+            external_break: BreakHandle::new(),
+        };
         Ok(Self { shared, cores, in_round: false, failure: None })
     }
 
-    /// Runs for a few hundredths of a second, or until the run ends or the observer pauses it. A pause does not change
-    /// the order of events. After an error the machine can still be looked at, and gives that error again.
+    /// Runs for a few hundredths of a second, or until the run ends or something stops it. A stop does not change a
+    /// core's order of events. After an error the machine can still be looked at, and gives that error again.
     pub fn advance(&mut self, observer: Option<&mut dyn Observer>) -> Result<Stop, Error> {
         self.watched(observer, |machine, mut watch| {
+            if let Some(stop) = machine.take_stop() {
+                return Ok(stop);
+            }
             if !machine.in_round {
                 machine.open_round();
             }
@@ -62,21 +60,33 @@ impl<'p> Machine<'p> {
             if machine.cores.iter().all(|core| core.round_end.is_none()) {
                 machine.close_round(watch.as_deref_mut())?;
             }
-            Ok(match watch {
-                Some(watch) if watch.paused => Stop::Paused,
-                _ if machine.has_finished() => Stop::Finished,
-                _ => Stop::Running,
-            })
+            if watch.is_some_and(|watch| watch.paused) {
+                return Ok(Stop::Paused);
+            }
+            Ok(machine.take_stop().unwrap_or(if machine.has_finished() { Stop::Finished } else { Stop::Running }))
         })
     }
 
-    /// Lets one agent take one step, whatever the schedule would choose. Returns whether it was ready.
+    /// Lets a halted engine go on with its next instruction. Returns whether it was halted.
+    pub fn resume(&mut self, core: usize, engine: Engine) -> bool {
+        self.cores.get_mut(core).is_some_and(|it| std::mem::take(&mut it.core.sequencer_mut(engine).halted))
+    }
+
+    /// A handle with which another thread can stop this machine.
+    pub fn break_handle(&self) -> BreakHandle {
+        self.shared.external_break.clone()
+    }
+
+    /// Lets one agent take one step, whatever the schedule would choose and despite a breakpoint bit. Returns whether it
+    /// was ready.
     pub fn step(&mut self, core: usize, agent: Agent, observer: Option<&mut dyn Observer>) -> Result<bool, Error> {
         self.watched(observer, |machine, watch| {
             let Some(Scheduler { core: state, .. }) = machine.cores.get_mut(core) else { return Ok(false) };
             match agent {
                 Agent::Engine(engine) if state.is_ready(&machine.shared, engine) => {
+                    state.sequencer_mut(engine).past_breakpoint = true;
                     act(state, &machine.shared, watch, agent, state.work + 1)?;
+                    state.stop = None;
                 }
                 Agent::Queue(queue) if state.queues.sites(queue).next().is_some() => {
                     machine.land(core, queue, watch)?
@@ -114,6 +124,11 @@ impl<'p> Machine<'p> {
         self.failure.clone().map_or(Ok(()), Err)?;
         let mut watch = observer.map(|observer| Watch { observer, accesses: Vec::new(), paused: false });
         run(self, watch.as_mut()).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn take_stop(&mut self) -> Option<Stop> {
+        let own = self.cores.iter_mut().find_map(|scheduler| scheduler.core.stop.take());
+        own.or_else(|| self.shared.external_break.take().then_some(Stop::ExternalBreak))
     }
 
     fn work_done(&self) -> u64 {
@@ -204,8 +219,8 @@ impl<'p> Machine<'p> {
 
     fn deliver(&mut self) {
         for sender in 0..self.cores.len() {
-            for (core, update) in std::mem::take(&mut self.cores[sender].core.outbox) {
-                self.cores[core].core.sync.apply(update);
+            for (site, core, update) in std::mem::take(&mut self.cores[sender].core.outbox) {
+                self.cores[core].core.apply(site, update);
             }
         }
     }
@@ -213,6 +228,9 @@ impl<'p> Machine<'p> {
     fn who_waits(&self) -> String {
         let mut text = String::new();
         for (view, engine) in (0..self.cores.len()).flat_map(|core| Engine::ALL.map(|it| (self.view(core), it))) {
+            if view.is_halted(engine) {
+                let _ = write!(text, "\n  core {} {engine} has halted", view.core.index);
+            }
             let (Some(site), Some(blocker)) = (view.position(engine), view.blocker(engine)) else { continue };
             let awaited = match blocker {
                 Blocker::Wait(wait) => sync::explain(wait, &view.core.sync),

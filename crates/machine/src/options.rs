@@ -49,8 +49,8 @@ pub struct Options {
     pub schedule: Schedule,
     /// The most threads to use; by default one for each of the host's processors.
     pub threads: Option<NonZeroUsize>,
-    /// The instructions that a core may execute before a jump ends the run. One that processes data counts once more
-    /// for every 2,048 elements or multiplications.
+    /// The instructions that a core may execute before a jump ends the run. One that takes longer counts as several:
+    /// once more for every 2,048 elements or multiplications, for example.
     pub budget: u64,
     /// Turns stochastic rounding on, with this seed.
     pub stochastic_rounding: Option<u64>,

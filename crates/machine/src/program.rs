@@ -7,6 +7,7 @@ use hadal_neff::{Neff, SourceLine};
 use hadal_numerics::Format;
 use hadal_tensors::{Tensor, TensorSpec};
 
+use crate::control::Scalar;
 use crate::lowering::{Context, Slot, Stream};
 use crate::observe::{Buffer, Memory, Region};
 use crate::placement::{Place, Placement};
@@ -46,6 +47,8 @@ impl Program {
     }
 
     /// Runs to the end, and returns the outputs in their declared order. Inputs are bound by name.
+    ///
+    /// It passes over breakpoints, leaves a halted engine halted, and drops the notices. A [`Machine`] shows all three.
     pub fn run(&self, inputs: Vec<Tensor>, options: &Options) -> Result<Vec<Tensor>, Error> {
         let mut machine = Machine::new(self, inputs, options)?;
         while machine.advance(None)? != Stop::Finished {}
@@ -125,6 +128,11 @@ impl Program {
 
     pub(crate) fn encoded(&self, core: usize, engine: Engine) -> &[[u8; Instruction::SIZE]] {
         self.neff.cores.get(core).map_or(&[], |core| core.streams[engine as usize].instructions.as_chunks().0)
+    }
+
+    #[inline]
+    pub(crate) fn scalars(&self, core: usize, engine: Engine) -> &[Option<Scalar>] {
+        &self.streams[core][engine as usize].scalars
     }
 
     #[inline]

@@ -33,9 +33,12 @@ impl Scheduler {
         Self { core, turn: None, last, random, round_end: None }
     }
 
-    /// Runs agents until the round's work is done, none is ready, or the observer pauses.
+    /// Runs agents until the round's work is done, none is ready, or something stops the machine.
     pub fn run_round(&mut self, shared: &Shared, mut watch: Option<&mut Watch>) -> Result<(), Error> {
         while let Some(round_end) = self.round_end.filter(|_| !watch.as_ref().is_some_and(|watch| watch.paused)) {
+            if self.core.stop.is_some() || shared.external_break.is_raised() {
+                break;
+            }
             let agent = match self.turn {
                 Some((engine, _)) => Some(Agent::Engine(engine)),
                 None if self.core.work < round_end => self.choose(shared),

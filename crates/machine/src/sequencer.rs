@@ -2,6 +2,8 @@
 
 use hadal_isa::{Engine, UpdateMode, Wait, WaitMode};
 
+use crate::Stop;
+use crate::control::{Shapes, sprint};
 use crate::error::Result;
 use crate::lowering::{Flow, INSTRUCTION_WORK, Lowering, Slot};
 use crate::observe::Blocker;
@@ -9,6 +11,8 @@ use crate::state::{Core, Shared, Unit};
 use crate::sync::{aftermath, resolve_update, resolve_wait};
 
 pub(crate) const REGISTERS: usize = 64;
+/// The work of lowering an instruction again, for the values of its registers.
+const LATE_WORK: u64 = 63 * INSTRUCTION_WORK;
 
 /// A register for every value of a byte, so that no access needs a check. Lowering admits only those that exist.
 pub(crate) type Registers = [u32; 256];
@@ -18,6 +22,11 @@ pub(crate) struct Sequencer {
     pub registers: Registers,
     /// How often the body of the present instruction has returned [`Flow::Await`].
     pub phase: u32,
+    pub shapes: Shapes,
+    pub halted: bool,
+    pub strongly_ordered: bool,
+    /// The breakpoint bit of the present instruction has had its stop.
+    pub past_breakpoint: bool,
     awaiting: Option<Blocker>,
     /// An observer has already paused before the present instruction.
     resumed: bool,
@@ -25,7 +34,17 @@ pub(crate) struct Sequencer {
 
 impl Sequencer {
     pub fn new() -> Self {
-        Self { position: 0, registers: [0; 256], phase: 0, awaiting: None, resumed: false }
+        Self {
+            position: 0,
+            registers: [0; 256],
+            phase: 0,
+            shapes: Shapes::new(),
+            halted: false,
+            strongly_ordered: false,
+            past_breakpoint: false,
+            awaiting: None,
+            resumed: false,
+        }
     }
 
     /// What must clear before the body of `slot` runs.
@@ -47,7 +66,8 @@ impl Core {
 
     #[inline]
     fn slot<'p>(&self, shared: &Shared<'p>, engine: Engine) -> Option<&'p Slot> {
-        shared.program.slots(self.index, engine).get(self.sequencer(engine).position)
+        let sequencer = self.sequencer(engine);
+        shared.program.slots(self.index, engine).get(sequencer.position).filter(|_| !sequencer.halted)
     }
 
     pub fn has_finished(&self, shared: &Shared, engine: Engine) -> bool {
@@ -68,15 +88,22 @@ impl Core {
 
 impl Unit<'_, '_> {
     /// Runs the engine until the core's work reaches `until`. Returns whether the turn is over, which it is not if
-    /// the observer has only paused it.
+    /// a breakpoint or the observer has only paused it.
     pub fn run_engine(&mut self, until: u64) -> Result<bool> {
         let slots = self.shared.program.slots(self.site.core, self.site.engine);
-        while self.core.work < until {
+        while self.core.work < until && !self.sequencer().halted {
+            if self.watch.is_none() && self.sprint(until) {
+                continue;
+            }
             self.site.index = self.sequencer().position;
             let Some(slot) = slots.get(self.site.index) else { break };
             let condition = self.sequencer().condition(slot);
             if condition.is_some_and(|blocker| !self.core.has_cleared(self.shared, blocker)) {
                 break;
+            }
+            if slot.breakpoint && !std::mem::replace(&mut self.sequencer().past_breakpoint, true) {
+                self.core.stop = Some(Stop::InstructionBreak(self.site));
+                return Ok(false);
             }
             if self.watch.is_some() && self.breaks() {
                 return Ok(false);
@@ -98,6 +125,22 @@ impl Unit<'_, '_> {
         Ok(true)
     }
 
+    /// Runs the scalar instructions that come next, within the turn and the budget. Returns whether there were any.
+    #[inline]
+    fn sprint(&mut self, until: u64) -> bool {
+        let scalars = self.shared.program.scalars(self.site.core, self.site.engine);
+        if !matches!(scalars.get(self.sequencer().position), Some(Some(_))) {
+            return false;
+        }
+        let end = until.min(self.shared.options.budget.saturating_mul(INSTRUCTION_WORK));
+        let most = end.saturating_sub(self.core.work).div_ceil(INSTRUCTION_WORK);
+        let sequencer = self.sequencer();
+        let (position, done) = sprint(scalars, &mut sequencer.registers, sequencer.position, most);
+        (sequencer.position, sequencer.past_breakpoint, sequencer.resumed) = (position, false, false);
+        self.core.work += done * INSTRUCTION_WORK;
+        done > 0
+    }
+
     fn breaks(&mut self) -> bool {
         let (site, sequencer) = (self.site, self.sequencer());
         let is_new = sequencer.phase == 0 && !sequencer.resumed;
@@ -106,8 +149,9 @@ impl Unit<'_, '_> {
         breaks
     }
 
+    /// Tells the observer of a wait that holds, and makes the update that some waits bring with them.
     #[inline]
-    fn pass(&mut self, wait: Wait) {
+    pub fn pass(&mut self, wait: Wait) {
         if let Some(watch) = self.watch.as_mut().filter(|_| wait.mode != WaitMode::NONE) {
             watch.observer.passed(self.site, wait);
         }
@@ -127,7 +171,7 @@ impl Unit<'_, '_> {
             let mut cx = Lowering::new(self.shared.program, self.site, Some(registers), accesses);
             (fresh, work) = (Some(cx.lower().1?), cx.work);
         }
-        self.core.work += work;
+        self.core.work += work + if slot.late { LATE_WORK } else { 0 };
         self.tell(|observer, step, view| observer.before(step, view));
         let flow = fresh.as_ref().unwrap_or(&slot.kernel)(self)?;
         self.tell(|observer, step, view| observer.after(step, view));
@@ -152,6 +196,7 @@ impl Unit<'_, '_> {
         };
         let sequencer = self.sequencer();
         (sequencer.position, sequencer.phase, sequencer.awaiting) = (next, 0, None);
+        (sequencer.past_breakpoint, sequencer.resumed) = (false, false);
         if slot.events.update_mode != UpdateMode::NONE {
             let update = resolve_update(slot.events.update(), &sequencer.registers);
             self.signal(self.site.core, update);

@@ -7,11 +7,12 @@ use crate::hbm::Hbm;
 use crate::lanes::Lanes;
 use crate::lowering::Context;
 use crate::memory::OnChip;
+use crate::notice::Notices;
 use crate::observe::{Access, Agent, Observer, Step, View};
 use crate::sequencer::{Registers, Sequencer};
 use crate::sync::Sync;
 use crate::team::Team;
-use crate::{Error, Options, Program, Site, activation, dma, pe, vector};
+use crate::{BreakHandle, Error, NoticeKind, Options, Program, Site, Stop, activation, dma, pe, vector};
 
 /// The work from which huge pages pay for being zeroed.
 const HUGE_PAGE_WORK: u64 = 1 << 21;
@@ -23,6 +24,7 @@ pub(crate) struct Shared<'p> {
     pub hbm: Hbm,
     pub team: Team,
     pub simd: Simd,
+    pub external_break: BreakHandle,
 }
 
 /// One physical core.
@@ -37,7 +39,10 @@ pub(crate) struct Core {
     pub vector: vector::State,
     pub activation: activation::State,
     /// Updates for other cores, which get them at the end of the round.
-    pub outbox: Vec<(usize, Update)>,
+    pub outbox: Vec<(Site, usize, Update)>,
+    pub notices: Notices,
+    /// A stop that the caller has not been told of. The core waits until then.
+    pub stop: Option<Stop>,
     /// The work of the instructions executed so far.
     pub work: u64,
 }
@@ -55,8 +60,18 @@ impl Core {
             vector: vector::State::default(),
             activation: activation::State::default(),
             outbox: Vec::new(),
+            notices: Notices::default(),
+            stop: None,
             work: 0,
         })
+    }
+
+    /// Makes a resolved update that comes from the instruction at `site`.
+    #[inline]
+    pub fn apply(&mut self, site: Site, update: Update) {
+        if self.sync.apply(update) {
+            self.notices.add(site, NoticeKind::SemaphoreOverflow(update.index));
+        }
     }
 
     #[inline]
@@ -107,9 +122,9 @@ impl<'a> Unit<'a, '_> {
     #[inline]
     pub fn signal(&mut self, core: usize, update: Update) {
         if core == self.core.index {
-            self.core.sync.apply(update);
+            self.core.apply(self.site, update);
         } else {
-            self.core.outbox.push((core, update));
+            self.core.outbox.push((self.site, core, update));
         }
         if let Some(watch) = &mut self.watch {
             watch.observer.signalled(self.agent, self.site, core, update);

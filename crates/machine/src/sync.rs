@@ -34,20 +34,21 @@ impl Sync {
         }
     }
 
+    /// Returns whether the semaphore has wrapped round.
     #[inline]
-    pub fn apply(&mut self, update: Update) {
-        let (count, event) =
-            (&mut self.semaphores[usize::from(update.index)], &mut self.events[usize::from(update.index)]);
+    pub fn apply(&mut self, update: Update) -> bool {
+        let (count, wrapped) = (&mut self.semaphores[usize::from(update.index)], &mut false);
         match update.mode {
-            UpdateMode::INCREMENT => *count = count.wrapping_add(1),
-            UpdateMode::DECREMENT => *count = count.wrapping_sub(1),
-            UpdateMode::ADD => *count = count.wrapping_add(update.value),
-            UpdateMode::SUBTRACT => *count = count.wrapping_sub(update.value),
+            UpdateMode::INCREMENT => (*count, *wrapped) = count.overflowing_add(1),
+            UpdateMode::DECREMENT => (*count, *wrapped) = count.overflowing_sub(1),
+            UpdateMode::ADD => (*count, *wrapped) = count.overflowing_add(update.value),
+            UpdateMode::SUBTRACT => (*count, *wrapped) = count.overflowing_sub(update.value),
             UpdateMode::WRITE => *count = update.value,
-            UpdateMode::SET_EVENT => *event = true,
-            UpdateMode::CLEAR_EVENT => *event = false,
+            UpdateMode::SET_EVENT => self.events[usize::from(update.index)] = true,
+            UpdateMode::CLEAR_EVENT => self.events[usize::from(update.index)] = false,
             _ => {}
         }
+        *wrapped
     }
 }
 

@@ -4,7 +4,7 @@ use hadal_isa::{Engine, Space};
 
 use crate::observe::{Blocker, Memory, Region};
 use crate::state::{Core, Shared};
-use crate::{Program, Site};
+use crate::{Notice, Program, Site};
 
 /// The state of one core, and HBM, to read.
 #[derive(Clone, Copy)]
@@ -28,6 +28,26 @@ impl<'a> View<'a> {
     /// What holds an engine back, if anything does.
     pub fn blocker(&self, engine: Engine) -> Option<Blocker> {
         self.core.blocker(self.shared, engine)
+    }
+
+    /// Whether an engine has halted, and has not been resumed.
+    pub fn is_halted(&self, engine: Engine) -> bool {
+        self.core.sequencer(engine).halted
+    }
+
+    /// Whether an engine is in the ordering mode in which the chip overlaps no instructions.
+    pub fn is_strongly_ordered(&self, engine: Engine) -> bool {
+        self.core.sequencer(engine).strongly_ordered
+    }
+
+    /// What the core has reported so far, oldest first: up to 1,024 different notifications and as many other notices.
+    pub fn notices(&self) -> &'a [Notice] {
+        &self.core.notices.kept
+    }
+
+    /// The number of reports that found no room among the [notices](Self::notices).
+    pub fn dropped_notices(&self) -> u64 {
+        self.core.notices.dropped
     }
 
     /// An engine's 64 registers.

@@ -10,6 +10,7 @@ pub mod alu;
 pub mod convert;
 mod dither;
 mod format;
+pub mod matmul;
 mod minifloat;
 mod row;
 mod simd;

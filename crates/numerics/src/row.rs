@@ -70,6 +70,18 @@ impl LaneMask {
         Self(((1u64 << lanes.end) - (1u64 << lanes.start)) as u32)
     }
 
+    /// The lanes for which `holds` does.
+    #[inline(always)]
+    pub fn from_fn(holds: impl Fn(usize) -> bool) -> Self {
+        Self((0..LANES).fold(0, |mask, lane| mask | u32::from(holds(lane)) << lane))
+    }
+
+    /// Copies these lanes of a row, and leaves the others.
+    #[inline(always)]
+    pub fn merge(self, into: &mut Row, from: &Row) {
+        *into = Row::from_fn(|lane| if self.0 >> lane & 1 != 0 { from.0[lane] } else { into.0[lane] });
+    }
+
     /// All ones in the lanes of the set, zero in the others.
     #[inline(always)]
     pub fn row(self) -> Row {

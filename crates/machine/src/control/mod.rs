@@ -1,81 +1,84 @@
 //! The instructions that every sequencer executes itself.
 
-use std::collections::HashMap;
+mod alu;
+mod barrier;
+mod branch;
+mod bus;
+mod float;
+mod memory;
+mod outline;
+mod registers;
+mod scalar;
+mod signals;
 
-use hadal_isa::layout::EventSemaphore;
-use hadal_isa::{Engine, Generation, Instruction, Name, Op, UpdateMode};
+use hadal_isa::layout::LoaderRequest;
+use hadal_isa::{Op, Request};
 
-use crate::error::Result;
+pub(crate) use self::outline::Context;
+pub(crate) use self::registers::Shapes;
+pub(crate) use self::scalar::{Scalar, sprint};
+use crate::error::{Cause, Result};
 use crate::lowering::{Flow, Kernel, Lowering, flow, nothing};
-use crate::observe::Blocker;
-use crate::sync::{resolve_update, resolve_wait};
-
-const LABEL: u8 = 0xcc;
-const FUNCTION: u8 = 0xd1;
-
-/// Where each engine's labels are.
-pub(crate) struct Context {
-    labels: [HashMap<u32, u32>; Engine::ALL.len()],
-    /// The start and the name of each function, in the order of the stream.
-    functions: [Vec<(usize, Name<36>)>; Engine::ALL.len()],
-}
-
-impl Context {
-    pub fn new(generation: Generation, core: &hadal_neff::Core) -> Self {
-        let label = |(bytes, position)| match Instruction::decode(generation, bytes).op {
-            Op::Label(label) => Some((label.id, position)),
-            _ => None,
-        };
-        let labels = core.streams.each_ref().map(|stream| {
-            let instructions = stream.instructions.as_chunks().0.iter().zip(0..);
-            instructions.filter(|(bytes, _)| bytes[0] == LABEL).filter_map(label).collect()
-        });
-        let function = |(position, bytes)| match Instruction::decode(generation, bytes).op {
-            Op::FunctionBegin(function) => Some((position, function.name)),
-            _ => None,
-        };
-        let functions = core.streams.each_ref().map(|stream| {
-            let instructions = stream.instructions.as_chunks().0.iter().enumerate();
-            instructions.filter(|(_, bytes)| bytes[0] == FUNCTION).filter_map(function).collect()
-        });
-        Self { labels, functions }
-    }
-}
-
-impl Lowering<'_> {
-    /// The name of the function that this instruction is in.
-    pub fn function(&self) -> Option<Name<36>> {
-        let functions = &self.context.control.functions[self.site.engine as usize];
-        functions[..functions.partition_point(|(start, _)| *start <= self.site.index)].last().map(|(_, name)| *name)
-    }
-
-    /// The position of a label of this stream.
-    pub fn label(&self, id: u32) -> Result<u32> {
-        let position = self.context.control.labels[self.site.engine as usize].get(&id);
-        position.copied().ok_or_else(|| cause!(IllegalInstruction, "the stream has no label {id}"))
-    }
-}
 
 pub(crate) fn lower(cx: &mut Lowering, op: &Op) -> Option<Result<Kernel>> {
     Some(match op {
-        Op::EventSemaphore(op) => event_semaphore(cx, *op),
-        Op::Nop(_) | Op::SetOrderingMode(_) | Op::Label(_) => nothing(),
+        Op::EventSemaphore(op) => signals::event_semaphore(cx, *op),
+        Op::RangeClear(op) => signals::range_clear(cx, op),
+        Op::Nop(op) => signals::announce(cx, op.notification, op.hint),
+        // Instructions run whole and are not prefetched, so there is nothing to wait for or to drop.
+        Op::Drain(op) => signals::announce(cx, op.notification, op.hint),
+        Op::Flush(op) => signals::flush(cx, op),
+        Op::Notify(op) => signals::notify(cx, op),
+        Op::Halt(op) => signals::halt(op),
+        Op::SetOrderingMode(op) => signals::set_ordering_mode(op),
+        Op::EngineNop(_) | Op::Label(_) | Op::BranchPrefetchHint(_) | Op::BranchHint(_) => cx.scalar(Scalar::Nothing),
+
+        Op::Move(op) => registers::copy(cx, op),
+        Op::MoveShape(op) => registers::move_shape(cx, op),
+        Op::GidLoad(op) => registers::gid_load(cx, op),
+        Op::Alu(op) => alu::lower(cx, op),
+
+        Op::Branch(op) => branch::compare_and_branch(cx, op),
+        Op::FunctionBegin(_) => branch::skip_function(cx),
+        Op::FunctionCall(op) => branch::call(cx, op),
+        Op::FunctionReturn(_) => branch::function_return(cx),
+        Op::EngineBarrier(_) => barrier::engines(cx),
+        Op::CoreBarrier(op) => barrier::cores(cx, op),
+
+        Op::TensorLoad(op) => memory::Elements::at_address(cx, op).and_then(|it| it.load(cx, &op.data)),
+        Op::TensorStore(op) => memory::Elements::at_address(cx, op).and_then(|it| it.store(cx, &op.data)),
+        Op::Load(op) => memory::Elements::in_variable(cx, op).and_then(|it| it.load(cx, &op.data)),
+        Op::Store(op) => memory::Elements::in_variable(cx, op).and_then(|it| it.store(cx, &op.data)),
+        Op::Write(op) => memory::write(cx, op),
+        Op::PollSem(op) => memory::poll(cx, op),
+
+        Op::Request(op) => request(cx, op),
+        Op::TensorCompletion(op) => cx.variable(op.variable).and_then(|_| nothing()),
+        // A library matters only to the instructions that call into it, and those are refused.
+        Op::ModifyPoolConfig(_) => nothing(),
+        Op::CustomOpHeader(_) | Op::CustomOpPayload(_) | Op::Extended(_) => {
+            Err(gap(op, "custom operators are code for Pool's own processors, which Hadal does not emulate"))
+        }
+        Op::TriggerAllReduce(_)
+        | Op::TriggerCollective(_)
+        | Op::TriggerCollective2(_)
+        | Op::SendReceive(_)
+        | Op::Sb2sbCollective(_)
+        | Op::RankId(_) => Err(gap(op, "collectives need other devices, and Hadal runs one")),
         _ => return None,
     })
 }
 
-/// Both waits come before both updates.
-fn event_semaphore(cx: &Lowering, op: EventSemaphore) -> Result<Kernel> {
-    cx.check_wait(op.wait2)?;
-    cx.check_update(op.update2)?;
-    flow(move |unit| {
-        if unit.sequencer().phase == 0 && op.wait2.mode != hadal_isa::WaitMode::NONE {
-            return Ok(Flow::Await(Blocker::Wait(resolve_wait(op.wait2, unit.registers()))));
-        }
-        if op.update2.mode != UpdateMode::NONE {
-            let update = resolve_update(op.update2, unit.registers());
-            unit.signal(unit.site.core, update);
-        }
-        Ok(Flow::Next)
-    })
+fn gap(op: &Op, reason: &str) -> Cause {
+    cause!(Gap, "{}: {reason}", op.form().map_or("", |form| form.mnemonic()))
+}
+
+fn request(cx: &Lowering, op: &LoaderRequest) -> Result<Kernel> {
+    let end = cx.stream().len() as u32;
+    match op.kind {
+        Request::EXIT => flow(move |_| Ok(Flow::Jump(end))),
+        Request::RELOAD_LIBRARY => nothing(),
+        Request::RANK_IN_GROUP => Err(cause!(Gap, "a request for the rank in a group, whose operands are not public")),
+        kind => Err(cause!(IllegalInstruction, "there is no request {kind}")),
+    }
 }

@@ -2,9 +2,13 @@
 
 mod float;
 mod integer;
+mod moments;
+mod search;
 
 pub use float::FloatOp;
 pub use integer::IntegerOp;
+pub use moments::Moments;
+pub use search::{Largest, Matches, SLOTS};
 
 use crate::{Row, Simd, canonical};
 
@@ -127,6 +131,23 @@ impl Alu {
             _ => specialise!(self, simd, [], [And Or Xor], |word| fold::<false>(rows, results, resume, word)),
         }
     }
+}
+
+/// `results[i] = if test[i] != 0 { then[i] } else { otherwise[i] }`, on bits.
+pub fn select(simd: Simd, test: Operand, then: Operand, otherwise: Operand, results: &mut [Row]) {
+    simd.run(
+        #[inline(always)]
+        || {
+            for (position, result) in results.iter_mut().enumerate() {
+                let (test, a, b) =
+                    (test.at(position, result), then.at(position, result), otherwise.at(position, result));
+                *result = Row::from_fn(
+                    #[inline(always)]
+                    |lane| if test.0[lane] != 0 { a.0[lane] } else { b.0[lane] },
+                );
+            }
+        },
+    );
 }
 
 #[inline(always)]

@@ -3,5 +3,9 @@
 mod activation;
 mod alu;
 mod convert;
+<<<<<<< HEAD
 mod own_tables;
+=======
+mod matmul;
+>>>>>>> fa7ed1e (Add the tensor engine's kernels)
 mod transpose;

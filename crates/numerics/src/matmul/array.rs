@@ -1,0 +1,76 @@
+//! The weights and sparsity tags that the array holds.
+
+use super::operand::{PLANES, Planes, Span};
+use super::{Operand, QUADRANTS};
+use crate::transpose::transpose;
+use crate::{Format, LANES, Row, Simd};
+
+/// Columns and rows that a transposition moves at once.
+const TRANSPOSE_BLOCK: usize = 8;
+
+/// 32 by 32 cells: a row of memory for each row of the array, a lane for each column.
+pub(super) type Square = [Row; LANES];
+
+/// The cells where one quadrant of rows meets one of columns.
+pub(super) struct Panel {
+    pub planes: Box<[Square; PLANES]>,
+    pub tags: Box<Square>,
+    pub span: Span,
+    pub format: Format,
+}
+
+/// The stationary side of every product, widened to fp32.
+pub struct Array {
+    /// By quadrant of columns, then of rows.
+    pub(super) panels: [[Panel; QUADRANTS]; QUADRANTS],
+    staging: Box<Planes>,
+}
+
+impl Default for Array {
+    fn default() -> Self {
+        let panel = |_| Panel {
+            planes: bytemuck::zeroed_box(),
+            tags: bytemuck::zeroed_box(),
+            span: Span::EMPTY,
+            format: Format::F32,
+        };
+        Self { panels: std::array::from_fn(|_| std::array::from_fn(panel)), staging: bytemuck::zeroed_box() }
+    }
+}
+
+impl Array {
+    /// Loads a tile whose corner is in the given quadrants. Element `i` fills the tile's column `i`. Panels that the
+    /// tile does not reach are left alone.
+    pub fn load(&mut self, simd: Simd, weights: &Operand, first_rows: usize, first_columns: usize) {
+        for (start, panels) in (0..weights.elements()).step_by(LANES).zip(&mut self.panels[first_columns..]) {
+            let elements = start..weights.elements().min(start + LANES);
+            for (quadrant, panel) in panels[first_rows..][..weights.quadrants()].iter_mut().enumerate() {
+                panel.span = weights.widen(simd, quadrant, elements.clone(), &mut self.staging);
+                panel.format = weights.format;
+                // Whole blocks are quicker, and no result depends on the cells that they add.
+                let [columns, rows] =
+                    [elements.len(), weights.lanes(quadrant)].map(|count| count.next_multiple_of(TRANSPOSE_BLOCK));
+                for (from, to) in self.staging.iter().zip(&mut panel.planes[..weights.planes()]) {
+                    transpose(simd, &from[..columns], &mut to[..rows]);
+                }
+            }
+        }
+    }
+
+    /// Sets the tags, from 0 to 15, of one quadrant of rows: `tags[i]` has those of column `i`, a lane for each row.
+    pub fn load_tags(&mut self, simd: Simd, rows: usize, tags: &[Row]) {
+        for (tags, panels) in tags.chunks(LANES).zip(&mut self.panels) {
+            transpose(simd, tags, &mut *panels[rows].tags);
+        }
+    }
+
+    /// The first weight of a cell, as the array holds it.
+    pub fn weight(&self, row: usize, column: usize) -> u32 {
+        self.row(row, column / LANES).0[column % LANES]
+    }
+
+    /// What one row of the array holds in one quadrant of columns.
+    pub(super) fn row(&self, row: usize, columns: usize) -> &Row {
+        &self.panels[columns][row / LANES].planes[0][row % LANES]
+    }
+}

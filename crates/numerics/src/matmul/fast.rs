@@ -1,0 +1,150 @@
+//! Register-blocked fp32 kernels, for operands whose sums can neither overflow nor underflow.
+
+use super::array::Square;
+use super::operand::{BLOCK, PLANES, Planes};
+use super::order::{Chain, TREE_DEPTH, chains};
+use super::product::{Block, Term};
+use super::vector::{Kernel, Vector, dispatch};
+use crate::{Row, Simd};
+
+/// The partial sums of a block that wait in the tree.
+pub(super) type Tree = [[Row; BLOCK]; TREE_DEPTH];
+
+/// Leaves the block's sums in `tree[0]`.
+pub(super) fn sum(simd: Simd, block: &Block, tree: &mut Tree) {
+    match block.term {
+        Term::Product => dispatch(simd, Dense::<1, false> { block, tree }),
+        Term::Pair => dispatch(simd, Dense::<2, true> { block, tree }),
+        Term::Quad => dispatch(simd, Dense::<4, true> { block, tree }),
+        Term::ExactQuad => dispatch(simd, Dense::<4, false> { block, tree }),
+        Term::Chosen => dispatch(simd, Sparse { simd, block, tree }),
+    }
+}
+
+/// Cells of `VALUES` weights, whose products are summed with or without rounding to 11 bits.
+struct Dense<'a, const VALUES: usize, const ROUNDS: bool> {
+    block: &'a Block<'a>,
+    tree: &'a mut Tree,
+}
+
+impl<const VALUES: usize, const ROUNDS: bool> Kernel for Dense<'_, VALUES, ROUNDS> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        if VALUES == 1 { self.tiles::<V, PARTS, TILE>() } else { self.tiles::<V, PARTS, PACKED_TILE>() }
+    }
+}
+
+impl<const VALUES: usize, const ROUNDS: bool> Dense<'_, VALUES, ROUNDS> {
+    /// One chain serves the whole block before the next starts, so that its weights stay in the first-level cache.
+    /// The last tile may run past the block's elements, into rows that nobody reads.
+    #[inline(always)]
+    fn tiles<V: Vector, const PARTS: usize, const TILE: usize>(self) {
+        let Self { block, tree } = self;
+        for chain in chains(block.rows, VALUES == 4) {
+            let (weights, moving) = (&*block.panels[chain.quadrant].planes, &block.moving[chain.quadrant]);
+            for tile in 0..block.elements.div_ceil(TILE).min(BLOCK / TILE) {
+                let sums = Self::chain::<V, PARTS, TILE>(&chain, weights, moving, tile * TILE);
+                merge(&chain, sums, tree, tile * TILE);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn chain<V: Vector, const PARTS: usize, const TILE: usize>(
+        chain: &Chain,
+        weights: &[Square; PLANES],
+        moving: &Planes,
+        first: usize,
+    ) -> [[V; PARTS]; TILE] {
+        let mut sums = [[V::zeroed(); PARTS]; TILE];
+        for term in 0..chain.terms.min(crate::LANES) {
+            let lane = chain.lane(term, VALUES == 4);
+            let mut x = [[V::zeroed(); VALUES]; TILE];
+            for (element, x) in x.iter_mut().enumerate() {
+                for (x, plane) in x.iter_mut().zip(moving) {
+                    *x = V::splat(plane[first + element].floats()[lane]);
+                }
+            }
+            for part in 0..PARTS {
+                let mut w = [V::zeroed(); VALUES];
+                for (w, plane) in w.iter_mut().zip(weights) {
+                    *w = V::parts::<PARTS>(&plane[lane])[part];
+                }
+                for (sums, x) in sums.iter_mut().zip(&x) {
+                    sums[part] = Self::add_term(sums[part], &w, x);
+                }
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn add_term<V: Vector>(sum: V, w: &[V], x: &[V]) -> V {
+        match (VALUES, ROUNDS) {
+            (1, _) => w[0].mul_add(x[0], sum),
+            (2, _) => sum.add(round_11(pair(w, x))),
+            (_, true) => sum.add(round_11(round_11(pair(w, x)).add(round_11(pair(&w[2..], &x[2..]))))),
+            (_, false) => sum.add(w[3].mul_add(x[3], w[2].mul_add(x[2], pair(w, x)))),
+        }
+    }
+}
+
+/// Rounding this to 24 bits on the way to 11 does no harm, as each product has at most 11.
+#[inline(always)]
+fn pair<V: Vector>(w: &[V], x: &[V]) -> V {
+    w[1].mul_add(x[1], w[0].mul(x[0]))
+}
+
+/// Veltkamp's split, which rounds ties to even.
+#[inline(always)]
+fn round_11<V: Vector>(value: V) -> V {
+    let shifted = value.mul(V::splat(8193.0));
+    shifted.sub(shifted.sub(value))
+}
+
+#[inline(always)]
+fn merge<V: Vector, const PARTS: usize, const TILE: usize>(
+    chain: &Chain,
+    mut sums: [[V; PARTS]; TILE],
+    tree: &mut Tree,
+    first: usize,
+) {
+    for waiting in tree[chain.merges.clone()].iter().rev() {
+        for (element, sums) in sums.iter_mut().enumerate() {
+            for (sum, &other) in sums.iter_mut().zip(V::parts::<PARTS>(&waiting[first + element])) {
+                *sum = other.add(*sum);
+            }
+        }
+    }
+    for (element, sums) in sums.into_iter().enumerate() {
+        tree[chain.merges.start][first + element] = bytemuck::cast(sums);
+    }
+}
+
+/// Cells whose tags choose their moving values.
+struct Sparse<'a> {
+    simd: Simd,
+    block: &'a Block<'a>,
+    tree: &'a mut Tree,
+}
+
+impl Kernel for Sparse<'_> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        let Self { simd, block, tree } = self;
+        for element in 0..block.elements {
+            let choices = block.choices(simd, element);
+            for chain in chains(block.rows, false) {
+                let (panel, mut sums) = (&block.panels[chain.quadrant], [V::zeroed(); PARTS]);
+                for ((weights, tags), choices) in panel.planes[0].iter().zip(&*panel.tags).zip(&choices[..chain.terms])
+                {
+                    for (part, sum) in sums.iter_mut().enumerate() {
+                        let chosen = V::parts::<PARTS>(tags)[part].pick(choices);
+                        *sum = V::parts::<PARTS>(weights)[part].mul_add(chosen, *sum);
+                    }
+                }
+                merge(&chain, [sums], tree, element);
+            }
+        }
+    }
+}

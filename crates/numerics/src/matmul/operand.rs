@@ -1,0 +1,291 @@
+//! Operands as they lie in SBUF, and their widening to planes of fp32 values.
+
+use std::ops::Range;
+
+use super::vector::{Kernel, Vector, dispatch};
+use super::{QUAD, QUADRANTS, SCALE_GROUP};
+use crate::minifloat::Minifloat;
+use crate::{Format, LANES, Row, Simd, canonical, convert};
+
+/// Elements widened at a time: a multiple of every kernel's tile, and few enough to stay in cache.
+pub(super) const BLOCK: usize = 48;
+/// A plane for each value of a cell, and then [`EXCESS`].
+pub(super) const PLANES: usize = QUAD + 1;
+/// The plane for the part of an MX scale that would take a value out of fp32's range. The rest is in the values.
+pub(super) const EXCESS: usize = QUAD;
+/// The largest scale byte under which every 8-bit float is a finite fp32.
+const LARGEST_APPLIED_SCALE: u32 = 127 + 111;
+/// The bits of an fp32 that form its low part.
+const LOW_BITS: u32 = 0xfff;
+const INFINITY: u32 = f32::INFINITY.to_bits();
+
+/// Widened elements of one quadrant: a row for each element, a lane for each partition.
+pub(super) type Planes = [[Row; BLOCK]; PLANES];
+
+/// Elements in one quadrant of memory, with the conventions of [`convert`].
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Elements<'a> {
+    pub memory: &'a [Row],
+    pub offsets: &'a [u32],
+}
+
+/// The values that one partition gives to one cell of the array.
+#[derive(Clone, Copy, Debug)]
+pub enum Cell<'a> {
+    /// One value.
+    Single,
+    /// Double row: two values.
+    Pair {
+        /// Bytes from the first to the second.
+        stride: i32,
+    },
+    /// Microscaled: four adjacent values.
+    Quad {
+        /// For each quadrant, a scale byte for each quad.
+        scales: [Elements<'a>; QUADRANTS],
+        /// The first of the four lanes that hold a quadrant's scales.
+        first_lane: usize,
+    },
+    /// The moving side of a sparse product: values for the tags to choose from.
+    Choice {
+        /// How many, at most four.
+        count: usize,
+        /// Bytes from one to the next.
+        stride: i32,
+    },
+}
+
+/// What the array takes from an element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// Its value. Not for fp32, which is wider than the multipliers.
+    Value,
+    /// An fp32 less its high part.
+    Low,
+    /// An fp32 with its lowest 12 bits cleared.
+    High,
+    /// Both parts of a moving fp32, each in a sum of its own.
+    LowAndHigh,
+    /// An integer less this zero point.
+    Less(u8),
+    /// Its bits, for a transposition.
+    Bits,
+}
+
+/// One side of a product.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand<'a> {
+    /// The elements in each quadrant, counted from the operand's first. All that are used have the same number.
+    pub data: [Elements<'a>; QUADRANTS],
+    /// The partitions read.
+    pub rows: usize,
+    /// The format of each value.
+    pub format: Format,
+    /// What is taken from each value.
+    pub reading: Reading,
+    /// The values that each offset stands for.
+    pub cell: Cell<'a>,
+}
+
+/// The binary places that some values can occupy.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span {
+    /// Every value is a multiple of 2 to this power.
+    pub finest: i32,
+    /// The largest exponent.
+    pub highest: i32,
+}
+
+impl Span {
+    /// The span of zeros.
+    pub const EMPTY: Self = Self { finest: 1000, highest: -1000 };
+    /// Infinities and NaNs, which no sum of exponents makes safe.
+    const UNBOUNDED: Self = Self { finest: -10_000, highest: 10_000 };
+    /// All finite values of fp16, which cover those of the 8-bit formats.
+    const NARROW: Self = Self { finest: -24, highest: 15 };
+
+    pub fn union(self, other: Self) -> Self {
+        Self { finest: self.finest.min(other.finest), highest: self.highest.max(other.highest) }
+    }
+
+    /// The span of the first `lanes` of rows whose values have at most `fraction_bits` after their leading one.
+    #[inline(always)]
+    fn of(rows: &[Row], lanes: usize, fraction_bits: i32) -> Self {
+        let (mut least, mut most) = (Row::splat(u32::MAX), Row::ZERO);
+        for row in rows {
+            for lane in 0..LANES {
+                let magnitude = row.0[lane] << 1;
+                // Subtracting 1 sends zero to the far end.
+                least.0[lane] = least.0[lane].min(magnitude.wrapping_sub(1));
+                most.0[lane] = most.0[lane].max(magnitude);
+            }
+        }
+        let (mut smallest, mut largest) = (u32::MAX, 0);
+        for lane in 0..LANES {
+            let used = u32::from((lane as u32) < lanes as u32).wrapping_neg();
+            (smallest, largest) = (smallest.min(least.0[lane] | !used), largest.max(most.0[lane] & used));
+        }
+        let [lowest, highest] = [smallest.wrapping_add(1), largest].map(|magnitude| (magnitude >> 24) as i32 - 127);
+        match (largest, lowest, highest) {
+            (0, ..) => Self::EMPTY,
+            (.., 128) => Self::UNBOUNDED,
+            (_, -127, _) => Self { finest: -149, highest },
+            _ => Self { finest: lowest - fraction_bits, highest },
+        }
+    }
+}
+
+impl Operand<'_> {
+    /// The number of cells that each partition fills or feeds.
+    pub fn elements(&self) -> usize {
+        self.data[0].offsets.len()
+    }
+
+    pub(super) fn quadrants(&self) -> usize {
+        self.rows.div_ceil(LANES)
+    }
+
+    /// The partitions read in one of the operand's quadrants.
+    pub(super) fn lanes(&self, quadrant: usize) -> usize {
+        (self.rows - quadrant * LANES).min(LANES)
+    }
+
+    /// The planes that [`Self::widen`] fills.
+    pub(super) fn planes(&self) -> usize {
+        match self.cell {
+            Cell::Single => 1,
+            Cell::Pair { .. } => 2,
+            Cell::Quad { .. } => PLANES,
+            Cell::Choice { count, .. } => count,
+        }
+    }
+
+    /// Fills the first rows of `planes` with at most [`BLOCK`] elements of one quadrant.
+    pub(super) fn widen(&self, simd: Simd, quadrant: usize, elements: Range<usize>, planes: &mut Planes) -> Span {
+        let Elements { memory, offsets } = self.data[quadrant];
+        let (offsets, count) = (&offsets[elements.clone()], elements.len());
+        let (values, stride) = match self.cell {
+            Cell::Single => (1, 0),
+            Cell::Pair { stride } => (2, stride),
+            Cell::Quad { .. } => (QUAD, 1),
+            Cell::Choice { count, stride } => (count, stride),
+        };
+        for (index, plane) in planes[..values].iter_mut().enumerate() {
+            let rows = &mut plane[..count];
+            if self.format == Format::E2m1 {
+                convert::load_bits(simd, 2, memory, offsets, rows);
+                map(simd, rows, move |quad| Minifloat::E2M1.widen(quad >> (4 * index)));
+            } else if index == 0 {
+                self.read(simd, Elements { memory, offsets }, rows);
+            } else {
+                let mut moved = [0; BLOCK];
+                for (moved, offset) in moved.iter_mut().zip(offsets) {
+                    *moved = offset.wrapping_add_signed(index as i32 * stride);
+                }
+                self.read(simd, Elements { memory, offsets: &moved[..count] }, rows);
+            }
+        }
+        let fraction_bits = match (self.cell, self.format) {
+            (Cell::Quad { scales, first_lane }, _) => {
+                let Elements { memory, offsets } = scales[quadrant];
+                convert::load_bits(simd, 1, memory, &offsets[elements], &mut planes[EXCESS][..count]);
+                if !apply_scales(simd, planes, count, first_lane) {
+                    return Span::UNBOUNDED;
+                }
+                3
+            }
+            // A pair is scanned for infinities alone, which the quick way of rounding it would turn into NaNs.
+            (Cell::Pair { .. }, _) => 3,
+            _ if self.reading == Reading::Bits => return Span::UNBOUNDED,
+            (_, Format::Bf16) => 7,
+            (_, Format::F32 | Format::Tf32) => 11,
+            _ => return Span::NARROW,
+        };
+        let lanes = self.lanes(quadrant);
+        planes[..values].iter().fold(Span::EMPTY, |span, plane| {
+            span.union(simd.run(
+                #[inline(always)]
+                || Span::of(&plane[..count], lanes, fraction_bits),
+            ))
+        })
+    }
+
+    fn read(&self, simd: Simd, from: Elements, rows: &mut [Row]) {
+        let Elements { memory, offsets } = from;
+        match (self.reading, self.format) {
+            (Reading::Bits, format) => convert::load_bits(simd, format.bytes(), memory, offsets, rows),
+            (_, Format::F16) => dispatch(simd, Halves { from, rows }),
+            (_, format) => convert::load(simd, format, memory, offsets, rows),
+        }
+        match self.reading {
+            Reading::Low => map(simd, rows, |bits| {
+                let low = f32::from_bits(bits) - f32::from_bits(bits & !LOW_BITS);
+                if bits & INFINITY == INFINITY { 0 } else { low.to_bits() }
+            }),
+            Reading::High => map(simd, rows, |bits| canonical(f32::from_bits(bits)) & !LOW_BITS),
+            Reading::Less(zero @ 1..) => map(simd, rows, |bits| (f32::from_bits(bits) - f32::from(zero)).to_bits()),
+            _ => {}
+        }
+    }
+}
+
+/// Widens fp16 with the host's own instruction, which `convert` cannot use because it keeps the payloads of NaNs.
+struct Halves<'a> {
+    from: Elements<'a>,
+    rows: &'a mut [Row],
+}
+
+impl Kernel for Halves<'_> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        for (row, &offset) in self.rows.iter_mut().zip(self.from.offsets) {
+            let mut parts = *V::parts::<PARTS>(&self.from.memory[offset as usize / Row::WORD]);
+            for part in &mut parts {
+                *part = part.widen_half(offset & 2 != 0);
+            }
+            *row = bytemuck::cast(parts);
+        }
+    }
+}
+
+#[inline(always)]
+fn map(simd: Simd, rows: &mut [Row], function: impl Fn(u32) -> u32) {
+    simd.run(
+        #[inline(always)]
+        || {
+            for word in bytemuck::cast_slice_mut::<Row, u32>(rows) {
+                *word = function(*word);
+            }
+        },
+    );
+}
+
+/// Multiplies quads by the scale bytes in the [`EXCESS`] plane, and leaves there the factors that did not fit.
+/// Returns whether all of those are 1.
+fn apply_scales(simd: Simd, planes: &mut Planes, count: usize, first_lane: usize) -> bool {
+    let [values @ .., excess] = planes;
+    let mut fits = true;
+    simd.run(
+        #[inline(always)]
+        || {
+            for (element, excess) in excess[..count].iter_mut().enumerate() {
+                let (bytes, mut factors) = (*excess, Row::ZERO);
+                for (group, &byte) in bytes.0[first_lane..][..LANES / SCALE_GROUP].iter().enumerate() {
+                    let (applied, lanes) = (byte.min(LARGEST_APPLIED_SCALE), group * SCALE_GROUP);
+                    // Byte 0 stands for 2^-127, a subnormal.
+                    factors.0[lanes..][..SCALE_GROUP].fill((applied << 23).max(1 << 22));
+                    let rest = if byte == 0xff { crate::CANONICAL_NAN } else { (127 + byte - applied) << 23 };
+                    excess.0[lanes..][..SCALE_GROUP].fill(rest);
+                    fits &= byte == applied;
+                }
+                for plane in values.iter_mut() {
+                    for (value, factor) in plane[element].floats_mut().iter_mut().zip(factors.floats()) {
+                        *value *= factor;
+                    }
+                }
+            }
+        },
+    );
+    fits
+}

@@ -1,0 +1,143 @@
+//! How results enter PSUM: stored where an element is unmarked, added where it is marked.
+
+use std::ops::Range;
+
+use super::Columns;
+use crate::minifloat::Minifloat;
+use crate::{Dither, LANES, Overflow, Row, Simd, canonical};
+
+/// Banks in a partition of PSUM.
+pub const BANKS: usize = 8;
+const BANK_BYTES: usize = 2048;
+/// Bytes of the smallest element, which is what a mark covers.
+const HALF: usize = 2;
+
+/// What a result is in PSUM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Store {
+    /// An fp32.
+    F32,
+    /// A 32-bit integer, which wraps.
+    I32,
+    /// A bf16, rounded to nearest even at every write.
+    Bf16,
+    /// A bf16, rounded stochastically at every write.
+    StochasticBf16,
+    /// A copy of 16 bits, whatever the marks.
+    Bits16,
+    /// A copy of 32 bits, whatever the marks.
+    Bits32,
+}
+
+impl Store {
+    /// The size of an element.
+    pub fn bytes(self) -> usize {
+        if matches!(self, Self::F32 | Self::I32 | Self::Bits32) { Row::WORD } else { HALF }
+    }
+}
+
+/// What a quadrant of PSUM keeps beside its data.
+#[derive(Clone)]
+pub struct Ledger {
+    /// For each 2 bytes, how many lanes are marked as written. They are always the first, as a Matmul's lanes are.
+    marks: Box<[u8; BANKS * BANK_BYTES / HALF]>,
+    /// Each bank's generators for stochastic rounding: one for the low half of each word, one for the high.
+    pub generators: [[Dither; 2]; BANKS],
+}
+
+impl Ledger {
+    /// No marks, and the generators of one `stream` under a run's `seed`.
+    pub fn new(seed: u64, stream: u32) -> Self {
+        let generator = |index: usize| Dither::new(seed, stream.wrapping_mul(2 * BANKS as u32) + index as u32);
+        let generators = std::array::from_fn(|bank| [2 * bank, 2 * bank + 1].map(generator));
+        Self { marks: bytemuck::zeroed_box(), generators }
+    }
+
+    /// Sets or clears every mark in a range of bytes.
+    pub fn mark(&mut self, bytes: Range<usize>, written: bool) {
+        self.marks[bytes.start / HALF..bytes.end / HALF].fill(if written { LANES as u8 } else { 0 });
+    }
+
+    /// How many lanes, from the first, would add to the element at an offset.
+    pub fn marked_lanes(&self, offset: u32) -> usize {
+        self.marks[offset as usize / HALF].into()
+    }
+}
+
+impl Columns<'_> {
+    /// Stores `results` from position `first` of the destination on.
+    pub(super) fn store(&mut self, simd: Simd, store: Store, results: &[Row], first: usize) {
+        macro_rules! write {
+            ($bytes:literal, $random:literal, |$old:pat_param, $new:ident, $adds:pat_param, $noise:pat_param| $code:expr) => {
+                simd.run(
+                    #[inline(always)]
+                    || {
+                        self.write::<$bytes, $random>(
+                            results,
+                            first,
+                            #[inline(always)]
+                            |$old, $new, $adds, $noise| $code,
+                        )
+                    },
+                )
+            };
+        }
+        match store {
+            Store::F32 => write!(4, false, |old, new, adds, _| total(old, new, adds)),
+            Store::I32 => write!(4, false, |old, new, adds, _| integer(new).wrapping_add(if adds { old } else { 0 })),
+            Store::Bf16 => write!(2, false, |old, new, adds, _| {
+                Minifloat::BF16.narrow(total(old << 16, new, adds), Overflow::Infinity)
+            }),
+            // Infinities and the canonical NaN have no low bits, so the noise cannot carry into them.
+            Store::StochasticBf16 => {
+                write!(2, true, |old, new, adds, noise| { (total(old << 16, new, adds) + (noise >> 16)) >> 16 })
+            }
+            Store::Bits16 => write!(2, false, |_, new, _, _| new),
+            Store::Bits32 => write!(4, false, |_, new, _, _| new),
+        }
+    }
+
+    /// `code` gets an element's old bits, the result, whether the element is marked, and random bits.
+    #[inline(always)]
+    fn write<const BYTES: usize, const RANDOM: bool>(
+        &mut self,
+        results: &[Row],
+        first: usize,
+        code: impl Fn(u32, u32, bool, u32) -> u32,
+    ) {
+        let (lanes, element) = (self.lanes as i32, u32::MAX >> (32 - 8 * BYTES));
+        for (&result, &offset) in results.iter().zip(&self.offsets[first..]) {
+            let offset = offset as usize;
+            let marks = &mut self.ledger.marks[offset / HALF..][..BYTES / HALF];
+            let marked = i32::from(marks[0]);
+            marks.fill(marked.max(lanes) as u8);
+            let half = if BYTES == HALF { offset / HALF % 2 } else { 0 };
+            let noise = if RANDOM { self.ledger.generators[offset / BANK_BYTES][half].draw() } else { Row::ZERO };
+            let (words, shift) = (&mut self.memory[offset / Row::WORD], 16 * half);
+            let old = *words;
+            if BYTES == Row::WORD && lanes.min(marked) == LANES as i32 {
+                for lane in 0..LANES {
+                    words.0[lane] = code(old.0[lane], result.0[lane], true, noise.0[lane]);
+                }
+                continue;
+            }
+            for lane in 0..LANES {
+                let new = code(old.0[lane] >> shift, result.0[lane], (lane as i32) < marked, noise.0[lane]);
+                let mask = if (lane as i32) < lanes { element << shift } else { 0 };
+                words.0[lane] = old.0[lane] & !mask | new << shift & mask;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn total(old: u32, new: u32, adds: bool) -> u32 {
+    let (old, new) = (f32::from_bits(old), f32::from_bits(new));
+    canonical(if adds { old + new } else { new })
+}
+
+/// A sum of 128 products of bytes is below 2^24, so fp32 held it exactly.
+#[inline(always)]
+fn integer(bits: u32) -> u32 {
+    f32::from_bits(bits) as i32 as u32
+}
