@@ -1,15 +1,19 @@
 //! Turns each instruction into a closure, once, after checking all that can be checked without running it.
 
+use std::sync::OnceLock;
+
+use hadal_asm::CoreNames;
 use hadal_isa::{Capabilities, Dtype, Engine, Events, Generation, Instruction, Membership, Op, opcode_name};
 use hadal_neff::{Fp8Config, VariableKind};
 use hadal_numerics::{Format, Overflow};
 
 use crate::control::Scalar;
 use crate::error::{Cause, Result};
-use crate::observe::{Access, Blocker};
+use crate::observe::{Access, Blocker, Use};
 use crate::placement::Place;
 use crate::sequencer::{REGISTERS, Registers};
 use crate::state::Unit;
+use crate::tile::Tile;
 use crate::{ErrorKind, Program, Site, activation, control, dma, pe, vector};
 
 /// The work of an instruction that touches no data. The unit of work is one operation on one row of 32 lanes.
@@ -102,6 +106,7 @@ pub(crate) struct Context {
     pub activation: activation::Tables,
     pub control: control::Context,
     pub dma: dma::Context,
+    pub names: OnceLock<CoreNames>,
 }
 
 impl Context {
@@ -116,6 +121,7 @@ impl Context {
             activation,
             control: control::Context::new(generation, core),
             dma: dma::Context::new(core),
+            names: OnceLock::new(),
         }
     }
 
@@ -134,6 +140,8 @@ pub(crate) struct Lowering<'a> {
     pub work: u64,
     /// The body as data, if it touches only registers.
     pub scalar: Option<Scalar>,
+    /// The indirect operands, whose indices are checked when the instruction runs.
+    pub deferred: Vec<(Tile, Use)>,
     registers: Option<&'a Registers>,
     accesses: Option<&'a mut Vec<Access>>,
     breakpoint: bool,
@@ -150,7 +158,20 @@ impl<'a> Lowering<'a> {
     ) -> Self {
         let (generation, context) = (program.generation(), &program.contexts[site.core]);
         let (work, scalar, [breakpoint, late, touches_memory]) = (INSTRUCTION_WORK, None, [false; 3]);
-        Self { program, site, generation, context, work, scalar, registers, accesses, breakpoint, late, touches_memory }
+        Self {
+            program,
+            site,
+            generation,
+            context,
+            work,
+            scalar,
+            deferred: Vec::new(),
+            registers,
+            accesses,
+            breakpoint,
+            late,
+            touches_memory,
+        }
     }
 
     pub fn lower(&mut self) -> (Events, Result<Kernel>) {
@@ -224,6 +245,12 @@ impl<'a> Lowering<'a> {
     /// The 64-bit value of two such registers, low then high.
     pub fn register_pair(&mut self, [low, high]: [u8; 2]) -> Result<u64> {
         Ok(u64::from(self.register(low)?) | u64::from(self.register(high)?) << 32)
+    }
+
+    /// Leaves the check and the record of an indirect operand until the instruction runs.
+    pub fn defer(&mut self, tile: Tile, usage: Use) {
+        self.late = true;
+        self.deferred.push((tile, usage));
     }
 
     /// Records an operand in memory. It is described only if someone is looking.

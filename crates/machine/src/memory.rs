@@ -53,6 +53,10 @@ impl OnChip {
         &bytemuck::cast_slice(&self.pages)[self.rows_of(space, quadrant)]
     }
 
+    pub fn sbuf(&self) -> [&[Row]; QUADRANTS] {
+        std::array::from_fn(|quadrant| self.quadrant(Space::Sbuf, quadrant))
+    }
+
     pub fn quadrant_mut(&mut self, space: Space, quadrant: usize) -> &mut [Row] {
         let rows = self.rows_of(space, quadrant);
         &mut bytemuck::cast_slice_mut(&mut self.pages)[rows]

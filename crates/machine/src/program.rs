@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use hadal_asm::CoreNames;
 use hadal_isa::{Engine, Generation, Instruction};
 use hadal_neff::{Neff, SourceLine};
 use hadal_numerics::Format;
@@ -29,7 +30,7 @@ pub struct Program {
 impl Program {
     /// Loads a NEFF, an unpacked NEFF folder or an assembly file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::new(Neff::open(path).map_err(Error::input)?)
+        Self::new(hadal_asm::open(path).map_err(Error::input)?.neff)
     }
 
     /// Loads a NEFF that is already in memory.
@@ -117,13 +118,17 @@ impl Program {
     pub fn describe(&self, site: Site) -> String {
         let Some(instruction) = self.instruction(site) else { return format!("{site}: the end of the stream") };
         let source = self.source_line(site).map(|line| format!("  ({line})")).unwrap_or_default();
-        format!("{site}: {}{source}", instruction.display(self.generation, &()))
+        format!("{site}: {}{source}", instruction.display(self.generation, self.names(site.core)))
     }
 
     /// The instructions that would stop a run that reached them: faults, and gaps in Hadal.
     pub fn refusals(&self) -> impl Iterator<Item = Error> {
         let streams = self.streams.iter().flatten();
         streams.flat_map(|stream| &stream.refusals).map(|(site, cause)| cause.clone().at(self, *site))
+    }
+
+    fn names(&self, core: usize) -> &CoreNames {
+        self.contexts[core].names.get_or_init(|| CoreNames::new(&self.neff.cores[core]))
     }
 
     pub(crate) fn encoded(&self, core: usize, engine: Engine) -> &[[u8; Instruction::SIZE]] {

@@ -170,6 +170,7 @@ impl Unit<'_, '_> {
             let registers = &self.core.sequencer(self.site.engine).registers;
             let mut cx = Lowering::new(self.shared.program, self.site, Some(registers), accesses);
             (fresh, work) = (Some(cx.lower().1?), cx.work);
+            cx.deferred.iter().try_for_each(|(tile, usage)| self.check_indices(tile, *usage))?;
         }
         self.core.work += work + if slot.late { LATE_WORK } else { 0 };
         self.tell(|observer, step, view| observer.before(step, view));

@@ -56,7 +56,7 @@ impl Core {
             sequencers: Engine::ALL.map(|_| Sequencer::new()),
             queues: dma::Queues::new(program.queues(index).len()),
             lanes: Lanes::new(options.stochastic_rounding.unwrap_or(0), index),
-            pe: pe::State::default(),
+            pe: pe::State::new(options.stochastic_rounding.unwrap_or(0), index),
             vector: vector::State::default(),
             activation: activation::State::default(),
             outbox: Vec::new(),

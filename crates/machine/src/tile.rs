@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use hadal_isa::{Addressing, Dtype, Engine, Location, Pattern, Space};
-use hadal_numerics::{Format, LANES};
+use hadal_numerics::{Format, LANES, Row};
 
 use crate::error::Result;
+use crate::indirect::IndexList;
 use crate::lowering::Lowering;
 use crate::observe::{Access, Axis, Memory, Region, Use};
 
@@ -26,12 +27,35 @@ pub(crate) struct Tile {
     /// In bytes, fastest first, as the instruction has them.
     pub steps: [i32; 4],
     pub counts: [u16; 4],
+    /// Makes it indirect. Its walk then only counts positions.
+    pub list: Option<IndexList>,
 }
 
 impl Tile {
     /// The same operand, moved as raw bits.
     pub fn bits(self) -> Self {
         Self { raw: true, ..self }
+    }
+
+    pub fn bits_if(self, raw: bool) -> Self {
+        Self { raw, ..self }
+    }
+
+    /// The same bytes as 4-byte elements, if its runs are whole words.
+    pub fn as_words(&self) -> Option<Self> {
+        let (bytes, word) = (self.format.bytes() as i32, Row::WORD as i32);
+        let run = i32::from(self.counts[0]) * bytes;
+        let outer = (1..4).filter(|&axis| self.counts[axis] > 1).map(|axis| self.steps[axis]);
+        let is_whole = self.steps[0] == bytes && outer.chain([run, self.offset as i32]).all(|bytes| bytes % word == 0);
+        let mut words = Self { format: Format::U32, raw: true, ..*self };
+        (words.steps[0], words.counts[0]) = (word, (run / word) as u16);
+        (is_whole && self.list.is_none()).then_some(words)
+    }
+
+    /// The low or the high word of each 64-bit element. A narrower element is its own low word.
+    pub fn word(&self, index: u32) -> Self {
+        let format = if self.format.bytes() > Row::WORD { Format::U32 } else { self.format };
+        Self { format, offset: self.offset + index * Row::WORD as u32, ..*self }
     }
 
     pub fn elements(&self) -> usize {
@@ -71,6 +95,9 @@ impl Tile {
 
     /// Whether writing this operand can change an element of `source` that has not been read yet.
     pub fn overtakes(&self, source: &Tile) -> bool {
+        if self.list.is_some() || source.list.is_some() {
+            return true;
+        }
         let (own, other) = (self.extent(), source.extent());
         let overlap = (self.space, self.quadrant) == (source.space, source.quadrant)
             && own.start < other.end
@@ -83,17 +110,7 @@ impl Tile {
     }
 
     pub fn walk(&self) -> Walk {
-        // Axes that continue each other are joined, so that the innermost is as long as it can be.
-        let (mut steps, mut counts, mut rank) = ([0; 4], [1; 4], 0);
-        for axis in (0..4).filter(|&axis| self.counts[axis] > 1) {
-            let (step, count) = (self.steps[axis], u32::from(self.counts[axis]));
-            if rank > 0 && i64::from(steps[rank - 1]) * i64::from(counts[rank - 1]) == i64::from(step) {
-                counts[rank - 1] *= count;
-            } else {
-                (steps[rank], counts[rank], rank) = (step, count, rank + 1);
-            }
-        }
-        Walk { offset: self.offset, steps, counts, index: [0; 4] }
+        Walk::new(self.offset, self.steps, self.counts)
     }
 
     pub fn access(&self, core: usize, usage: Use) -> Access {
@@ -114,6 +131,31 @@ pub(crate) struct Walk {
 }
 
 impl Walk {
+    pub fn new(offset: u32, given_steps: [i32; 4], given_counts: [u16; 4]) -> Self {
+        // Axes that continue each other are joined, so that the innermost is as long as it can be.
+        let (mut steps, mut counts, mut rank) = ([0; 4], [1; 4], 0);
+        for axis in (0..4).filter(|&axis| given_counts[axis] > 1) {
+            let (step, count) = (given_steps[axis], u32::from(given_counts[axis]));
+            if rank > 0 && i64::from(steps[rank - 1]) * i64::from(counts[rank - 1]) == i64::from(step) {
+                counts[rank - 1] *= count;
+            } else {
+                (steps[rank], counts[rank], rank) = (step, count, rank + 1);
+            }
+        }
+        Self { offset, steps, counts, index: [0; 4] }
+    }
+
+    /// The same position, some bytes further on.
+    pub fn following(&self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes as u32, ..self.clone() }
+    }
+
+    /// How many elements come next that lie `step` bytes apart.
+    #[inline]
+    pub fn run_length(&self, step: i32) -> usize {
+        if self.steps[0] == step { (self.counts[0] - self.index[0]) as usize } else { 0 }
+    }
+
     /// Gives the byte offsets of the next elements.
     #[inline]
     pub fn fill(&mut self, mut offsets: &mut [u32]) {
@@ -169,9 +211,28 @@ impl Lowering<'_> {
         lanes: u8,
         usage: Use,
     ) -> Result<Tile> {
+        if pattern.is_indirect() {
+            require!(self.capabilities().indirect_operands, "indirect operands need v4");
+            let form =
+                pattern.indirect().ok_or_else(|| cause!(IllegalInstruction, "an indirect operand is malformed"))?;
+            return self.indirect_operand(pattern.address, form, format, lanes, usage);
+        }
+        let (tile, core) = (self.validate(pattern, format, lanes, usage)?, self.site.core);
+        self.touch(|| tile.access(core, usage));
+        self.work += tile.work();
+        Ok(tile)
+    }
+
+    /// Validates a direct operand, and records nothing.
+    pub fn validate<const N: usize>(
+        &mut self,
+        pattern: &Pattern<N>,
+        format: Format,
+        lanes: u8,
+        usage: Use,
+    ) -> Result<Tile> {
         modelled!(!pattern.uses_shape_register(), "a shape register in an operand");
-        require!(!pattern.is_indirect() || self.capabilities().indirect_operands, "indirect operands need v4");
-        modelled!(!pattern.is_indirect(), "an indirect operand in this instruction");
+        require!(!pattern.is_indirect(), "this address cannot be indirect");
         require!(!pattern.counts.contains(&0), "an operand has a count of 0");
         modelled!(pattern.elements() <= MOST_ELEMENTS, "an operand of more than {MOST_ELEMENTS} elements");
         let Location { space, partition, offset } = self.locate(pattern.addressing())?;
@@ -187,7 +248,7 @@ impl Lowering<'_> {
                 (i32::from(pattern.steps[axis]) * format.bytes() as i32, pattern.counts[axis]);
         }
         let quadrant = (partition as usize / LANES) as u8;
-        let tile = Tile { space, format, raw: false, quadrant, lanes, offset, steps, counts };
+        let tile = Tile { space, format, raw: false, quadrant, lanes, offset, steps, counts, list: None };
         let (Range { start, end }, size) = (tile.extent(), self.generation.geometry().partition_bytes(space));
         let inside = start >= 0 && end <= size.into();
         ensure!(
@@ -195,9 +256,6 @@ impl Lowering<'_> {
             OutOfBounds,
             "an operand spans bytes {start} to {end} of a {space} partition, which has {size}"
         );
-        let core = self.site.core;
-        self.touch(|| tile.access(core, usage));
-        self.work += tile.work();
         Ok(tile)
     }
 

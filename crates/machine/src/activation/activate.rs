@@ -9,11 +9,10 @@ use hadal_numerics::{Row, canonical};
 use crate::error::Result;
 use crate::lanes::Group;
 use crate::lowering::{Kernel, Lowering, kernel};
+use crate::scalar::PerLane;
 use crate::tile::Tile;
 
 const SIGN: u32 = 1 << 31;
-/// The top bit of an address word, which takes the address from a register.
-const FROM_REGISTER: u32 = 1 << 31;
 
 pub(super) fn activate(cx: &mut Lowering, op: &Activate) -> Result<Kernel> {
     let (src, dst) = tensors(cx, (&op.src, op.src_type), (&op.dst, op.dst_type), op.lanes)?;
@@ -49,7 +48,8 @@ pub(super) fn activate2(cx: &mut Lowering, op: &Activate2) -> Result<Kernel> {
 pub(super) fn quantize(cx: &mut Lowering, op: &ActivateQuantize) -> Result<Kernel> {
     modelled!(op.function != Function::PARAMETRIC_RELU, "parametric relu in ActivateQuantize, which has no slope");
     let (src, dst) = tensors(cx, (&op.src, op.src_type), (&op.dst, op.dst_type), op.lanes)?;
-    let (scale, bias) = (Term::inline(op.scale), Term::pointer(cx, op.bias, op.bias_type, op.lanes)?);
+    let (scale, bias) =
+        (Term::inline(op.scale), Term::new(cx, Scalar { source: 1, slot: op.bias }, op.bias_type, op.lanes)?);
     let (alpha, fold, quantize) = (Term::inline(0.0), Fold::default(), Some([op.factor, op.zero_point]));
     Activation { function: op.function, src, dst, scale, bias, alpha, fold, quantize }.lower(cx)
 }
@@ -71,38 +71,28 @@ fn alpha(cx: &mut Lowering, function: Function, alpha: Scalar, dtype: Dtype, lan
     if function == Function::PARAMETRIC_RELU { Term::new(cx, alpha, dtype, lanes) } else { Ok(Term::inline(0.0)) }
 }
 
-/// A scalar for each lane: the bits of an fp32 value, with those of the value in memory, if any, flipped in.
+/// An fp32 scalar, and a sign to flip into it.
 #[derive(Clone, Copy)]
-struct Term {
-    bits: u32,
-    memory: Option<Tile>,
-}
+struct Term(PerLane, u32);
 
 impl Term {
     fn new(cx: &mut Lowering, scalar: Scalar, dtype: Dtype, lanes: u8) -> Result<Self> {
         match scalar.form() {
-            ScalarForm::Inline(bits) => Ok(Self { bits, memory: None }),
-            ScalarForm::Pointer(address) => Self::pointer(cx, address, dtype, lanes),
-            ScalarForm::Register(register) => Self::pointer(cx, FROM_REGISTER | u32::from(register), dtype, lanes),
-            ScalarForm::Unknown(source) => Err(cause!(Gap, "a scalar whose source byte is {source}")),
+            ScalarForm::Inline(bits) => Ok(Self(PerLane::Inline(bits), 0)),
+            form => Ok(Self(cx.per_lane(form, cx.format(dtype)?, lanes)?, 0)),
         }
     }
 
     fn inline(value: f32) -> Self {
-        Self { bits: value.to_bits(), memory: None }
-    }
-
-    fn pointer(cx: &mut Lowering, address: u32, dtype: Dtype, lanes: u8) -> Result<Self> {
-        Ok(Self { bits: 0, memory: Some(cx.source(&Pattern { address, steps: [0], counts: [1] }, dtype, lanes)?) })
+        Self(PerLane::Inline(value.to_bits()), 0)
     }
 
     fn negated(self) -> Self {
-        Self { bits: self.bits ^ SIGN, ..self }
+        Self(self.0, self.1 ^ SIGN)
     }
 
     fn fetch(&self, group: &Group) -> Row {
-        let fetched = self.memory.as_ref().map_or(Row::ZERO, |tile| group.scalar(tile));
-        Row::from_fn(|lane| fetched.0[lane] ^ self.bits)
+        Row(self.0.row(group).0.map(|bits| bits ^ self.1))
     }
 }
 
@@ -168,8 +158,7 @@ impl Activation {
                 });
                 if self.fold.reset.is_some() || self.fold.with.is_some() {
                     // The lanes that the instruction does not use keep their accumulators.
-                    let used = group.port.mask.0.count_ones() as usize;
-                    group.state.accumulator.0[..used].copy_from_slice(&total[0].0[..used]);
+                    group.port.mask.merge(&mut group.state.accumulator, &total[0]);
                 }
                 Ok(())
             })

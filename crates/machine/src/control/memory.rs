@@ -28,7 +28,8 @@ pub(super) struct Elements {
 
 impl Elements {
     pub fn at_address(cx: &mut Lowering, op: &TensorAccess) -> Result<Self> {
-        Self::new(cx, Address::of(cx, op.address)?, op.dtype, op.counts, op.steps)
+        let address = Address::of(cx, op.address)?;
+        Self::new(cx, address, op.dtype, op.counts, op.steps)
     }
 
     pub fn in_variable(cx: &mut Lowering, op: &VariableAccess) -> Result<Self> {
@@ -37,7 +38,8 @@ impl Elements {
     }
 
     fn row(cx: &mut Lowering, address: DeviceAddress, dtype: Dtype, count: u8) -> Result<Self> {
-        Self::new(cx, Address::of(cx, address)?, dtype, [count, 1], [1; 2])
+        let address = Address::of(cx, address)?;
+        Self::new(cx, address, dtype, [count, 1], [1; 2])
     }
 
     fn new(cx: &mut Lowering, address: Address, dtype: Dtype, counts: [u8; 2], steps: [i32; 2]) -> Result<Self> {

@@ -128,7 +128,8 @@ pub(super) fn cache_cumulative(cx: &mut Lowering, op: &TensorScalar) -> Result<K
 
 /// `dst = exp(src - imm0)`, which the accumulator can sum.
 pub(super) fn exponential(cx: &mut Lowering, op: &TensorScalar) -> Result<Kernel> {
-    let (subtract, sum) = (Step::first(Alu::Float(FloatOp::Subtract), false), Accumulation::loadable(cx, op, AluOp::ADD)?);
+    let (subtract, sum) =
+        (Step::first(Alu::Float(FloatOp::Subtract), false), Accumulation::loadable(cx, op, AluOp::ADD)?);
     let (src, dst, imm0) = operands(cx, op, subtract)?;
     grouped(cx, op.lanes, move |group| {
         let (simd, imm0) = (group.port.simd, imm0.row(group));

@@ -52,7 +52,8 @@ pub(super) fn decode<const N: usize>(
     let (narrowest, widest) = widths.fold((64, 0), |(least, most), bits| (bits.min(least), bits.max(most)));
     let bits = if family == Family::Bitwise { widest } else { widest.max(32) };
     for (alu, code) in alus.iter_mut().zip(codes).filter(|(_, code)| *code != AluOp::BYPASS) {
-        let found = if in_floats { float(code).map(Alu::Float) } else { integer(code).map(|op| Alu::Integer(op, bits)) };
+        let found =
+            if in_floats { float(code).map(Alu::Float) } else { integer(code).map(|op| Alu::Integer(op, bits)) };
         *alu = found.ok_or_else(|| match float(code) {
             Some(_) => cause!(Gap, "the fp32 operation {code} together with an integer one"),
             None => cause!(Gap, "the ALU operation {code}"),

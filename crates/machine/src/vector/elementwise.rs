@@ -47,7 +47,9 @@ pub(super) fn tensor_tensor(cx: &mut Lowering, op: &TensorTensor, family: Family
 pub(super) fn tensor_tensor_bf16(cx: &mut Lowering, op: &TensorTensor, implied: AluOp) -> Result<Kernel> {
     require!([op.src0_type, op.src1_type] == [Dtype::BF16; 2], "the sources must be bf16");
     modelled!([implied, AluOp::BYPASS].contains(&op.op), "the operation {} where the opcode says {implied}", op.op);
-    tensor_tensor(cx, &TensorTensor { op: implied, ..*op }, Family::Arithmetic)
+    let mut general = *op;
+    general.op = implied;
+    tensor_tensor(cx, &general, Family::Arithmetic)
 }
 
 /// `dst = (src op0 imm0) op1 imm1`.
@@ -76,8 +78,9 @@ pub(super) fn tensor_scalar(cx: &mut Lowering, op: &TensorScalar, family: Family
 
 /// The obsolete forms, whose scalars are pointers whatever their sources say.
 pub(super) fn tensor_scalar_ptr(cx: &mut Lowering, op: &TensorScalar, family: Family) -> Result<Kernel> {
-    let [imm0, imm1] = [op.imm0, op.imm1].map(|scalar| Scalar { source: scalar.source.max(1), ..scalar });
-    tensor_scalar(cx, &TensorScalar { imm0, imm1, ..*op }, family, Order::Straight)
+    let mut general = *op;
+    [general.imm0, general.imm1] = [op.imm0, op.imm1].map(|scalar| Scalar { source: scalar.source.max(1), ..scalar });
+    tensor_scalar(cx, &general, family, Order::Straight)
 }
 
 /// The operands of the instructions with two tensors and a scalar.

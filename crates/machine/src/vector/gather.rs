@@ -1,12 +1,12 @@
 //! POOL's look-ups along the free axis.
 
+use hadal_isa::Pattern;
 use hadal_isa::layout::{Gather, IndirectCopy, PoolBufferLoad};
-use hadal_isa::{Dtype, Pattern};
 use hadal_numerics::{Format, LANES, LaneMask, Row};
 
 use super::operands::{holds, input, output, paired, same_type, tensor};
 use crate::error::Result;
-use crate::indirect::{IndexList, SHARED_BY};
+use crate::indirect::SHARED_BY;
 use crate::lanes::buffers;
 use crate::lowering::{Kernel, Lowering, kernel};
 use crate::observe::Use;
@@ -77,8 +77,7 @@ pub(super) fn indirect_copy(cx: &mut Lowering, op: &IndirectCopy) -> Result<Kern
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?.bits();
     holds(&dst, count, "the destination")?;
     let table = input(cx, &Pattern { address: op.data, steps: [1], counts: [op.table_size] }, op.src_type, op.lanes)?;
-    let columns = input(cx, &IndexList::columns(op.index, count / run), Dtype::U16, op.lanes)?;
-    let (list, table, work) = (IndexList::at(&columns), table.bits(), cx.work);
+    let (list, table, work) = (cx.index_list(op.index, count / run, op.lanes)?, table.bits(), cx.work);
     kernel(move |unit| {
         unit.each_group(dst.lanes, work, &|group| {
             let [entries, results] = buffers(group.scratch, [size, count]);

@@ -3,6 +3,7 @@
 mod accumulate;
 mod arithmetic;
 mod batch_norm;
+mod compress;
 mod copy;
 mod elementwise;
 mod gather;
@@ -112,6 +113,9 @@ pub(crate) fn lower(cx: &mut Lowering, op: &Op) -> Option<Result<Kernel>> {
         // The reciprocals that it loads stand for divisions, which the statistics do themselves.
         Op::LoadParameterRam(_) => nothing(),
 
+        Op::QuantizeMx(op) => compress::quantize_mx(cx, op),
+        Op::SparsityCompress(op) => compress::records(cx, op),
+        Op::SparsityCompressTag(op) => compress::values_and_tags(cx, op),
         Op::Rng(op) => random::rng(cx, op),
         Op::Rand2(op) => random::uniform(cx, op),
         Op::Dropout(op) => random::dropout(cx, op),

@@ -5,9 +5,10 @@ use hadal_numerics::transpose::transpose;
 use hadal_numerics::{LANES, Row, Simd};
 
 use crate::error::Result;
-use crate::lanes::{BLOCK, Group, Port};
+use crate::lanes::{BLOCK, Group};
 use crate::lowering::{Kernel, Lowering, kernel};
 use crate::observe::Use;
+use crate::port::Port;
 use crate::tile::Tile;
 
 pub(super) fn input<const N: usize>(cx: &mut Lowering, at: &Pattern<N>, dtype: Dtype, lanes: u8) -> Result<Tile> {

@@ -8,8 +8,9 @@ use hadal_numerics::{Format, LANES, Row};
 
 use super::operands::{grouped, holds, input, output, paired};
 use crate::error::Result;
-use crate::lanes::{BLOCK, Port};
+use crate::lanes::BLOCK;
 use crate::lowering::{Kernel, Lowering, kernel};
+use crate::port::Port;
 use crate::sequencer::REGISTERS;
 use crate::tile::Walk;
 

@@ -60,7 +60,7 @@ impl Reduction {
 }
 
 /// The elements in the dimensions that a span covers.
-fn window(src: &Tile, span: ReduceSpan) -> Result<usize> {
+pub(super) fn window(src: &Tile, span: ReduceSpan) -> Result<usize> {
     let dimensions = span.dimensions().ok_or_else(|| cause!(IllegalInstruction, "{span} is not a span"))?;
     Ok(src.counts[..dimensions].iter().map(|&count| usize::from(count)).product())
 }
@@ -73,7 +73,9 @@ pub(super) fn tensor_reduce(cx: &mut Lowering, op: &TensorReduce, family: Family
 pub(super) fn tensor_reduce_bf16(cx: &mut Lowering, op: &TensorReduce, implied: AluOp) -> Result<Kernel> {
     require!(op.src_type == Dtype::BF16, "the source must be bf16");
     modelled!([implied, AluOp::BYPASS].contains(&op.op), "the operation {} where the opcode says {implied}", op.op);
-    tensor_reduce(cx, &TensorReduce { op: implied, ..*op }, Family::Arithmetic, Order::Straight)
+    let mut general = *op;
+    general.op = implied;
+    tensor_reduce(cx, &general, Family::Arithmetic, Order::Straight)
 }
 
 pub(super) fn pool(cx: &mut Lowering, op: &Pool) -> Result<Kernel> {
@@ -121,6 +123,7 @@ pub(super) fn cross_lane(cx: &mut Lowering, op: &CrossLaneReduce, family: Family
     let dst = output(cx, &op.dst, op.dst_type, 1)?.bits_if(domain.is_raw());
     let (per_position, factor) = (op.per_position, if op.op == CrossLaneOp::AVERAGE { op.scale } else { 1.0 });
     holds(&dst, if per_position { src.elements() } else { 1 }, "the destination")?;
+    modelled!(src.list.is_none(), "an indirect source in a fold across lanes");
     // A lone group has every quadrant, and here takes the part of each in turn.
     grouped(cx, 1, move |Group { port, state, scratch, .. }| {
         let [block, lanes, folds] = buffers(scratch, [LANES, LANES, src.elements().div_ceil(LANES)]);

@@ -34,6 +34,7 @@ fn operands(cx: &mut Lowering, op: &Unary, masked: bool) -> Result<(Tile, Tile)>
     require!(usize::from(op.lanes) % LANES == 0, "{} lanes are not whole groups of 32", op.lanes);
     let src = input(cx, &op.src, op.src_type, op.lanes)?;
     let dst = tensor(cx, &op.dst, op.dst_type, op.lanes, if masked { Use::Update } else { Use::Write })?;
+    modelled!(src.list.is_none() || !masked, "an indirect source under the lane mask");
     Ok((src.bits(), dst.bits()))
 }
 

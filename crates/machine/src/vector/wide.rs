@@ -8,9 +8,10 @@ use hadal_numerics::{LANES, Row};
 use super::arithmetic::Step;
 use super::operands::{grouped, paired};
 use crate::error::Result;
-use crate::lanes::{Port, buffers};
+use crate::lanes::buffers;
 use crate::lowering::{Kernel, Lowering};
 use crate::observe::Use;
+use crate::port::Port;
 use crate::scalar::pointer;
 use crate::tile::{Tile, Walk};
 

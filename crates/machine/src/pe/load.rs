@@ -1,0 +1,118 @@
+//! The instructions that fill the array. The first element that one reads lands in the tile's last column.
+
+use hadal_isa::layout::{ConvLutLoad, LdTags, Ldweights, LdweightsMx};
+use hadal_isa::{Dtype, PerformanceMode};
+use hadal_numerics::matmul::{Elements, QUADRANTS, Reading};
+use hadal_numerics::{Format, LANES, Row, Simd, convert};
+
+use super::operands::{Mode, Place, Source, streamed};
+use super::{Loaded, State, Tags};
+use crate::error::Result;
+use crate::lowering::{Kernel, Lowering, kernel};
+use crate::state::Unit;
+
+const TAG_BITS: usize = 4;
+const TAGS_IN_A_WORD: usize = 4;
+const TABLE_ENTRIES: usize = 16;
+
+pub(super) fn weights(cx: &mut Lowering, op: &Ldweights) -> Result<Kernel> {
+    modelled!(op.flags == 0, "the flags {:#x} of ldweights: their bits are not public", op.flags);
+    let is_tiled = op.performance == PerformanceMode::NONE && !op.tagged;
+    let place = if is_tiled { Place::new } else { Place::full_width };
+    let place = place(cx, [op.rows, op.columns], [op.row_group, op.column_group])?;
+    let Ldweights { dtype, fp32_mode: fp32, transpose: transposes, performance, zero_points, tagged, .. } = *op;
+    let mode = Mode { dtype, fp32, transposes, performance, zero_points };
+    let mut source = if tagged { Source::tagged } else { Source::dense }(cx, &op.src, &mode, place)?;
+    modelled!(source.reading != Reading::LowAndHigh, "a load of both parts of an fp32 weight");
+    if transposes {
+        source.reading = Reading::Bits;
+    }
+    fill(source, place, tagged)
+}
+
+pub(super) fn microscaled(cx: &mut Lowering, op: &LdweightsMx) -> Result<Kernel> {
+    let place = Place::full_width(cx, [op.rows, op.columns], [op.row_group, op.column_group])?;
+    fill(Source::microscaled(cx, &op.src, op.dtype, place)?, place, false)
+}
+
+fn fill(source: Source, place: Place, tagged: bool) -> Result<Kernel> {
+    let (elements, Place { rows, columns }) = (source.tile.elements(), place);
+    require!(
+        elements == usize::from(columns.count),
+        "the source fills {elements} columns, but the tile has {}",
+        columns.count
+    );
+    let transposes = source.reading == Reading::Bits;
+    let loaded = Loaded { place, format: source.format, packing: source.packing(), transposes };
+    kernel(move |unit| {
+        let (simd, State { array, offsets: [data, scales, _], .. }) = (unit.shared.simd, &mut unit.core.pe);
+        let operand = source.operand(unit.core.memory.sbuf(), [data, scales], true);
+        array.load(simd, &operand, rows.first, columns.first);
+        if tagged {
+            let tags = operand.data.map(|it| read_tags(simd, it, Format::U32, &[16]));
+            unit.core.pe.set_tags(simd, place, tags, 0);
+        }
+        unit.core.pe.loaded[rows.quadrants()].iter_mut().for_each(|it| it[columns.quadrants()].fill(Some(loaded)));
+        Ok(())
+    })
+}
+
+pub(super) fn tags(cx: &mut Lowering, op: &LdTags) -> Result<Kernel> {
+    let place = Place::full_width(cx, [op.rows, op.columns], [op.row_group, op.column_group])?;
+    require!(matches!(op.dtype, Dtype::U16 | Dtype::I16), "tags come in 16-bit integers, not {}", op.dtype);
+    let (forced, due) = (op.forced_bits, place.rows.first * LANES / 8);
+    require!(usize::from(forced) == due, "the forced bits of this row group are {due}, not {forced}");
+    let words = streamed(cx, &op.src, Format::U16, place)?;
+    let columns = words.elements() * TAGS_IN_A_WORD;
+    require!(
+        columns == usize::from(op.columns),
+        "the source has tags for {columns} columns, but the tile has {}",
+        op.columns
+    );
+    kernel(move |unit: &mut Unit| {
+        let (simd, sbuf) = (unit.shared.simd, unit.core.memory.sbuf());
+        let offsets = unit.core.pe.offsets[0].find(&words, sbuf, true);
+        let tags = std::array::from_fn(|group| {
+            let memory = sbuf.get(place.rows.first + group).copied().unwrap_or_default();
+            read_tags(simd, Elements { memory, offsets: offsets[group] }, Format::U16, &[12, 8, 4, 0])
+        });
+        unit.core.pe.set_tags(simd, place, tags, forced.into());
+        Ok(())
+    })
+}
+
+/// The tags of one quadrant, by column: those at these bits of each word.
+fn read_tags(simd: Simd, from: Elements, word: Format, shifts: &[u32]) -> Vec<Row> {
+    let mut words = vec![Row::ZERO; if from.memory.is_empty() { 0 } else { from.offsets.len() }];
+    convert::load_bits(simd, word.bytes(), from.memory, from.offsets, &mut words);
+    let tag = |word: &Row, shift: u32| Row(word.0.map(|bits| bits >> shift & ((1 << TAG_BITS) - 1)));
+    words.iter().flat_map(|word| shifts.iter().map(|&shift| tag(word, shift))).collect()
+}
+
+impl State {
+    fn set_tags(&mut self, simd: Simd, place: Place, tags: [Vec<Row>; QUADRANTS], forced: u32) {
+        let mut highest = 0;
+        for (quadrant, mut tags) in place.rows.quadrants().zip(tags) {
+            for tag in tags.iter_mut().flat_map(|row| &mut row.0) {
+                *tag |= forced;
+                highest = highest.max(*tag % 4);
+            }
+            self.array.load_tags(simd, quadrant, &tags);
+        }
+        self.tags = Some(Tags { place, choices: highest as usize + 1 });
+    }
+}
+
+/// Only 4-bit products could show the table, and they are refused once there is one.
+pub(super) fn conversion_table(cx: &mut Lowering, op: &ConvLutLoad) -> Result<Kernel> {
+    let fixed = ([op.rows, op.columns], [op.row_group, op.column_group], op.constants, op.block_size);
+    require!(fixed == ([128; 2], [0xf; 2], [0; 2], 0), "a conversion table covers the whole array, without constants");
+    require!(op.dtype == Dtype::U16, "a conversion table is stored as u16, not {}", op.dtype);
+    require!(matches!(op.table_type, Dtype::NONE | Dtype::FP32), "a conversion table cannot be {}", op.table_type);
+    let table = streamed(cx, &op.src, Format::U16, Place::new(cx, fixed.0, fixed.1)?)?;
+    require!(table.elements() == TABLE_ENTRIES, "a conversion table has 16 entries, not {}", table.elements());
+    kernel(|unit| {
+        unit.core.pe.has_conversion_table = true;
+        Ok(())
+    })
+}

@@ -1,0 +1,307 @@
+//! Where in the array an instruction works, and the operand that it streams from SBUF.
+
+use std::ops::Range;
+
+use hadal_isa::{Dtype, Fp32Mode, Indirect, MxPattern, Pattern, PerformanceMode, Space};
+use hadal_numerics::matmul::{Cell, Elements, Operand, QUAD, QUADRANTS, Reading};
+use hadal_numerics::{Format, LANES, Row};
+
+use crate::error::Result;
+use crate::lowering::Lowering;
+use crate::observe::Use;
+use crate::tile::Tile;
+
+/// Rows or columns of the array.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Band {
+    /// The first quadrant.
+    pub first: usize,
+    /// The rows or columns used.
+    pub count: u8,
+}
+
+impl Band {
+    fn new(mask: u8, count: u8, what: &str) -> Result<Self> {
+        require!(matches!(mask, 0x1 | 0x2 | 0x4 | 0x8 | 0x3 | 0xc | 0xf), "{mask:#x} is not a group of {what}");
+        let most = mask.count_ones() * LANES as u32;
+        require!((1..=most).contains(&count.into()), "the group {mask:#x} has 1 to {most} {what}, not {count}");
+        Ok(Self { first: mask.trailing_zeros() as usize, count })
+    }
+
+    pub fn quadrants(self) -> Range<usize> {
+        self.first..self.first + usize::from(self.count).div_ceil(LANES)
+    }
+}
+
+/// A tile of the array.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Place {
+    pub rows: Band,
+    pub columns: Band,
+}
+
+impl Place {
+    pub fn new(cx: &Lowering, [rows, columns]: [u8; 2], [row_group, column_group]: [u8; 2]) -> Result<Self> {
+        require!(
+            column_group != 0x8 || cx.capabilities().last_column_tile,
+            "{} cannot use the column group 0x8",
+            cx.generation
+        );
+        Ok(Self { rows: Band::new(row_group, rows, "rows")?, columns: Band::new(column_group, columns, "columns")? })
+    }
+
+    /// For the modes that cannot tile columns.
+    pub fn full_width(cx: &Lowering, sizes: [u8; 2], groups: [u8; 2]) -> Result<Self> {
+        require!(groups[1] == 0xf, "this mode needs the column group 0xf, not {:#x}", groups[1]);
+        Self::new(cx, sizes, groups)
+    }
+
+    pub fn covers(self, row: usize, column: usize) -> bool {
+        let within = |band: Band, at: usize| (0..band.count.into()).contains(&at.wrapping_sub(band.first * LANES));
+        within(self.rows, row) && within(self.columns, column)
+    }
+}
+
+/// How many values a partition gives to each cell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Packing {
+    Plain,
+    DoubleRow,
+    Microscaled,
+}
+
+#[derive(Clone, Copy)]
+enum Values {
+    Single,
+    Pair { stride: i32 },
+    Quad { scales: Tile, first_lane: usize },
+    Choice { count: usize, stride: i32 },
+}
+
+/// The fields that Ldweights and Matmul have alike.
+pub(super) struct Mode {
+    pub dtype: Dtype,
+    pub fp32: Fp32Mode,
+    pub transposes: bool,
+    pub performance: PerformanceMode,
+    pub zero_points: [u8; 2],
+}
+
+impl Mode {
+    pub fn plain(dtype: Dtype, fp32: Fp32Mode) -> Self {
+        Self { dtype, fp32, transposes: false, performance: PerformanceMode::NONE, zero_points: [0; 2] }
+    }
+
+    fn reading(&self, cx: &Lowering, format: Format) -> Result<Reading> {
+        let (chip, generation) = (cx.capabilities(), cx.generation);
+        require!(self.fp32.is_known(), "{} is not an fp32 mode", self.fp32);
+        require!(format != Format::Tf32, "a tf32 operand has the type fp32 and the fp32 mode high");
+        require!(format != Format::F32 || self.fp32 != Fp32Mode::NONE, "an fp32 operand needs an fp32 mode");
+        require!(format == Format::F32 || self.fp32 == Fp32Mode::NONE, "{format} cannot have an fp32 mode");
+        modelled!(format != Format::E2m1, "a 4-bit operand that is not microscaled");
+        require!(!self.transposes || chip.transpose_mode, "{generation} has no transpose mode");
+        let is_byte = format == Format::U8 && chip.integer_matmul;
+        require!(is_byte || !format.is_integer(), "{generation}'s PE cannot take {format}");
+        let [zero, other] = self.zero_points;
+        require!(is_byte || self.zero_points == [0; 2], "only uint8 operands have zero points");
+        modelled!(zero == other, "unequal zero points: which is whose is not public");
+        Ok(match self.fp32 {
+            _ if self.transposes => Reading::Value,
+            Fp32Mode::LOW => Reading::Low,
+            Fp32Mode::HIGH => Reading::High,
+            Fp32Mode::LOW_HIGH => Reading::LowAndHigh,
+            _ if is_byte => Reading::Less(zero),
+            _ => Reading::Value,
+        })
+    }
+}
+
+/// An operand in SBUF. Its tile has one element for each cell that it fills or feeds.
+#[derive(Clone, Copy)]
+pub(super) struct Source {
+    pub tile: Tile,
+    pub format: Format,
+    pub reading: Reading,
+    values: Values,
+}
+
+impl Source {
+    pub fn dense(cx: &mut Lowering, at: &Pattern<3>, mode: &Mode, place: Place) -> Result<Self> {
+        let format = cx.format(mode.dtype)?;
+        let (reading, mut tile) = (mode.reading(cx, format)?, streamed(cx, at, format, place)?);
+        let values = match mode.performance {
+            PerformanceMode::NONE => Values::Single,
+            PerformanceMode::DOUBLE_ROW => {
+                require!(cx.capabilities().double_row, "{} has no double-row mode", cx.generation);
+                require!(
+                    matches!(mode.dtype, Dtype::E4M3 | Dtype::E5M2),
+                    "double row takes e4m3 or e5m2, not {format}"
+                );
+                require!(!mode.transposes, "double row cannot transpose");
+                let mut pairs = (0..3).filter(|&axis| tile.counts[axis] == 2 && tile.list.is_none());
+                let (Some(axis), None) = (pairs.next(), pairs.next()) else {
+                    return Err(cause!(Gap, "a double-row operand without exactly one dimension of count 2"));
+                };
+                tile.counts[axis] = 1;
+                Values::Pair { stride: tile.steps[axis] }
+            }
+            other if other.is_known() => {
+                return Err(cause!(Gap, "the mode {other}: its operands' layout is not public"));
+            }
+            other => return Err(cause!(IllegalInstruction, "{other} is not a performance mode")),
+        };
+        Ok(Self { tile, format, reading, values })
+    }
+
+    /// Weights that each have their tag in the two bytes after them.
+    pub fn tagged(cx: &mut Lowering, at: &Pattern<3>, mode: &Mode, place: Place) -> Result<Self> {
+        require!(cx.capabilities().tagged_weights, "{} cannot load tags with the weights", cx.generation);
+        require!(!mode.transposes && mode.performance == PerformanceMode::NONE, "tagged weights take no other mode");
+        require!(
+            matches!(mode.dtype, Dtype::BF16 | Dtype::FP16),
+            "tagged weights are bf16 or fp16, not {}",
+            mode.dtype
+        );
+        let format = cx.format(mode.dtype)?;
+        let reading = mode.reading(cx, format)?;
+        Ok(Self { tile: streamed(cx, at, Format::U32, place)?, format, reading, values: Values::Single })
+    }
+
+    /// The moving side of a sparse product, whose last dimension runs over the values on offer.
+    pub fn choices(cx: &mut Lowering, at: &Pattern<4>, mode: &Mode, place: Place) -> Result<Self> {
+        let format = cx.format(mode.dtype)?;
+        let (reading, mut tile) = (mode.reading(cx, format)?, streamed(cx, at, format, place)?);
+        let count = usize::from(std::mem::replace(&mut tile.counts[3], 1));
+        require!((2..=QUAD).contains(&count), "a partition offers 2 to 4 values to the tags, not {count}");
+        Ok(Self { tile, format, reading, values: Values::Choice { count, stride: tile.steps[3] } })
+    }
+
+    pub fn microscaled(cx: &mut Lowering, at: &MxPattern, dtype: Dtype, place: Place) -> Result<Self> {
+        let (format, quad) = match dtype {
+            Dtype::E4M3 => (Format::E4m3Fn, Format::U32),
+            Dtype::E5M2 => (Format::E5m2, Format::U32),
+            Dtype::E2M1 => (Format::E2m1, Format::U16),
+            _ => return Err(cause!(IllegalInstruction, "a microscaled operand cannot be {dtype}")),
+        };
+        let Place { rows, columns } = place;
+        require!(
+            usize::from(rows.count) % LANES == 0,
+            "a microscaled tile has whole groups of 32 rows, not {}",
+            rows.count
+        );
+        require!(columns.count % 2 == 0, "a microscaled tile has an even number of columns, not {}", columns.count);
+        let [tile, scales] = cx.microscaled(at, quad, rows.count, Use::Read)?;
+        check_streamed(&tile, place)?;
+        let values = Values::Quad { scales, first_lane: at.scale_partition.into() };
+        Ok(Self { tile, format, reading: Reading::Value, values })
+    }
+
+    pub fn packing(&self) -> Packing {
+        match self.values {
+            Values::Single | Values::Choice { .. } => Packing::Plain,
+            Values::Pair { .. } => Packing::DoubleRow,
+            Values::Quad { .. } => Packing::Microscaled,
+        }
+    }
+
+    /// The values that each partition offers, if the product is sparse.
+    pub fn on_offer(&self) -> Option<usize> {
+        if let Values::Choice { count, .. } = self.values { Some(count) } else { None }
+    }
+
+    /// Finds the elements. A load takes them last first.
+    pub fn operand<'a>(
+        &self,
+        sbuf: [&'a [Row]; QUADRANTS],
+        space: [&'a mut Offsets; 2],
+        reversed: bool,
+    ) -> Operand<'a> {
+        let [for_data, for_scales] = space;
+        let elements = |tile: &Tile, offsets: &'a mut Offsets| {
+            let offsets = offsets.find(tile, sbuf, reversed);
+            let memory = |group: usize| sbuf.get(usize::from(tile.quadrant) + group).copied().unwrap_or_default();
+            std::array::from_fn(|group| Elements { memory: memory(group), offsets: offsets[group] })
+        };
+        let cell = match self.values {
+            Values::Single => Cell::Single,
+            Values::Pair { stride } => Cell::Pair { stride },
+            Values::Quad { scales, first_lane } => Cell::Quad { scales: elements(&scales, for_scales), first_lane },
+            Values::Choice { count, stride } => Cell::Choice { count, stride },
+        };
+        let Self { tile, format, reading, .. } = *self;
+        Operand { data: elements(&tile, for_data), rows: tile.lanes.into(), format, reading, cell }
+    }
+}
+
+pub(super) fn streamed<const N: usize>(
+    cx: &mut Lowering,
+    at: &Pattern<N>,
+    format: Format,
+    place: Place,
+) -> Result<Tile> {
+    let tile = cx.operand(at, format, place.rows.count, Use::Read)?;
+    require!(tile.list.is_none() || format.bits() <= 16 && !format.is_integer(), "PE cannot gather {format}");
+    check_streamed(&tile, place).map(|()| tile)
+}
+
+fn check_streamed(tile: &Tile, place: Place) -> Result<()> {
+    require!(tile.space == Space::Sbuf, "PE reads only SBUF");
+    let [at, first] = [tile.quadrant.into(), place.rows.first].map(|quadrant| quadrant * LANES);
+    require!(at == first, "the source starts in partition {at}, but its row group in row {first}");
+    require!(tile.list.is_none() || first + place.columns.first == 0, "an indirect operand needs the tile at (0, 0)");
+    Ok(())
+}
+
+impl Lowering<'_> {
+    /// The quads and the scale bytes of a microscaled operand.
+    pub fn microscaled(&mut self, at: &MxPattern, quad: Format, lanes: u8, usage: Use) -> Result<[Tile; 2]> {
+        let (quads, first_lane) = (at.count / QUAD as u16, at.scale_partition);
+        require!(usize::from(at.count) % QUAD == 0, "{} values are not whole quads", at.count);
+        require!(matches!(first_lane, 0 | 4 | 8 | 12), "scales start in partition 0, 4, 8 or 12, not {first_lane}");
+        let [data, scales] = if let Some(word) = at.index {
+            let form = Indirect { index: hadal_isa::Addressing::of(word), data: at.data, count: quads };
+            let data = self.indirect_operand(word, form, quad, lanes, usage)?;
+            let list = data.list.filter(|_| usage == Use::Read).ok_or_else(|| cause!(Gap, "a microscaled scatter"))?;
+            [data, self.indexed_by(list, at.scale, quads, Format::U8, lanes, usage)?]
+        } else {
+            require!(at.step.unsigned_abs() == 1, "the step of a microscaled operand is 1 or -1, not {}", at.step);
+            let walk = |address| Pattern { address, steps: [at.step.into()], counts: [quads] };
+            let data = self.operand(&walk(at.data), quad, lanes, usage)?;
+            let scales = self.validate(&walk(at.scale), Format::U8, lanes, usage)?;
+            let mut access = scales.access(self.site.core, usage);
+            access.region.partitions &= 0x0000_000f_0000_000f_0000_000f_0000_000f << first_lane;
+            self.touch(|| access);
+            [data, scales]
+        };
+        require!([data.space, scales.space] == [Space::Sbuf; 2], "a microscaled operand lies in SBUF");
+        Ok([data, scales])
+    }
+}
+
+/// Working space for the offsets of a tile's elements.
+#[derive(Default)]
+pub(super) struct Offsets(Vec<u32>);
+
+impl Offsets {
+    /// The offsets in each of the tile's quadrants, which differ only if it is indirect.
+    pub fn find(&mut self, tile: &Tile, sbuf: [&[Row]; QUADRANTS], reversed: bool) -> [&[u32]; QUADRANTS] {
+        let (elements, lists) = (tile.elements(), if tile.list.is_some() { tile.groups() } else { 1 });
+        self.0.resize(elements * lists, 0);
+        for (group, offsets) in self.0.chunks_mut(elements).enumerate() {
+            match tile.list {
+                None => tile.walk().fill(offsets),
+                Some(list) => {
+                    let entries = sbuf[usize::from(list.quadrant) + group];
+                    offsets
+                        .iter_mut()
+                        .zip(0..)
+                        .for_each(|(it, position)| *it = tile.indexed(list, entries, 0, position));
+                }
+            }
+            if reversed {
+                offsets.reverse();
+            }
+        }
+        std::array::from_fn(|group| &self.0[group % lists * elements..][..elements])
+    }
+}

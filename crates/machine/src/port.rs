@@ -1,0 +1,156 @@
+//! One group of lanes' way to the elements of its operands.
+
+use std::ops::Range;
+use std::slice;
+
+use hadal_numerics::convert::{self, Rounding, Target};
+use hadal_numerics::{Dither, Format, LANES, LaneMask, Overflow, Row, Simd};
+
+use crate::indirect::{IndexList, SHARED_BY};
+use crate::lanes::BLOCK;
+use crate::memory::Quadrants;
+use crate::tile::{Tile, Walk};
+
+const WORD: i32 = Row::WORD as i32;
+
+pub(crate) struct Port<'a> {
+    /// Which 32 of the instruction's lanes these are.
+    pub group: usize,
+    /// The lanes that are written.
+    pub mask: LaneMask,
+    pub simd: Simd,
+    pub memory: Quadrants<'a>,
+    pub overflow: Overflow,
+    pub stochastic: bool,
+}
+
+/// Whether memory holds a tile's elements as the rows that the lanes compute with.
+fn is_plain(tile: &Tile) -> bool {
+    (tile.format == Format::F32 || tile.raw && tile.format.bytes() == Row::WORD) && tile.list.is_none()
+}
+
+impl Port<'_> {
+    /// The quadrant that holds this group's part of a tile.
+    fn rows(&self, tile: &Tile) -> &[Row] {
+        self.memory.of(tile.space)[usize::from(tile.quadrant) + self.group]
+    }
+
+    /// Reads the first elements of a tile.
+    pub fn read(&self, tile: &Tile, values: &mut [Row]) {
+        self.load(tile, &mut tile.walk(), values);
+    }
+
+    /// Reads the next elements of a walk.
+    pub fn load(&self, tile: &Tile, walk: &mut Walk, values: &mut [Row]) {
+        let mut offsets = [0; BLOCK];
+        for values in values.chunks_mut(BLOCK) {
+            let offsets = &mut offsets[..values.len()];
+            walk.fill(offsets);
+            match tile.list {
+                None => self.load_at(tile, offsets, values),
+                Some(list) => offsets.iter().zip(values).for_each(|(&at, value)| self.gather(tile, list, at, value)),
+            }
+        }
+    }
+
+    fn load_at(&self, tile: &Tile, offsets: &[u32], values: &mut [Row]) {
+        match tile.raw {
+            true => convert::load_bits(self.simd, tile.format.bytes(), self.rows(tile), offsets, values),
+            false => convert::load(self.simd, tile.format, self.rows(tile), offsets, values),
+        }
+    }
+
+    /// As [`Self::load`], but gives the memory itself where that already holds the rows.
+    pub fn view<'s>(&'s self, tile: &Tile, walk: &mut Walk, buffer: &'s mut [Row]) -> &'s [Row] {
+        if is_plain(tile)
+            && let Some(offset) = walk.take_run(buffer.len(), WORD)
+        {
+            return &self.rows(tile)[offset as usize / Row::WORD..][..buffer.len()];
+        }
+        self.load(tile, walk, buffer);
+        buffer
+    }
+
+    /// As [`Self::view`], but gives a whole run of memory where that is longer than `buffer`.
+    pub fn view_some<'s>(&'s self, tile: &Tile, walk: &mut Walk, buffer: &'s mut [Row]) -> &'s [Row] {
+        let length = walk.run_length(WORD);
+        if is_plain(tile)
+            && length > buffer.len()
+            && let Some(offset) = walk.take_run(length, WORD)
+        {
+            return &self.rows(tile)[offset as usize / Row::WORD..][..length];
+        }
+        self.view(tile, walk, buffer)
+    }
+
+    /// Writes the first elements of a tile.
+    pub fn write(&mut self, tile: &Tile, values: &[Row], dither: &mut Dither) {
+        self.store(tile, &mut tile.walk(), values, dither);
+    }
+
+    /// Writes the first elements of a tile, each in lanes of its own.
+    pub fn write_where<'r>(
+        &mut self,
+        tile: &Tile,
+        writes: impl Iterator<Item = (&'r Row, LaneMask)>,
+        dither: &mut Dither,
+    ) {
+        let (all, mut walk) = (self.mask, tile.walk());
+        for (value, lanes) in writes {
+            self.mask = LaneMask(all.0 & lanes.0);
+            self.store(tile, &mut walk, slice::from_ref(value), dither);
+        }
+        self.mask = all;
+    }
+
+    /// Writes the next elements of a walk. `dither` is drawn on only under stochastic rounding.
+    pub fn store(&mut self, tile: &Tile, walk: &mut Walk, values: &[Row], dither: &mut Dither) {
+        let mut offsets = [0; BLOCK];
+        for values in values.chunks(BLOCK) {
+            let offsets = &mut offsets[..values.len()];
+            walk.fill(offsets);
+            let Some(list) = tile.list else {
+                self.store_at(tile, offsets, self.mask, values, dither);
+                continue;
+            };
+            for (&at, value) in offsets.iter().zip(values) {
+                for (lanes, offset) in self.targets(tile, list, at) {
+                    self.store_at(tile, &[offset], lanes, slice::from_ref(value), dither);
+                }
+            }
+        }
+    }
+
+    fn store_at(&mut self, tile: &Tile, offsets: &[u32], lanes: LaneMask, values: &[Row], dither: &mut Dither) {
+        let rounding = Rounding { overflow: self.overflow, dither: self.stochastic.then_some(dither) };
+        let memory = &mut *self.memory.of_mut(tile.space)[usize::from(tile.quadrant) + self.group];
+        let target = Target { memory, offsets, lanes };
+        match tile.raw {
+            true => convert::store_bits(self.simd, tile.format.bytes(), values, target),
+            false => convert::store(self.simd, tile.format, values, target, rounding),
+        }
+    }
+
+    /// For each run of used lanes that shares a list, its entry at a position.
+    pub fn indices(&self, list: IndexList, position: usize) -> impl Iterator<Item = (Range<usize>, usize)> + use<> {
+        let (entries, mask) = (self.memory.sbuf[usize::from(list.quadrant) + self.group].as_ref(), self.mask);
+        let runs =
+            [0..SHARED_BY, SHARED_BY..LANES].map(|lanes| (lanes.clone(), list.index(entries, lanes.start, position)));
+        runs.into_iter().filter(move |(lanes, _)| LaneMask::of(lanes.clone()).0 & mask.0 != 0)
+    }
+
+    /// Where the element of an indirect operand lies whose walk has come to `at`.
+    fn targets(&self, tile: &Tile, list: IndexList, at: u32) -> impl Iterator<Item = (LaneMask, u32)> + use<> {
+        let (base, bytes, mask) = (tile.offset, tile.format.bytes() as u32, self.mask);
+        let indices = self.indices(list, ((at - base) / bytes) as usize);
+        indices.map(move |(lanes, index)| (LaneMask(LaneMask::of(lanes).0 & mask.0), base + index as u32 * bytes))
+    }
+
+    fn gather(&self, tile: &Tile, list: IndexList, at: u32, value: &mut Row) {
+        for (lanes, offset) in self.targets(tile, list, at) {
+            let mut part = [Row::ZERO];
+            self.load_at(tile, &[offset], &mut part);
+            lanes.merge(value, &part[0]);
+        }
+    }
+}
