@@ -5,7 +5,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-from peers import time_process
+from peers import Result, time_process
 
 PUBLISHED = Path(__file__).parents[1] / "crates/firmware/src/published.txt"
 GETTERS = 386
@@ -76,10 +76,10 @@ def build(folder: Path, scale: int) -> Path:
     rng, getters = random.Random(4), sizes()
     mix = instruction_mix(rng, scale * max(getters.values()) + 0x2000)
     source = ['asm(".section .rodata; blobs: .incbin \\"blobs\\"; .text");', "#pragma GCC visibility push(hidden)"]
-    source.append("extern const char blobs[];")
     with (folder / "blobs").open("wb") as blobs:
         for name, size in getters.items():
-            body = f"*data = blobs + {blobs.tell()}; *size = {size * scale};"
+            source.append(f'asm("{name} = blobs + {blobs.tell()}"); extern const char {name}[];')
+            body = f"*data = {name}; *size = {size * scale};"
             source.append(f"void {name}_get(const void **data, unsigned long *size) {{ {body} }}")
             blobs.write(image(rng, mix, name, size * scale))
     library = folder / f"libfirmware_{scale}.so"
@@ -88,8 +88,7 @@ def build(folder: Path, scale: int) -> Path:
     return library
 
 
-def measure(hadal: Path, scratch: Path) -> list[tuple[str, float, float]]:
-    """Each measure's label, its ratio, and the limit that it must not exceed."""
+def measure(hadal: Path, scratch: Path) -> list[Result]:
     small, large = build(scratch, 1), build(scratch, 10)
     small_time, large_time = (time_process([str(hadal), "firmware", "matrix", str(path)]) for path in (small, large))
     return [

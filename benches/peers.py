@@ -1,6 +1,7 @@
 """Timing for the benchmarks: Hadal as a whole process, and the peers that it is compared with."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -8,6 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 THREADS = 2
+UNLIMITED = float("inf")
+
+# A label, the ratio measured, and the limit that it must not exceed.
+Result = tuple[str, float, float]
 Argument = str | int | Path
 
 SGEMM = """
@@ -52,3 +57,27 @@ def time_sgemm_operations(operations: float) -> float:
     """The seconds that `sgemm` takes for this many floating-point operations, at its rate on large square matrices."""
     size = 3072
     return time_sgemm(size, size, size) * operations / (2 * size**3)
+
+
+def assemble(hadal: Path, scratch: Path, name: str, text: str) -> Path:
+    """A NEFF of this assembly text, so that no run pays for the assembler."""
+    source, neff = scratch / f"{name}.hasm", scratch / f"{name}.neff"
+    source.write_text(text)
+    subprocess.run([hadal, "asm", source, "--output", neff], check=True, stdout=subprocess.DEVNULL)
+    return neff
+
+
+def time_run(hadal: Path, program: Path, *flags: Argument, repeats: int = 5) -> float:
+    return time_process([hadal, "run", program, "--threads", THREADS, *flags], repeats)
+
+
+def peak_memory(argv: Sequence[Argument]) -> int:
+    """The most bytes of memory that a command was seen to hold, not counting mapped files."""
+    peak = 0
+    with subprocess.Popen([str(word) for word in argv], stdout=subprocess.DEVNULL) as child:
+        status = Path(f"/proc/{child.pid}/status")
+        while child.poll() is None:
+            held = re.search(r"RssAnon:\s*(\d+)", status.read_text())
+            peak = max(peak, int(held[1]) << 10 if held else 0)
+            time.sleep(0.002)
+    return peak

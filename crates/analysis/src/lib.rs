@@ -1,1 +1,8 @@
-//! Finds bugs in Trainium programs and predicts their time.
+//! Observers of a run: finds the bugs of a Trainium program, and predicts its time. Start from an [`Analysis`].
+
+pub mod cam;
+mod check;
+mod session;
+
+pub use check::{Finding, Findings, Kind};
+pub use session::{Analysis, Error, Mention};

@@ -66,6 +66,12 @@ impl From<hadal_machine::Error> for Failure {
     }
 }
 
+impl From<hadal_analysis::Error> for Failure {
+    fn from(error: hadal_analysis::Error) -> Self {
+        Self { status: error.exit_status(), message: error.to_string() }
+    }
+}
+
 impl From<hadal_tensors::Error> for Failure {
     fn from(error: hadal_tensors::Error) -> Self {
         Self::input(error)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use hadal_isa::opcode_name;
+use hadal_machine::observe::Contents;
 use hadal_machine::{Engine, ErrorKind, Program, Site, TensorSpec};
 use serde::Serialize;
 
@@ -115,6 +116,8 @@ struct Report<'a> {
     cores: usize,
     inputs: Vec<Port<'a>>,
     outputs: Vec<Port<'a>>,
+    /// Of the outputs and the scratch memory, which a run allocates.
+    written_bytes: u64,
     instructions: usize,
     engines: Vec<Stream>,
     gaps: Vec<Refusal>,
@@ -160,6 +163,9 @@ impl<'a> Report<'a> {
             cores: program.cores(),
             inputs: ports(program.inputs(), &neff.inputs, program.outputs()),
             outputs: ports(program.outputs(), &neff.outputs, program.inputs()),
+            written_bytes: (program.buffers().iter())
+                .filter(|buffer| matches!(buffer.contents, Contents::Output { .. } | Contents::Scratch))
+                .fold(0, |bytes, buffer| bytes.saturating_add(buffer.size)),
             instructions: engines.iter().map(|stream| stream.instructions).sum(),
             engines,
             gaps,

@@ -2,10 +2,12 @@
 
 mod asm;
 mod batch;
+mod check;
 mod dis;
 mod failure;
 mod firmware;
 mod info;
+mod isa;
 mod progress;
 mod run;
 mod setup;
@@ -36,12 +38,16 @@ Exit status:
 enum Command {
     /// Run a program, and save or check its outputs
     Run(Box<run::Run>),
+    /// Find races, deadlocks, uninitialised memory, NaNs and bad indices
+    Check(Box<check::Check>),
     /// Show a program's target, tensors and instructions, and what Hadal cannot run in it
     Info(info::Info),
     /// Disassemble a program, as a listing or as an editable folder
     Dis(dis::Arguments),
     /// Assemble a text file or an editable folder into a NEFF
     Asm(asm::Arguments),
+    /// Show a roster, an instruction's fields, or the difference between two generations
+    Isa(isa::Isa),
     /// Carve, inspect and diff the engines' firmware
     #[command(subcommand)]
     Firmware(firmware::Firmware),
@@ -51,9 +57,11 @@ impl Command {
     fn run(self) -> Outcome {
         match self {
             Self::Run(command) => command.run(),
+            Self::Check(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::Dis(command) => command.run(),
             Self::Asm(command) => command.run(),
+            Self::Isa(command) => command.run(),
             Self::Firmware(command) => command.run(),
         }
     }

@@ -12,13 +12,22 @@ const STEPS: u64 = 1000;
 
 /// Runs a machine to its end.
 pub fn finish(machine: &mut Machine, mut observer: Option<&mut dyn Observer>) -> Result<(), Error> {
-    let (started, mut bar) = (Instant::now(), None);
+    let mut show = bar();
     while machine.advance(observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer))? != Stop::Finished {
-        if started.elapsed() > PATIENCE {
-            bar.get_or_insert_with(|| new_bar(started)).set_position((machine.progress() * STEPS as f64) as u64);
-        }
+        show(machine.progress());
     }
     Ok(())
+}
+
+/// Shows how much is done, from 0 to 1, until it is dropped. It always says to go on.
+pub fn bar() -> impl FnMut(f64) -> bool {
+    let (started, mut bar) = (Instant::now(), None);
+    move |done| {
+        if started.elapsed() > PATIENCE {
+            bar.get_or_insert_with(|| new_bar(started)).set_position((done * STEPS as f64) as u64);
+        }
+        true
+    }
 }
 
 fn new_bar(started: Instant) -> ProgressBar {

@@ -10,6 +10,7 @@ use crate::observe::Contents;
 use crate::{Error, Program};
 
 /// A tensor for each of the program's buffers. Inputs and constants are copied only if they are written.
+#[derive(Default)]
 pub(crate) struct Hbm(Vec<RwLock<Tensor>>);
 
 impl Hbm {

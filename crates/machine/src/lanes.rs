@@ -23,7 +23,7 @@ pub(crate) struct LaneState {
 }
 
 /// The state and the working space of all of a core's lanes, by group.
-pub(crate) struct Lanes([(Vec<Row>, [LaneState; Engine::ALL.len()]); QUADRANTS]);
+pub(crate) struct Lanes([(Vec<Row>, Vec<LaneState>); QUADRANTS]);
 
 impl Lanes {
     pub fn new(seed: u64, core: usize) -> Self {
@@ -31,7 +31,7 @@ impl Lanes {
             let stream = (core * Engine::ALL.len() + engine as usize) * QUADRANTS + group;
             LaneState { dither: Dither::new(seed, stream as u32), stream: stream as u32, ..LaneState::default() }
         };
-        Self(std::array::from_fn(|group| (Vec::new(), Engine::ALL.map(|engine| state(group, engine)))))
+        Self(std::array::from_fn(|group| (Vec::new(), Engine::ALL.iter().map(|&it| state(group, it)).collect())))
     }
 }
 
@@ -54,6 +54,9 @@ pub(crate) struct Group<'a> {
 impl Group<'_> {
     /// Gives each element of `dst` the value, or the bits, of the one at the same position of `src`.
     pub fn copy(&mut self, src: &Tile, dst: &Tile) {
+        if self.port.directly([src], dst, |[values], results| results.copy_from_slice(values)) {
+            return;
+        }
         let (mut from, mut to, mut left) = (src.walk(), dst.walk(), dst.elements());
         let [buffer] = buffers(self.scratch, [if dst.overtakes(src) { left } else { BLOCK }]);
         while left > 0 {
@@ -71,6 +74,14 @@ impl Group<'_> {
         dst: &Tile,
         mut compute: impl FnMut(&mut LaneState, [&[Row]; N], &mut [Row]),
     ) {
+        let in_blocks = |inputs: [&[Row]; N], results: &mut [Row]| {
+            for (results, done) in results.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
+                compute(self.state, inputs.map(|rows| &rows[done..][..results.len()]), results);
+            }
+        };
+        if self.port.directly(sources, dst, in_blocks) {
+            return;
+        }
         let elements = dst.elements();
         // Results that would overwrite a source are held back until all of it has been read.
         let held = if sources.iter().any(|source| dst.overtakes(source)) { elements } else { BLOCK };

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use hadal_asm::CoreNames;
-use hadal_isa::{Capabilities, Dtype, Engine, Events, Generation, Instruction, Membership, Op, opcode_name};
+use hadal_isa::{Capabilities, Dtype, Engine, Events, Generation, Instruction, Membership, Op, Update, opcode_name};
 use hadal_neff::{Fp8Config, VariableKind};
 use hadal_numerics::{Format, Overflow};
 
@@ -60,21 +60,25 @@ pub(crate) struct Slot {
     /// It has operands in memory, which are found for an observer by lowering it again.
     pub touches_memory: bool,
     pub breakpoint: bool,
+    /// Its body only computes in SBUF and PSUM, so a dry run leaves it out.
+    pub computes: bool,
 }
 
 /// An engine's lowered instructions.
+#[derive(Default)]
 pub(crate) struct Stream {
     pub slots: Vec<Slot>,
     /// By position, up to the last of them, the instructions that are nothing but a [`Scalar`] body.
     pub scalars: Vec<Option<Scalar>>,
     pub refusals: Vec<(Site, Cause)>,
     pub work: u64,
+    pub needs_data: bool,
 }
 
 impl Stream {
     pub fn lower(program: &Program, core: usize, engine: Engine) -> Self {
         let count = program.instruction_count(core, engine);
-        let mut stream = Self { slots: Vec::with_capacity(count), scalars: Vec::new(), refusals: Vec::new(), work: 0 };
+        let mut stream = Self { slots: Vec::with_capacity(count), ..Self::default() };
         for index in 0..count {
             let site = Site { core, engine, index };
             let mut cx = Lowering::new(program, site, None, None);
@@ -87,12 +91,13 @@ impl Stream {
                 Box::new(move |_| Err(cause.clone()))
             });
             stream.work += cx.work;
-            let Lowering { work, late, touches_memory, breakpoint, scalar, .. } = cx;
+            stream.needs_data |= cx.needs_data;
+            let Lowering { work, late, touches_memory, breakpoint, computes, scalar, .. } = cx;
             if scalar.is_some() && events == Events::default() && !breakpoint {
                 stream.scalars.resize(index, None);
                 stream.scalars.push(scalar);
             }
-            stream.slots.push(Slot { events, kernel, work, late, touches_memory, breakpoint });
+            stream.slots.push(Slot { events, kernel, work, late, touches_memory, breakpoint, computes });
         }
         stream
     }
@@ -142,9 +147,14 @@ pub(crate) struct Lowering<'a> {
     pub scalar: Option<Scalar>,
     /// The indirect operands, whose indices are checked when the instruction runs.
     pub deferred: Vec<(Tile, Use)>,
+    /// Its addresses or its effect on the sequencer depend on the contents of memory.
+    pub needs_data: bool,
+    /// If someone is asking, the updates that it brings about besides its own, each with its core.
+    pub promised: Option<Vec<(usize, Update)>>,
     registers: Option<&'a Registers>,
     accesses: Option<&'a mut Vec<Access>>,
     breakpoint: bool,
+    computes: bool,
     late: bool,
     touches_memory: bool,
 }
@@ -166,6 +176,9 @@ impl<'a> Lowering<'a> {
             work,
             scalar,
             deferred: Vec::new(),
+            needs_data: false,
+            promised: None,
+            computes: false,
             registers,
             accesses,
             breakpoint,
@@ -209,11 +222,12 @@ impl<'a> Lowering<'a> {
 
     fn dispatch(&mut self, instruction: &Instruction) -> Result<Kernel> {
         let op = &instruction.op;
-        (pe::lower(self, op))
+        let computation =
+            pe::lower(self, op).or_else(|| activation::lower(self, op)).or_else(|| vector::lower(self, op));
+        self.computes = matches!(computation, Some(Ok(_)));
+        computation
             .or_else(|| control::lower(self, op))
             .or_else(|| dma::lower(self, op))
-            .or_else(|| activation::lower(self, op))
-            .or_else(|| vector::lower(self, op))
             .unwrap_or_else(|| Err(cause!(Gap, "{}", name_of(instruction.opcode()))))
     }
 
@@ -251,6 +265,11 @@ impl<'a> Lowering<'a> {
     pub fn defer(&mut self, tile: Tile, usage: Use) {
         self.late = true;
         self.deferred.push((tile, usage));
+    }
+
+    /// Records an update that the body, or a transfer that it starts, will make.
+    pub fn promise(&mut self, core: usize, update: Update) {
+        self.promised.iter_mut().for_each(|promised| promised.push((core, update)));
     }
 
     /// Records an operand in memory. It is described only if someone is looking.

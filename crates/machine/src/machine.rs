@@ -10,7 +10,7 @@ use hadal_numerics::Simd;
 use hadal_tensors::Tensor;
 
 use crate::hbm::Hbm;
-use crate::observe::{Agent, Blocker, Observer, View};
+use crate::observe::{Agent, Blocker, Memory, Observer, Region, View};
 use crate::scheduler::{Scheduler, act};
 use crate::state::{Core, Shared, Watch};
 use crate::team::Team;
@@ -32,13 +32,28 @@ pub struct Machine<'p> {
 impl<'p> Machine<'p> {
     /// A machine at the start of a run. Inputs are bound by name, and are never written.
     pub fn new(program: &'p Program, inputs: Vec<Tensor>, options: &Options) -> Result<Self, Error> {
-        let (hbm, team) = (Hbm::new(program, inputs)?, Team::new(options.threads.map(usize::from)));
+        Self::start(program, Some(Hbm::new(program, inputs)?), options)
+    }
+
+    /// A machine that goes through the same events as any run would, but computes and moves no data. It is for
+    /// programs without [need of data](Program::needs_data), and has no outputs.
+    pub fn dry(program: &'p Program, options: &Options) -> Result<Self, Error> {
+        match program.needs_data() {
+            true => Err(Error::input("the program's course depends on its data, so it needs inputs")),
+            false => Self::start(program, None, options),
+        }
+    }
+
+    fn start(program: &'p Program, hbm: Option<Hbm>, options: &Options) -> Result<Self, Error> {
+        let dry = hbm.is_none();
+        let team = Team::new(if dry { Some(1) } else { options.threads.map(usize::from) });
         let core = |index| Ok(Scheduler::new(Core::new(program, index, options)?, options.schedule));
         let cores = (0..program.cores()).map(core).collect::<Result<_, Error>>()?;
         let shared = Shared {
             program,
             options: options.clone(),
-            hbm,
+            dry,
+            hbm: hbm.unwrap_or_default(),
             team,
             simd: Simd::best(),
             external_break: BreakHandle::new(),
@@ -109,6 +124,33 @@ impl<'p> Machine<'p> {
     /// If the program has no such core.
     pub fn view(&self, core: usize) -> View<'_> {
         View { core: &self.cores[core].core, shared: &self.shared }
+    }
+
+    /// Overwrites a region with bytes in the order of [`View::read`].
+    pub fn write(&mut self, region: &Region, bytes: &[u8]) -> Result<(), Error> {
+        let core = if let Memory::OnChip { core, .. } = region.memory { core } else { 0 };
+        let fits = core < self.cores.len() && self.view(core).size(region) == Some(bytes.len());
+        if !fits {
+            return Err(Error::input("the region leaves its memory, or has another size than the bytes given"));
+        }
+        let mut runs = bytes.chunks(region.run.max(1) as usize);
+        match region.memory {
+            Memory::Hbm(buffer) => self.shared.hbm.modify(buffer, |all| {
+                region
+                    .runs()
+                    .zip(runs)
+                    .for_each(|(start, run)| all[start as usize..][..run.len()].copy_from_slice(run));
+            })?,
+            Memory::OnChip { space, .. } => {
+                let memory = &mut self.cores[core].core.memory;
+                for partition in region.lanes() {
+                    for (start, run) in region.runs().zip(&mut runs) {
+                        (start as usize..).zip(run).for_each(|(at, &byte)| memory.set_byte(space, partition, at, byte));
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The outputs as they now are, in their declared order.

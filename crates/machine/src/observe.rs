@@ -34,7 +34,7 @@ pub struct Step<'a> {
     pub agent: Agent,
     /// The instruction; for a transfer, the one that issued it.
     pub site: Site,
-    /// The memory touched. Accesses that depend on data are known only afterwards.
+    /// The memory touched; of a transfer, each descriptor's sources and then its destination. Accesses that depend on data are known only afterwards.
     pub accesses: &'a [Access],
 }
 

@@ -83,6 +83,35 @@ impl Port<'_> {
         self.view(tile, walk, buffer)
     }
 
+    /// Shows `body` the very memory of the operands, if it holds each as plain rows and the destination apart from the
+    /// sources. Returns whether it does.
+    pub fn directly<const N: usize>(
+        &mut self,
+        sources: [&Tile; N],
+        dst: &Tile,
+        body: impl FnOnce([&[Row]; N], &mut [Row]),
+    ) -> bool {
+        let (length, first) = (dst.elements(), |tile: &Tile| tile.offset as usize / Row::WORD);
+        let shares = |tile: &Tile| (tile.space, tile.quadrant) == (dst.space, dst.quadrant);
+        let is_rows = |tile: &Tile| is_plain(tile) && tile.is_contiguous();
+        let is_apart = |tile: &Tile| !shares(tile) || first(tile).abs_diff(first(dst)) >= length;
+        if self.mask != LaneMask::ALL || !is_rows(dst) || !sources.iter().all(|it| is_rows(it) && is_apart(it)) {
+            return false;
+        }
+        let quadrant = usize::from(dst.quadrant) + self.group;
+        let whole = std::mem::take(&mut self.memory.of_mut(dst.space)[quadrant]);
+        let (before, rest) = whole.split_at_mut(first(dst));
+        let (results, after) = rest.split_at_mut(length);
+        let inputs = sources.map(|tile| match first(tile).checked_sub(before.len() + length) {
+            _ if !shares(tile) => &self.rows(tile)[first(tile)..][..length],
+            Some(beyond) => &after[beyond..][..length],
+            None => &before[first(tile)..][..length],
+        });
+        body(inputs, results);
+        self.memory.of_mut(dst.space)[quadrant] = whole;
+        true
+    }
+
     /// Writes the first elements of a tile.
     pub fn write(&mut self, tile: &Tile, values: &[Row], dither: &mut Dither) {
         self.store(tile, &mut tile.walk(), values, dither);
@@ -105,6 +134,13 @@ impl Port<'_> {
 
     /// Writes the next elements of a walk. `dither` is drawn on only under stochastic rounding.
     pub fn store(&mut self, tile: &Tile, walk: &mut Walk, values: &[Row], dither: &mut Dither) {
+        if is_plain(tile)
+            && self.mask == LaneMask::ALL
+            && let Some(offset) = walk.take_run(values.len(), WORD)
+        {
+            let memory = &mut self.memory.of_mut(tile.space)[usize::from(tile.quadrant) + self.group];
+            return memory[offset as usize / Row::WORD..][..values.len()].copy_from_slice(values);
+        }
         let mut offsets = [0; BLOCK];
         for values in values.chunks(BLOCK) {
             let offsets = &mut offsets[..values.len()];

@@ -3,15 +3,16 @@
 use std::path::Path;
 
 use hadal_asm::CoreNames;
-use hadal_isa::{Engine, Generation, Instruction};
+use hadal_isa::{Engine, Generation, Instruction, Update, UpdateMode};
 use hadal_neff::{Neff, SourceLine};
 use hadal_numerics::Format;
 use hadal_tensors::{Tensor, TensorSpec};
 
 use crate::control::Scalar;
-use crate::lowering::{Context, Slot, Stream};
-use crate::observe::{Buffer, Memory, Region};
+use crate::lowering::{Context, Lowering, Slot, Stream};
+use crate::observe::{Access, Buffer, Memory, Region};
 use crate::placement::{Place, Placement};
+use crate::sequencer::Registers;
 use crate::{Error, Machine, Options, Site, Stop};
 
 /// A program that is ready to run, any number of times and from any thread.
@@ -116,15 +117,47 @@ impl Program {
 
     /// A site with its disassembly and its source line, as errors give it.
     pub fn describe(&self, site: Site) -> String {
-        let Some(instruction) = self.instruction(site) else { return format!("{site}: the end of the stream") };
         let source = self.source_line(site).map(|line| format!("  ({line})")).unwrap_or_default();
-        format!("{site}: {}{source}", instruction.display(self.generation, self.names(site.core)))
+        format!("{site}: {}{source}", self.disassembly(site))
+    }
+
+    /// The text of the instruction at a site.
+    pub fn disassembly(&self, site: Site) -> String {
+        let Some(instruction) = self.instruction(site) else { return "the end of the stream".into() };
+        instruction.display(self.generation, self.names(site.core)).to_string()
     }
 
     /// The instructions that would stop a run that reached them: faults, and gaps in Hadal.
     pub fn refusals(&self) -> impl Iterator<Item = Error> {
         let streams = self.streams.iter().flatten();
         streams.flat_map(|stream| &stream.refusals).map(|(site, cause)| cause.clone().at(self, *site))
+    }
+
+    /// The updates that an instruction and its transfer are known to make, each with its core. A value can be the
+    /// number of a register.
+    pub fn updates(&self, site: Site) -> Vec<(usize, Update)> {
+        if self.instruction(site).is_none() {
+            return Vec::new();
+        }
+        let mut cx = Lowering::new(self, site, None, None);
+        cx.promised = Some(Vec::new());
+        let own = (site.core, cx.lower().0.update());
+        cx.promised.into_iter().flatten().chain([own]).filter(|(_, update)| update.mode != UpdateMode::NONE).collect()
+    }
+
+    /// The operands in memory that an instruction has with these values of its engine's registers.
+    /// Those of a transfer are not among them.
+    pub(crate) fn operands(&self, site: Site, registers: &Registers) -> Vec<Access> {
+        let mut accesses = Vec::new();
+        if self.instruction(site).is_some() {
+            let _ = Lowering::new(self, site, Some(registers), Some(&mut accesses)).lower();
+        }
+        accesses
+    }
+
+    /// Whether data can steer the program: through a sequencer's loads and stores, or the indices of a transfer.
+    pub fn needs_data(&self) -> bool {
+        self.streams.iter().flatten().any(|stream| stream.needs_data)
     }
 
     fn names(&self, core: usize) -> &CoreNames {

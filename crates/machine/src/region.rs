@@ -1,5 +1,7 @@
 //! The one description of the memory that an instruction touches.
 
+use std::ops::Range;
+
 use hadal_isa::Space;
 use hadal_numerics::Format;
 
@@ -62,6 +64,20 @@ impl Region {
     /// The bytes visited in each partition, repeats included.
     pub fn bytes(&self) -> u64 {
         self.axes.iter().map(|axis| axis.count).product::<u64>() * self.run
+    }
+
+    /// The partitions, lowest first.
+    pub fn lanes(&self) -> impl Iterator<Item = usize> + use<> {
+        let partitions = self.partitions;
+        (0..128).filter(move |partition| partitions >> partition & 1 != 0)
+    }
+
+    /// The bytes from the lowest that it visits in a partition to the highest.
+    pub fn extent(&self) -> Range<i128> {
+        let first = i128::from(self.start)..i128::from(self.start) + i128::from(self.run);
+        let reaches = self.axes.iter().map(|axis| axis.reach());
+        reaches
+            .fold(first, |extent, (below, above)| extent.start.saturating_add(below)..extent.end.saturating_add(above))
     }
 
     /// The start of each run, in the order of the walk.

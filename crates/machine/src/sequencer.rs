@@ -111,7 +111,7 @@ impl Unit<'_, '_> {
             if let Some(Blocker::Wait(wait)) = condition {
                 self.pass(wait);
             }
-            let flow = if slot.late || self.watch.is_some() {
+            let flow = if slot.late || self.watch.is_some() || self.shared.dry {
                 self.execute_slowly(slot)?
             } else {
                 self.core.work += slot.work;
@@ -170,11 +170,14 @@ impl Unit<'_, '_> {
             let registers = &self.core.sequencer(self.site.engine).registers;
             let mut cx = Lowering::new(self.shared.program, self.site, Some(registers), accesses);
             (fresh, work) = (Some(cx.lower().1?), cx.work);
-            cx.deferred.iter().try_for_each(|(tile, usage)| self.check_indices(tile, *usage))?;
+            if !self.shared.dry {
+                cx.deferred.iter().try_for_each(|(tile, usage)| self.check_indices(tile, *usage))?;
+            }
         }
         self.core.work += work + if slot.late { LATE_WORK } else { 0 };
         self.tell(|observer, step, view| observer.before(step, view));
-        let flow = fresh.as_ref().unwrap_or(&slot.kernel)(self)?;
+        let kernel = fresh.as_ref().unwrap_or(&slot.kernel);
+        let flow = if self.shared.dry && slot.computes { Flow::Next } else { kernel(self)? };
         self.tell(|observer, step, view| observer.after(step, view));
         Ok(flow)
     }

@@ -21,6 +21,8 @@ const HUGE_PAGE_WORK: u64 = 1 << 21;
 pub(crate) struct Shared<'p> {
     pub program: &'p Program,
     pub options: Options,
+    /// No data is computed or moved.
+    pub dry: bool,
     pub hbm: Hbm,
     pub team: Team,
     pub simd: Simd,

@@ -1,8 +1,9 @@
 //! A look at one core of a running machine.
 
-use hadal_isa::{Engine, Space};
+use hadal_isa::Engine;
+use hadal_numerics::{LANES, Row};
 
-use crate::observe::{Blocker, Memory, Region};
+use crate::observe::{Access, Blocker, Memory, Region};
 use crate::state::{Core, Shared};
 use crate::{Notice, Program, Site};
 
@@ -70,34 +71,48 @@ impl<'a> View<'a> {
         self.core.queues.sites(queue)
     }
 
+    /// The first weight of a cell of the PE array, if a load has filled it.
+    pub fn weight(&self, row: usize, column: usize) -> Option<f32> {
+        self.core.pe.weight(row, column)
+    }
+
+    /// The operands in memory of one of this core's instructions, as the registers now are. Those of a transfer are
+    /// not among them.
+    pub fn operands(&self, site: Site) -> Vec<Access> {
+        self.program().operands(site, &self.core.sequencer(site.engine).registers)
+    }
+
     /// The bytes of a region, partition by partition, in the order of its walk. `None` if it leaves its memory or
     /// lies in another core.
     pub fn read(&self, region: &Region) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let run =
-            |start: u64| Some(usize::try_from(start).ok()?..usize::try_from(start.checked_add(region.run)?).ok()?);
+        let (mut bytes, run) = (Vec::with_capacity(self.size(region)?), region.run as usize);
         match region.memory {
             Memory::Hbm(buffer) => {
-                self.program().buffers().get(buffer)?;
                 let buffer = self.shared.hbm.read(buffer);
-                for start in region.runs() {
-                    bytes.extend_from_slice(buffer.as_bytes().get(run(start)?)?);
-                }
+                region.runs().for_each(|start| bytes.extend_from_slice(&buffer.as_bytes()[start as usize..][..run]));
             }
-            Memory::OnChip { core, space } => {
-                let size = (core == self.core.index).then(|| self.partition_bytes(space))?;
-                for partition in (0..128).filter(|partition| region.partitions >> partition & 1 != 0) {
-                    for start in region.runs() {
-                        let offsets = run(start).filter(|offsets| offsets.end <= size)?;
-                        bytes.extend(offsets.map(|offset| self.core.memory.byte(space, partition, offset)));
-                    }
+            Memory::OnChip { space, .. } => {
+                let offsets = Vec::from_iter(region.runs().flat_map(|start| start as usize..start as usize + run));
+                for partition in region.lanes() {
+                    let (rows, lane) = (self.core.memory.quadrant(space, partition / LANES), partition % LANES);
+                    bytes.extend(offsets.iter().map(|at| (rows[at / Row::WORD].0[lane] >> (at % Row::WORD * 8)) as u8));
                 }
             }
         }
         Some(bytes)
     }
 
-    fn partition_bytes(&self, space: Space) -> usize {
-        self.program().generation().geometry().partition_bytes(space) as usize
+    /// The bytes that a region visits, if this view has all of them.
+    pub(crate) fn size(&self, region: &Region) -> Option<usize> {
+        let (size, lanes) = match region.memory {
+            _ if self.shared.dry => return None,
+            Memory::Hbm(buffer) => (self.program().buffers().get(buffer)?.size, 1),
+            Memory::OnChip { core, .. } if core != self.core.index => return None,
+            Memory::OnChip { space, .. } => {
+                (self.program().generation().geometry().partition_bytes(space).into(), region.lanes().count())
+            }
+        };
+        let extent = region.extent();
+        (extent.start >= 0 && extent.end <= size.into()).then(|| region.bytes() as usize * lanes)
     }
 }

@@ -5,6 +5,7 @@
 
 use crate::format::TF32_SHIFT;
 use crate::minifloat::Minifloat;
+use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Dither, Format, LANES, LaneMask, Overflow, Row, Simd};
 
 /// Expands to a kernel that applies one expression to each lane.
@@ -24,7 +25,7 @@ pub fn load(simd: Simd, format: Format, memory: &[Row], offsets: &[u32], values:
     match format {
         Format::F32 | Format::Tf32 => widen!(4, |code| code),
         Format::Bf16 => widen!(2, |code| code << 16),
-        Format::F16 => widen!(2, |code| Minifloat::F16.widen(code)),
+        Format::F16 => dispatch(simd, LoadHalves { memory, offsets, values }),
         Format::E3m4 => widen!(1, |code| Minifloat::E3M4.widen(code)),
         Format::E4m3 => widen!(1, |code| Minifloat::E4M3.widen(code)),
         Format::E4m3Fn => widen!(1, |code| Minifloat::E4M3_FN.widen(code)),
@@ -76,7 +77,7 @@ pub struct Target<'a> {
 pub fn store(simd: Simd, format: Format, values: &[Row], target: Target, rounding: Rounding) {
     macro_rules! narrow {
         ($bytes:literal, |$bits:ident| $code:expr) => {
-            lanewise!(simd, scatter::<$bytes>(values, target), |$bits| $code)
+            lanewise!(simd, scatter_lanes::<$bytes>(values, target), |$bits| $code)
         };
     }
     let overflow = rounding.overflow;
@@ -89,7 +90,7 @@ pub fn store(simd: Simd, format: Format, values: &[Row], target: Target, roundin
         Format::F32 => narrow!(4, |bits| bits),
         Format::Tf32 => narrow!(4, |bits| Minifloat::TF32.narrow(bits, Overflow::Infinity) << TF32_SHIFT),
         Format::Bf16 => narrow!(2, |bits| Minifloat::BF16.narrow(bits, Overflow::Infinity)),
-        Format::F16 => narrow!(2, |bits| Minifloat::F16.narrow(bits, Overflow::Infinity)),
+        Format::F16 => dispatch(simd, StoreHalves { values, target }),
         Format::E3m4 => narrow!(1, |bits| Minifloat::E3M4.narrow(bits, overflow)),
         Format::E4m3 => narrow!(1, |bits| Minifloat::E4M3.narrow(bits, overflow)),
         Format::E4m3Fn => narrow!(1, |bits| Minifloat::E4M3_FN.narrow(bits, overflow)),
@@ -110,8 +111,8 @@ pub fn store(simd: Simd, format: Format, values: &[Row], target: Target, roundin
 /// Writes the low 1, 2 or 4 bytes of each lane.
 pub fn store_bits(simd: Simd, bytes: usize, codes: &[Row], target: Target) {
     match bytes {
-        1 => lanewise!(simd, scatter::<1>(codes, target), |code| code),
-        2 => lanewise!(simd, scatter::<2>(codes, target), |code| code),
+        1 => lanewise!(simd, scatter_lanes::<1>(codes, target), |code| code),
+        2 => lanewise!(simd, scatter_lanes::<2>(codes, target), |code| code),
         _ => store(simd, Format::F32, codes, target, Rounding::default()),
     }
 }
@@ -157,8 +158,66 @@ fn gather<const BYTES: usize>(memory: &[Row], offsets: &[u32], rows: &mut [Row],
     }
 }
 
+/// fp16 goes through the host's own conversions.
+struct LoadHalves<'a> {
+    memory: &'a [Row],
+    offsets: &'a [u32],
+    values: &'a mut [Row],
+}
+
+impl Kernel for LoadHalves<'_> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        for (row, &offset) in self.values.iter_mut().zip(self.offsets) {
+            let mut parts = *V::parts::<PARTS>(&self.memory[offset as usize / Row::WORD]);
+            for part in &mut parts {
+                *part = part.widen_half(offset & 2 != 0);
+            }
+            *row = bytemuck::cast(parts);
+        }
+    }
+}
+
+struct StoreHalves<'a, 't> {
+    values: &'a [Row],
+    target: Target<'t>,
+}
+
+impl Kernel for StoreHalves<'_, '_> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        scatter::<2>(
+            self.values,
+            self.target,
+            #[inline(always)]
+            |row| {
+                let mut parts = *V::parts::<PARTS>(row);
+                for part in &mut parts {
+                    *part = part.narrow_half();
+                }
+                bytemuck::cast(parts)
+            },
+        );
+    }
+}
+
 #[inline(always)]
-fn scatter<const BYTES: usize>(rows: &[Row], target: Target, narrow: impl Fn(u32) -> u32) {
+fn scatter_lanes<const BYTES: usize>(rows: &[Row], target: Target, narrow: impl Fn(u32) -> u32) {
+    scatter::<BYTES>(
+        rows,
+        target,
+        #[inline(always)]
+        |row| {
+            Row::from_fn(
+                #[inline(always)]
+                |lane| narrow(row.0[lane]),
+            )
+        },
+    );
+}
+
+#[inline(always)]
+fn scatter<const BYTES: usize>(rows: &[Row], target: Target, narrow: impl Fn(&Row) -> Row) {
     let Target { memory, offsets, lanes } = target;
     let (element, selected) = (u32::MAX >> (32 - 8 * BYTES), lanes.row());
     let (mut rows, mut offsets) = (rows, &offsets[..rows.len()]);
@@ -169,17 +228,20 @@ fn scatter<const BYTES: usize>(rows: &[Row], target: Target, narrow: impl Fn(u32
             && (1..per_word).all(|i| offsets.get(i) == Some(&(offset + (i * BYTES) as u32)));
         let taken = if fills_word && lanes == LaneMask::ALL {
             // Nothing of the old word is kept, so it need not be fetched.
-            let parts = &rows[..per_word];
-            *words = Row::from_fn(
-                #[inline(always)]
-                |lane| (0..per_word).fold(0, |word, i| word | (narrow(parts[i].0[lane]) & element) << (8 * BYTES * i)),
-            );
+            let mut packed = Row::ZERO;
+            for (i, part) in rows[..per_word].iter().enumerate() {
+                let codes = narrow(part);
+                for lane in 0..LANES {
+                    packed.0[lane] |= (codes.0[lane] & element) << (8 * BYTES * i);
+                }
+            }
+            *words = packed;
             per_word
         } else {
-            let (row, shift) = (rows[0], shift::<BYTES>(offset));
+            let (codes, shift) = (narrow(&rows[0]), shift::<BYTES>(offset));
             for lane in 0..LANES {
                 let mask = selected.0[lane] & element << shift;
-                words.0[lane] = words.0[lane] & !mask | narrow(row.0[lane]) << shift & mask;
+                words.0[lane] = words.0[lane] & !mask | codes.0[lane] << shift & mask;
             }
             1
         };

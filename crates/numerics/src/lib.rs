@@ -15,6 +15,7 @@ mod minifloat;
 mod row;
 mod simd;
 pub mod transpose;
+mod vector;
 
 pub use dither::Dither;
 pub use format::{Format, Overflow};

@@ -162,9 +162,8 @@ impl Dumps {
         dumps.collect::<Outcome<_>>().map(Self)
     }
 
-    /// Watching slows a run, so there is none unless a dump is due before the end.
-    pub fn observer(&mut self) -> Option<&mut dyn Observer> {
-        self.0.iter().any(|dump| dump.after.is_some()).then_some(self)
+    pub fn are_due_early(&self) -> bool {
+        self.0.iter().any(|dump| dump.after.is_some())
     }
 
     /// Each tensor and where it goes, once the run has ended.

@@ -2,6 +2,7 @@
 
 mod dump;
 mod report;
+mod watch;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use hadal_tensors::{Destination, Tensor, TensorSpec, Tolerance};
 
 use self::dump::{Dumps, Request};
 use self::report::{Output, Report};
+use self::watch::Watch;
 use crate::batch::{self, Line, Tree};
 use crate::failure::{Failure, Outcome, Verdict};
 use crate::setup::{Collection, InputFlags, MachineFlags, Opened, names, processors};
@@ -66,6 +68,12 @@ struct ResultFlags {
     /// [CORE:]end.
     #[arg(long, value_name = "WHAT[@WHEN]=FILE", allow_hyphen_values = true)]
     dump: Vec<Request>,
+    /// Count the instructions that match each entry of the profiler's CAM
+    #[arg(long)]
+    cam: bool,
+    /// The same with entries of your own, in hexadecimal; can be repeated. The mask is ff, the opcode, by default
+    #[arg(long, value_name = "KEY[/MASK]", value_parser = watch::cam_entry)]
+    cam_entry: Vec<hadal_analysis::cam::Entry>,
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
@@ -88,10 +96,11 @@ impl Run {
     }
 
     fn run_tree(&self) -> Outcome {
-        let (tree, ResultFlags { output, expect, dump, .. }) = (Tree::open(&self.program)?, &self.results);
+        let (tree, ResultFlags { output, expect, dump, cam, cam_entry, .. }) =
+            (Tree::open(&self.program)?, &self.results);
         let has_files = self.inputs.inputs.is_some() || !self.inputs.input.is_empty();
-        if has_files || output.is_some() || expect.is_some() || !dump.is_empty() {
-            let why = "--inputs, --input, --output, --expect and --dump are for one program";
+        if has_files || output.is_some() || expect.is_some() || !dump.is_empty() || *cam || !cam_entry.is_empty() {
+            let why = "--inputs, --input, --output, --expect, --dump and --cam are for one program";
             return Err(Failure::input(format_args!("{} is a folder of programs; {why}", self.program.display())));
         }
         let workers = self.machine.threads.unwrap_or_else(processors);
@@ -121,22 +130,23 @@ impl Run {
         let (program, flags) = (&opened.program, &self.results);
         let names = program.outputs().iter().map(|spec| spec.name.as_str());
         let destination = flags.output.as_ref().map(|path| Destination::new(path, names)).transpose()?;
-        let mut dumps = Dumps::new(program, &flags.dump)?;
+        let mut watch = Watch::new(program, Dumps::new(program, &flags.dump)?, flags.cam, &flags.cam_entry)?;
         let inputs = self.inputs.resolve(opened, None)?;
         let expected = flags.expect.as_ref().map(|path| expected(path, program.outputs())).transpose()?;
 
         let mut machine = Machine::new(program, inputs.tensors, options)?;
         let ended = match alone {
-            true => progress::finish(&mut machine, dumps.observer()),
+            true => progress::finish(&mut machine, watch.observer()),
             false => progress::finish_quietly(&mut machine),
         };
         if let Some(stop) = opened.stop.as_ref().filter(|_| inputs.own) {
             return expected_stop(stop, ended.err());
         }
+        let (notices, cam) = (watch::notices(&machine, program), watch.matches(program));
         if let Err(error) = ended {
-            return Ok(Report::from(error));
+            return Ok(Report { notices, cam, ..Report::from(error) });
         }
-        let dumped = dumps.finish(&machine)?;
+        let dumped = watch.dumps.finish(&machine)?;
         let outputs = machine.into_outputs();
 
         let mut lines = Vec::from_iter(program.outputs().iter().map(Output::new));
@@ -147,7 +157,7 @@ impl Run {
         for expectation in opened.expectations.iter().filter(|_| inputs.own) {
             lines[expectation.output].checked(expectation.check(outputs[expectation.output].as_bytes()));
         }
-        let report = Report::of(lines, destination.is_some() || !dumped.is_empty());
+        let report = Report { notices, cam, ..Report::of(lines, destination.is_some() || !dumped.is_empty()) };
         if report.status == Verdict::Ok {
             destination.iter().try_for_each(|destination| destination.save(&outputs))?;
             dumped.into_iter().try_for_each(|(destination, tensor)| destination.save(&[tensor]))?;

@@ -7,6 +7,7 @@ use hadal_machine::{Error, ErrorKind};
 use hadal_tensors::{Comparison, TensorSpec};
 use serde::Serialize;
 
+use super::watch::Match;
 use crate::failure::{Failure, Outcome, Verdict};
 use crate::info::{Declared, name_width};
 
@@ -19,6 +20,10 @@ pub struct Report<'a> {
     /// The fault or the gap that an assembly file expects, and that came.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected_stop: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cam: Vec<Match>,
     /// What the run met that Hadal does not model.
     #[serde(skip)]
     pub gap: Option<String>,
@@ -100,7 +105,7 @@ impl<'a> Report<'a> {
             format!("{first}{others}{}", if saving { "\n  nothing was saved" } else { "" })
         });
         let status = if error.is_some() { Verdict::Mismatch } else { Verdict::Ok };
-        Self { status, outputs, error, expected_stop: None, gap: None }
+        Self { status, outputs, error, expected_stop: None, notices: Vec::new(), cam: Vec::new(), gap: None }
     }
 
     pub fn failed(status: Verdict, message: String) -> Self {
@@ -126,6 +131,8 @@ impl From<Error> for Report<'_> {
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.notices.iter().try_for_each(|notice| writeln!(f, "notice: {notice}"))?;
+        self.cam.iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
         if let Some(message) = &self.expected_stop {
             return writeln!(f, "stopped as the file expects: {message}");
         }

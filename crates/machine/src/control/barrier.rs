@@ -30,7 +30,8 @@ pub(super) struct TokenPass {
 
 impl TokenPass {
     /// The engines that take part are those with any instructions.
-    pub fn new(cx: &Lowering) -> Self {
+    pub fn new(cx: &mut Lowering) -> Self {
+        cx.promise(cx.site.core, update(UpdateMode::INCREMENT, TOKEN));
         let members = || Engine::ALL.into_iter().filter(|&it| cx.program.instruction_count(cx.site.core, it) > 0);
         Self { rank: members().filter(|&it| it < cx.site.engine).count() as u32, last: members().count() as u32 - 1 }
     }
@@ -53,17 +54,18 @@ impl TokenPass {
     }
 }
 
-pub(super) fn engines(cx: &Lowering) -> Result<Kernel> {
+pub(super) fn engines(cx: &mut Lowering) -> Result<Kernel> {
     let barrier = TokenPass::new(cx);
     flow(move |unit| Ok(barrier.advance(unit).unwrap_or(Flow::Next)))
 }
 
-pub(super) fn cores(cx: &Lowering, op: &CoreBarrier) -> Result<Kernel> {
+pub(super) fn cores(cx: &mut Lowering, op: &CoreBarrier) -> Result<Kernel> {
     require!(cx.capabilities().core_pairs, "{} has no barrier between cores", cx.generation);
     let (own, peer) = (cx.site.core, cx.site.core ^ 1);
     require!(peer < cx.program.cores(), "a core barrier needs a second core");
     require!(op.semaphore <= u8::MAX.into(), "there is no semaphore {}", op.semaphore);
     let index = op.semaphore as u8;
+    cx.promise(peer, update(UpdateMode::INCREMENT, index));
     flow(move |unit| {
         if unit.sequencer().phase == 0 {
             unit.core.work += CROSSING_WORK;

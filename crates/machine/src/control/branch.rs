@@ -113,7 +113,7 @@ pub(super) fn call(cx: &Lowering, op: &FunctionCall) -> Result<Kernel> {
     })
 }
 
-pub(super) fn function_return(cx: &Lowering) -> Result<Kernel> {
+pub(super) fn function_return(cx: &mut Lowering) -> Result<Kernel> {
     let function = cx.enclosing_function().ok_or_else(|| cause!(IllegalInstruction, "a return outside a function"))?;
     modelled!(!function.head.reset_semaphores, "a return that resets semaphores: which ones is not public");
     let [low, high] = function.head.return_registers;

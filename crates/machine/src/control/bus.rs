@@ -181,18 +181,26 @@ impl Cell {
                     .zip(bytes)
                     .for_each(|(it, &byte)| unit.core.memory.set_byte(Space::Sbuf, partition, it, byte));
             }
-            Self::Window { core, window, index } => {
-                let mode = match window {
-                    SET => UpdateMode::WRITE,
-                    ADD => UpdateMode::ADD,
-                    SUBTRACT => UpdateMode::SUBTRACT,
-                    _ if value & 1 != 0 => UpdateMode::SET_EVENT,
-                    _ => UpdateMode::CLEAR_EVENT,
-                };
-                unit.core.work += if core == unit.site.core { 0 } else { CROSSING_WORK };
-                unit.signal(core, Update { mode, index, value: value as u32 });
+            Self::Window { .. } => {
+                if let Some((core, update)) = self.update(value) {
+                    unit.core.work += if core == unit.site.core { 0 } else { CROSSING_WORK };
+                    unit.signal(core, update);
+                }
             }
         }
         Ok(())
+    }
+
+    /// What a store does to a semaphore or an event, and on which core.
+    pub fn update(self, value: u64) -> Option<(usize, Update)> {
+        let Self::Window { core, window, index } = self else { return None };
+        let mode = match window {
+            SET => UpdateMode::WRITE,
+            ADD => UpdateMode::ADD,
+            SUBTRACT => UpdateMode::SUBTRACT,
+            _ if value & 1 != 0 => UpdateMode::SET_EVENT,
+            _ => UpdateMode::CLEAR_EVENT,
+        };
+        Some((core, Update { mode, index, value: value as u32 }))
     }
 }

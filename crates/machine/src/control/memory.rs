@@ -51,6 +51,7 @@ impl Elements {
         let [x, y] = steps.map(|step| i64::from(step) * format.bytes() as i64);
         let span = (inner - 1) * x.abs() + (outer - 1) * y.abs();
         require!(span < REACH, "the elements lie {span} bytes apart, and must share a window of 16 MiB");
+        cx.needs_data = true;
         cx.work += 2 * INSTRUCTION_WORK * count as u64;
         let offsets = (0..outer).flat_map(|j| (0..inner).map(move |i| i * x + j * y)).collect();
         Ok(Self { address, dtype, format, offsets })
@@ -144,6 +145,10 @@ pub(super) fn write(cx: &mut Lowering, op: &Write) -> Result<Kernel> {
         };
         let element = Elements::row(cx, address, dtype, 1)?;
         element.declare(cx, Use::Write)?;
+        if let Address::Fixed(origin) = element.address {
+            let cell = origin.cell(cx.program, cx.site.core, 0, element.format, Use::Write)?;
+            cell.update(value).into_iter().for_each(|(core, update)| cx.promise(core, update));
+        }
         writes.push((element, value));
     }
     kernel(move |unit| writes.iter().try_for_each(|(element, value)| element.fill(unit, *value)))

@@ -12,9 +12,10 @@ use crate::sync::{resolve_update, resolve_wait};
 use crate::{NoticeKind, Stop};
 
 /// Both waits come before both updates.
-pub(super) fn event_semaphore(cx: &Lowering, op: EventSemaphore) -> Result<Kernel> {
+pub(super) fn event_semaphore(cx: &mut Lowering, op: EventSemaphore) -> Result<Kernel> {
     cx.check_wait(op.wait2)?;
     cx.check_update(op.update2)?;
+    cx.promise(cx.site.core, op.update2);
     flow(move |unit| {
         if unit.sequencer().phase == 0 && op.wait2.mode != WaitMode::NONE {
             return Ok(Flow::Await(Blocker::Wait(resolve_wait(op.wait2, unit.registers()))));
@@ -38,6 +39,7 @@ pub(super) fn range_clear(cx: &mut Lowering, op: &RangeClear) -> Result<Kernel> 
         (op.first..=op.last).collect()
     };
     let mode = if of_events { UpdateMode::CLEAR_EVENT } else { UpdateMode::WRITE };
+    indices.iter().for_each(|&index| cx.promise(cx.site.core, Update { mode, index, value: 0 }));
     cx.work += 16 * indices.len() as u64;
     kernel(move |unit| {
         indices.iter().for_each(|&index| unit.signal(unit.site.core, Update { mode, index, value: 0 }));

@@ -17,6 +17,7 @@ use crate::tile::Tile;
 
 /// One 64-bit value in each lane.
 fn column(cx: &mut Lowering, address: u32, lanes: u8) -> Result<Tile> {
+    cx.needs_data = true;
     cx.source(&Pattern { address, steps: [1], counts: [1] }, Dtype::U64, lanes)
 }
 
@@ -42,6 +43,7 @@ pub(super) fn transfer(cx: &mut Lowering, op: &DmaAddressList) -> Result<Kernel>
     // The chip makes two transfers of it, and each raises the semaphore.
     let signal = declared.semaphores.first().map(|&it| (cx.site.core, raise(it, declared.num_queues.wrapping_mul(2))));
 
+    signal.iter().for_each(|&(core, update)| cx.promise(core, update));
     let (place, op) = (cx.variable(op.variable.into())?, *op);
     let run = move |pointer| Operand { pointer, run: op.run.into(), axes: [Axis::ONCE; 3], format: Format::U8 };
     cx.work += u64::from(lanes) * (16 + u64::from(op.run) / 16);

@@ -65,6 +65,7 @@ pub(super) fn trigger(cx: &mut Lowering, op: &DmaTrigger) -> Result<Kernel> {
     let block = &cx.core().streams[engine].blocks[position];
     let transfer = blocks.lowered[position].get_or_init(|| lower_block(cx, block).map(Arc::new)).clone()?;
     cx.work += transfer.work;
+    transfer.signals.iter().for_each(|&(core, update)| cx.promise(core, update));
     flow(move |unit| unit.issue(ring.0, |_| Ok(transfer.clone())))
 }
 

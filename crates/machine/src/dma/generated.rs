@@ -61,7 +61,12 @@ impl Request {
         Arc::new(Transfer::new(core, moves, signal.into_iter().collect()))
     }
 
+    pub fn promise(&self, cx: &mut Lowering) {
+        self.signal.iter().for_each(|&(semaphore, amount)| cx.promise(cx.site.core, raise(semaphore, amount.into())));
+    }
+
     fn issue(&self, cx: &mut Lowering, build: impl FnOnce(&Lowering) -> Result<Option<Move>>) -> Result<Kernel> {
+        self.promise(cx);
         let step = if self.admits(cx, 0)? && self.admits(cx, 1)? { build(cx)? } else { None };
         let (transfer, queue) = (self.transfer(cx.site.core, step.into_iter().collect()), cx.generated_queue());
         cx.work += transfer.work;

@@ -46,6 +46,7 @@ struct List {
 impl List {
     fn new(cx: &mut Lowering, indices: &Indices, side: usize, count: u64, limit: Option<Limit>) -> Result<Self> {
         require!(cx.site.engine == Engine::Pool, "only POOL can gather or scatter");
+        cx.needs_data = true;
         let partitions = u64::from(indices.partitions);
         require!((1..=128).contains(&partitions), "indices cannot lie in {partitions} partitions");
         let Location { space, partition, offset } = cx.locate(Addressing::of(indices.addresses[side]))?;
@@ -126,6 +127,7 @@ pub(super) fn gather_scatter(cx: &mut Lowering, request: Request, indices: Indic
         }
     }
     cx.work += request.from.bytes() / 16 + 16 * count;
+    request.promise(cx);
     let queue = cx.generated_queue();
     flow(move |unit| {
         unit.issue(queue, |unit| {
@@ -165,6 +167,7 @@ pub(super) fn gather_transpose(cx: &mut Lowering, mut request: Request, indices:
     let list = List::new(cx, &indices, 0, count, request.limits[0])?;
     let count = if request.admits(cx, 1)? && runs > 0 { count } else { 0 };
     cx.work += from.bytes() / 16 + 16 * count;
+    request.promise(cx);
     let queue = cx.generated_queue();
     flow(move |unit| {
         unit.issue(queue, |unit| {

@@ -112,7 +112,7 @@ pub(crate) fn land(
 
     let overflow = unit.context().overflow();
     let mut mover = Mover { shared, own: &mut unit.core.memory, peers, overflow };
-    for step in &transfer.moves {
+    for step in transfer.moves.iter().filter(|_| !shared.dry) {
         mover.run(step, &mut unit.core.queues.staging).map_err(|cause| cause.at(shared.program, site))?;
     }
 

@@ -2,7 +2,7 @@
 
 use hadal_isa::layout::{ConvLutLoad, LdTags, Ldweights, LdweightsMx};
 use hadal_isa::{Dtype, PerformanceMode};
-use hadal_numerics::matmul::{Elements, QUADRANTS, Reading};
+use hadal_numerics::matmul::{Elements, QUADRANTS, Reading, Strip};
 use hadal_numerics::{Format, LANES, Row, Simd, convert};
 
 use super::operands::{Mode, Place, Source, streamed};
@@ -47,7 +47,9 @@ fn fill(source: Source, place: Place, tagged: bool) -> Result<Kernel> {
     kernel(move |unit| {
         let (simd, State { array, offsets: [data, scales, _], .. }) = (unit.shared.simd, &mut unit.core.pe);
         let operand = source.operand(unit.core.memory.sbuf(), [data, scales], true);
-        array.load(simd, &operand, rows.first, columns.first);
+        // The thread that multiplies by some columns loads them, so they stay in its cache.
+        let load = |strip: &mut Strip| strip.load(simd, &operand, rows.first, columns.first);
+        unit.shared.team.each(3 * source.tile.work(), &mut array.strips()[columns.quadrants()], &load);
         if tagged {
             let tags = operand.data.map(|it| read_tags(simd, it, Format::U32, &[16]));
             unit.core.pe.set_tags(simd, place, tags, 0);

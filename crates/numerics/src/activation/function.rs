@@ -9,6 +9,8 @@ use crate::{CANONICAL_NAN, canonical};
 pub(super) const SIGN: u32 = 1 << 31;
 pub(super) const INFINITY: u32 = 0x7f80_0000;
 pub(super) const MANTISSA: u32 = 0x7f_ffff;
+/// The runs of one sign that two of the widest registers hold.
+pub(super) const WINDOW: usize = 32;
 /// Its buckets hold operand selectors, not coefficients.
 pub(super) const PARAMETRIC_RELU: u8 = 4;
 
@@ -86,6 +88,9 @@ pub struct Function {
     pub(super) buckets: Arc<[Bucket]>,
     /// By the top nine bits of the input.
     pub(super) runs: Box<[Run; 512]>,
+    /// Where 32 exponents cover all the runs that differ, the first of them. Lower ones have the same run as it.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    pub(super) window: Option<usize>,
     /// By the sign of the input: the magnitude from which the large bucket applies, at most that of infinity.
     pub(super) large_from: [u32; 2],
     pub(super) large_bucket: [u32; 2],
@@ -103,6 +108,7 @@ impl Function {
         let mut function = Self {
             buckets: set.buckets.clone(),
             runs: Box::new([Run::default(); 512]),
+            window: None,
             large_from: [0; 2],
             large_bucket: [0; 2],
             specials: Specials {
@@ -122,7 +128,7 @@ impl Function {
             let name = &record.func_name;
             let lacks = |what| Error::Malformed(format!("function `{name}` uses {what}, which the files lack"));
             (0..2).try_for_each(|sign| function.link(set, record, sign)).map_err(lacks)?;
-            function.shortcut = function.prove_shortcut();
+            (function.shortcut, function.window) = (function.prove_shortcut(), function.find_window());
         }
         Ok(function)
     }
@@ -150,6 +156,13 @@ impl Function {
             self.runs[sign << 8 | exponent as usize] = run;
         }
         Ok(())
+    }
+
+    fn find_window(&self) -> Option<usize> {
+        let end = self.large_from[0].max(self.large_from[1]).div_ceil(1 << 23) as usize;
+        let first = end.saturating_sub(WINDOW);
+        let is_flat_below = |runs: &[Run]| runs[..first].iter().all(|&run| run == runs[first]);
+        self.runs.chunks(256).all(is_flat_below).then_some(first)
     }
 
     fn prove_shortcut(&self) -> Shortcut {

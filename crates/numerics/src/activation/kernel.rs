@@ -29,7 +29,7 @@ impl Function {
                             inputs,
                             results,
                             #[inline(always)]
-                            |$input: f32, $lane| $result,
+                            move |$input: f32, $lane| $result,
                         )
                     },
                 )
@@ -46,10 +46,19 @@ impl Function {
                 let alpha = *operands.alpha.floats();
                 each!(|input, lane| specials.or(input.to_bits(), sloped(input, alpha[lane])));
             }
-            Shortcut::TwoCubics(pair) => each!(|input, _| {
-                let bucket = by_sign(pair, input);
-                specials.or(input.to_bits(), symmetry.around(input.to_bits(), |input| bucket.at(input)))
-            }),
+            Shortcut::TwoCubics(pair) => {
+                let [positive, negative] = pair
+                    .map(|Bucket { coefficients: [a, b, c, d], centre, .. }| [a, b, c, d, centre].map(f32::to_bits));
+                let difference = std::array::from_fn(|field| positive[field] ^ negative[field]);
+                each!(|input, _| {
+                    let bucket = by_sign(positive, difference, input);
+                    specials.or(input.to_bits(), symmetry.around(input.to_bits(), |input| bucket.at(input)))
+                });
+            }
+            #[cfg(target_arch = "x86_64")]
+            Shortcut::Lookup if simd.level() == crate::simd::Level::Avx512 => {
+                super::avx512::look_up(simd, self, operands, inputs, results);
+            }
             #[cfg(target_arch = "x86_64")]
             Shortcut::Lookup if simd != Simd::PORTABLE => super::avx2::look_up(simd, self, operands, inputs, results),
             Shortcut::Lookup => map(operands, inputs, results, |input, _| self.look_up(input.to_bits())),
@@ -57,13 +66,12 @@ impl Function {
     }
 }
 
-/// Chooses field by field, which vectorises where indexing would not.
+/// Chooses with masks: the compiler turns a choice between two loads into a gather.
 #[inline(always)]
-fn by_sign([positive, negative]: [Bucket; 2], input: f32) -> Bucket {
-    let choose = |positive: f32, negative: f32| if input.is_sign_negative() { negative } else { positive };
-    let ([p0, p1, p2, p3], [n0, n1, n2, n3]) = (positive.coefficients, negative.coefficients);
-    let coefficients = [choose(p0, n0), choose(p1, n1), choose(p2, n2), choose(p3, n3)];
-    Bucket::new(coefficients, choose(positive.centre, negative.centre))
+fn by_sign(positive: [u32; 5], difference: [u32; 5], input: f32) -> Bucket {
+    let sign = (input.to_bits() as i32 >> 31) as u32;
+    let field = |index: usize| f32::from_bits(positive[index] ^ difference[index] & sign);
+    Bucket::new([field(0), field(1), field(2), field(3)], field(4))
 }
 
 #[inline(always)]

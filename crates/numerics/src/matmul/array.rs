@@ -1,6 +1,7 @@
 //! The weights and sparsity tags that the array holds.
 
-use super::operand::{PLANES, Planes, Span};
+use super::operand::{PLANES, Span};
+use super::product::SCRATCH;
 use super::{Operand, QUADRANTS};
 use crate::transpose::transpose;
 use crate::{Format, LANES, Row, Simd};
@@ -23,7 +24,6 @@ pub(super) struct Panel {
 pub struct Array {
     /// By quadrant of columns, then of rows.
     pub(super) panels: [[Panel; QUADRANTS]; QUADRANTS],
-    staging: Box<Planes>,
 }
 
 impl Default for Array {
@@ -34,27 +34,23 @@ impl Default for Array {
             span: Span::EMPTY,
             format: Format::F32,
         };
-        Self { panels: std::array::from_fn(|_| std::array::from_fn(panel)), staging: bytemuck::zeroed_box() }
+        Self { panels: std::array::from_fn(|_| std::array::from_fn(panel)) }
     }
 }
 
 impl Array {
+    /// The quadrants of columns, which threads can load apart.
+    pub fn strips(&mut self) -> [Strip<'_>; QUADRANTS] {
+        let mut quadrants = 0..;
+        self.panels.each_mut().map(|panels| Strip { quadrant: quadrants.next().unwrap_or_default(), panels })
+    }
+
     /// Loads a tile whose corner is in the given quadrants. Element `i` fills the tile's column `i`. Panels that the
     /// tile does not reach are left alone.
     pub fn load(&mut self, simd: Simd, weights: &Operand, first_rows: usize, first_columns: usize) {
-        for (start, panels) in (0..weights.elements()).step_by(LANES).zip(&mut self.panels[first_columns..]) {
-            let elements = start..weights.elements().min(start + LANES);
-            for (quadrant, panel) in panels[first_rows..][..weights.quadrants()].iter_mut().enumerate() {
-                panel.span = weights.widen(simd, quadrant, elements.clone(), &mut self.staging);
-                panel.format = weights.format;
-                // Whole blocks are quicker, and no result depends on the cells that they add.
-                let [columns, rows] =
-                    [elements.len(), weights.lanes(quadrant)].map(|count| count.next_multiple_of(TRANSPOSE_BLOCK));
-                for (from, to) in self.staging.iter().zip(&mut panel.planes[..weights.planes()]) {
-                    transpose(simd, &from[..columns], &mut to[..rows]);
-                }
-            }
-        }
+        self.strips()[first_columns..]
+            .iter_mut()
+            .for_each(|strip| strip.load(simd, weights, first_rows, first_columns));
     }
 
     /// Sets the tags, from 0 to 15, of one quadrant of rows: `tags[i]` has those of column `i`, a lane for each row.
@@ -72,5 +68,35 @@ impl Array {
     /// What one row of the array holds in one quadrant of columns.
     pub(super) fn row(&self, row: usize, columns: usize) -> &Row {
         &self.panels[columns][row / LANES].planes[0][row % LANES]
+    }
+}
+
+/// One quadrant of the array's columns.
+pub struct Strip<'a> {
+    quadrant: usize,
+    panels: &'a mut [Panel; QUADRANTS],
+}
+
+impl Strip<'_> {
+    /// Its part of [`Array::load`].
+    pub fn load(&mut self, simd: Simd, weights: &Operand, first_rows: usize, first_columns: usize) {
+        let start = (self.quadrant - first_columns) * LANES;
+        let elements = start..weights.elements().min(start + LANES);
+        if elements.is_empty() {
+            return;
+        }
+        SCRATCH.with_borrow_mut(|scratch| {
+            let staging = &mut scratch.moving[0][0];
+            for (quadrant, panel) in self.panels[first_rows..][..weights.quadrants()].iter_mut().enumerate() {
+                panel.span = weights.widen(simd, quadrant, elements.clone(), staging);
+                panel.format = weights.format;
+                // Whole blocks are quicker, and no result depends on the cells that they add.
+                let [columns, rows] =
+                    [elements.len(), weights.lanes(quadrant)].map(|count| count.next_multiple_of(TRANSPOSE_BLOCK));
+                for (from, to) in staging.iter().zip(&mut panel.planes[..weights.planes()]) {
+                    transpose(simd, &from[..columns], &mut to[..rows]);
+                }
+            }
+        });
     }
 }

@@ -4,7 +4,7 @@ use super::array::Square;
 use super::operand::{BLOCK, PLANES, Planes};
 use super::order::{Chain, TREE_DEPTH, chains};
 use super::product::{Block, Term};
-use super::vector::{Kernel, Vector, dispatch};
+use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Row, Simd};
 
 /// The partial sums of a block that wait in the tree.
@@ -30,21 +30,31 @@ struct Dense<'a, const VALUES: usize, const ROUNDS: bool> {
 impl<const VALUES: usize, const ROUNDS: bool> Kernel for Dense<'_, VALUES, ROUNDS> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        if VALUES == 1 { self.tiles::<V, PARTS, TILE>() } else { self.tiles::<V, PARTS, PACKED_TILE>() }
+        if VALUES == 1 {
+            self.tiles::<V, PARTS, TILE, PACKED_TILE>()
+        } else {
+            self.tiles::<V, PARTS, PACKED_TILE, PACKED_TILE>()
+        }
     }
 }
 
 impl<const VALUES: usize, const ROUNDS: bool> Dense<'_, VALUES, ROUNDS> {
     /// One chain serves the whole block before the next starts, so that its weights stay in the first-level cache.
-    /// The last tile may run past the block's elements, into rows that nobody reads.
+    /// What whole tiles leave goes in short ones, of which the last may run past the elements, into rows that nobody reads.
     #[inline(always)]
-    fn tiles<V: Vector, const PARTS: usize, const TILE: usize>(self) {
+    fn tiles<V: Vector, const PARTS: usize, const TILE: usize, const SHORT: usize>(self) {
         let Self { block, tree } = self;
         for chain in chains(block.rows, VALUES == 4) {
             let (weights, moving) = (&*block.panels[chain.quadrant].planes, &block.moving[chain.quadrant]);
-            for tile in 0..block.elements.div_ceil(TILE).min(BLOCK / TILE) {
+            let short_tiles = block.elements.div_ceil(SHORT).min(BLOCK / SHORT);
+            let tiles = short_tiles * SHORT / TILE;
+            for tile in 0..tiles {
                 let sums = Self::chain::<V, PARTS, TILE>(&chain, weights, moving, tile * TILE);
                 merge(&chain, sums, tree, tile * TILE);
+            }
+            for tile in tiles * TILE / SHORT..short_tiles {
+                let sums = Self::chain::<V, PARTS, SHORT>(&chain, weights, moving, tile * SHORT);
+                merge(&chain, sums, tree, tile * SHORT);
             }
         }
     }
@@ -59,23 +69,50 @@ impl<const VALUES: usize, const ROUNDS: bool> Dense<'_, VALUES, ROUNDS> {
         let mut sums = [[V::zeroed(); PARTS]; TILE];
         for term in 0..chain.terms.min(crate::LANES) {
             let lane = chain.lane(term, VALUES == 4);
-            let mut x = [[V::zeroed(); VALUES]; TILE];
-            for (element, x) in x.iter_mut().enumerate() {
-                for (x, plane) in x.iter_mut().zip(moving) {
-                    *x = V::splat(plane[first + element].floats()[lane]);
+            // The shorter side is held in registers while the longer one passes.
+            if PARTS < TILE {
+                let mut w = [[V::zeroed(); VALUES]; PARTS];
+                for (part, w) in w.iter_mut().enumerate() {
+                    *w = Self::weights::<V, PARTS>(weights, lane, part);
                 }
-            }
-            for part in 0..PARTS {
-                let mut w = [V::zeroed(); VALUES];
-                for (w, plane) in w.iter_mut().zip(weights) {
-                    *w = V::parts::<PARTS>(&plane[lane])[part];
+                for (element, sums) in sums.iter_mut().enumerate() {
+                    let x = Self::broadcast(moving, first + element, lane);
+                    for (sum, w) in sums.iter_mut().zip(&w) {
+                        *sum = Self::add_term(*sum, w, &x);
+                    }
                 }
-                for (sums, x) in sums.iter_mut().zip(&x) {
-                    sums[part] = Self::add_term(sums[part], &w, x);
+            } else {
+                let mut x = [[V::zeroed(); VALUES]; TILE];
+                for (element, x) in x.iter_mut().enumerate() {
+                    *x = Self::broadcast(moving, first + element, lane);
+                }
+                for part in 0..PARTS {
+                    let w = Self::weights::<V, PARTS>(weights, lane, part);
+                    for (sums, x) in sums.iter_mut().zip(&x) {
+                        sums[part] = Self::add_term(sums[part], &w, x);
+                    }
                 }
             }
         }
         sums
+    }
+
+    #[inline(always)]
+    fn weights<V: Vector, const PARTS: usize>(planes: &[Square; PLANES], row: usize, part: usize) -> [V; VALUES] {
+        let mut values = [V::zeroed(); VALUES];
+        for (value, plane) in values.iter_mut().zip(planes) {
+            *value = V::parts::<PARTS>(&plane[row])[part];
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn broadcast<V: Vector>(planes: &Planes, element: usize, row: usize) -> [V; VALUES] {
+        let mut values = [V::zeroed(); VALUES];
+        for (value, plane) in values.iter_mut().zip(planes) {
+            *value = V::splat(plane[element].floats()[row]);
+        }
+        values
     }
 
     #[inline(always)]

@@ -10,15 +10,15 @@
 
 mod array;
 mod fast;
+mod halves;
 mod operand;
 mod order;
 mod product;
 mod psum;
 mod quantize;
-mod vector;
 mod wide;
 
-pub use array::Array;
+pub use array::{Array, Strip};
 pub use operand::{Cell, Elements, Operand, Reading};
 pub use product::{Columns, Product};
 pub use psum::{BANKS, Ledger, Store};

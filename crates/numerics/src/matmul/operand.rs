@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::vector::{Kernel, Vector, dispatch};
-use super::{QUAD, QUADRANTS, SCALE_GROUP};
+use super::{QUAD, QUADRANTS, SCALE_GROUP, halves};
 use crate::minifloat::Minifloat;
 use crate::{Format, LANES, Row, Simd, canonical, convert};
 
@@ -103,7 +102,7 @@ impl Span {
     /// Infinities and NaNs, which no sum of exponents makes safe.
     const UNBOUNDED: Self = Self { finest: -10_000, highest: 10_000 };
     /// All finite values of fp16, which cover those of the 8-bit formats.
-    const NARROW: Self = Self { finest: -24, highest: 15 };
+    pub const NARROW: Self = Self { finest: -24, highest: 15 };
 
     pub fn union(self, other: Self) -> Self {
         Self { finest: self.finest.min(other.finest), highest: self.highest.max(other.highest) }
@@ -121,6 +120,12 @@ impl Span {
                 most.0[lane] = most.0[lane].max(magnitude);
             }
         }
+        Self::between(&least, &most, lanes, fraction_bits)
+    }
+
+    /// From each lane's extremes of the doubled bits, the least having had 1 subtracted.
+    #[inline(always)]
+    pub fn between(least: &Row, most: &Row, lanes: usize, fraction_bits: i32) -> Self {
         let (mut smallest, mut largest) = (u32::MAX, 0);
         for lane in 0..LANES {
             let used = u32::from((lane as u32) < lanes as u32).wrapping_neg();
@@ -165,6 +170,15 @@ impl Operand<'_> {
     pub(super) fn widen(&self, simd: Simd, quadrant: usize, elements: Range<usize>, planes: &mut Planes) -> Span {
         let Elements { memory, offsets } = self.data[quadrant];
         let (offsets, count) = (&offsets[elements.clone()], elements.len());
+        if let (Cell::Single, Format::Bf16 | Format::F16, Reading::Value) = (self.cell, self.format, self.reading) {
+            return halves::widen(
+                simd,
+                self.format,
+                Elements { memory, offsets },
+                &mut planes[0],
+                self.lanes(quadrant),
+            );
+        }
         let (values, stride) = match self.cell {
             Cell::Single => (1, 0),
             Cell::Pair { stride } => (2, stride),
@@ -215,7 +229,6 @@ impl Operand<'_> {
         let Elements { memory, offsets } = from;
         match (self.reading, self.format) {
             (Reading::Bits, format) => convert::load_bits(simd, format.bytes(), memory, offsets, rows),
-            (_, Format::F16) => dispatch(simd, Halves { from, rows }),
             (_, format) => convert::load(simd, format, memory, offsets, rows),
         }
         match self.reading {
@@ -226,25 +239,6 @@ impl Operand<'_> {
             Reading::High => map(simd, rows, |bits| canonical(f32::from_bits(bits)) & !LOW_BITS),
             Reading::Less(zero @ 1..) => map(simd, rows, |bits| (f32::from_bits(bits) - f32::from(zero)).to_bits()),
             _ => {}
-        }
-    }
-}
-
-/// Widens fp16 with the host's own instruction, which `convert` cannot use because it keeps the payloads of NaNs.
-struct Halves<'a> {
-    from: Elements<'a>,
-    rows: &'a mut [Row],
-}
-
-impl Kernel for Halves<'_> {
-    #[inline(always)]
-    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        for (row, &offset) in self.rows.iter_mut().zip(self.from.offsets) {
-            let mut parts = *V::parts::<PARTS>(&self.from.memory[offset as usize / Row::WORD]);
-            for part in &mut parts {
-                *part = part.widen_half(offset & 2 != 0);
-            }
-            *row = bytemuck::cast(parts);
         }
     }
 }

@@ -57,14 +57,14 @@ impl Block<'_> {
     }
 }
 
-struct Scratch {
+pub(super) struct Scratch {
     /// One for each part of an fp32.
-    moving: [Box<[Planes; QUADRANTS]>; 2],
+    pub moving: [Box<[Planes; QUADRANTS]>; 2],
     trees: [Box<Tree>; 2],
 }
 
 thread_local! {
-    static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
+    pub(super) static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
         moving: std::array::from_fn(|_| bytemuck::zeroed_box()),
         trees: std::array::from_fn(|_| bytemuck::zeroed_box()),
     });

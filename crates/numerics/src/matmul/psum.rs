@@ -83,6 +83,11 @@ impl Columns<'_> {
             };
         }
         match store {
+            Store::F32
+                if simd.run(
+                    #[inline(always)]
+                    || self.write_run(results, first),
+                ) => {}
             Store::F32 => write!(4, false, |old, new, adds, _| total(old, new, adds)),
             Store::I32 => write!(4, false, |old, new, adds, _| integer(new).wrapping_add(if adds { old } else { 0 })),
             Store::Bf16 => write!(2, false, |old, new, adds, _| {
@@ -95,6 +100,34 @@ impl Columns<'_> {
             Store::Bits16 => write!(2, false, |_, new, _, _| new),
             Store::Bits32 => write!(4, false, |_, new, _, _| new),
         }
+    }
+
+    /// The usual case: fp32 results for adjacent words of all lanes, which are all marked or all unmarked.
+    #[inline(always)]
+    fn write_run(&mut self, results: &[Row], first: usize) -> bool {
+        let (offsets, start) = (&self.offsets[first..][..results.len()], self.offsets[first]);
+        let gaps = offsets.iter().zip(0..).fold(0, |gaps, (&offset, index)| gaps | offset ^ (start + 4 * index));
+        if gaps != 0 || self.lanes != LANES {
+            return false;
+        }
+        let marks = &mut self.ledger.marks[start as usize / HALF..][..2 * results.len()];
+        let (all, any) = marks.iter().fold((u8::MAX, 0), |(all, any), mark| (all & mark, any | mark));
+        if any != 0 && all != LANES as u8 {
+            return false;
+        }
+        marks.fill(LANES as u8);
+        let words: &mut [u32] = bytemuck::cast_slice_mut(&mut self.memory[start as usize / Row::WORD..]);
+        let pairs = words.iter_mut().zip(bytemuck::cast_slice::<_, u32>(results));
+        if any == 0 {
+            for (word, &result) in pairs {
+                *word = total(0, result, false);
+            }
+        } else {
+            for (word, &result) in pairs {
+                *word = total(*word, result, true);
+            }
+        }
+        true
     }
 
     /// `code` gets an element's old bits, the result, whether the element is marked, and random bits.

@@ -5,18 +5,26 @@ use bytemuck::Pod;
 
 use crate::minifloat::Minifloat;
 use crate::simd::Level;
-use crate::{Row, Simd};
+use crate::{Overflow, Row, Simd};
 
 /// One SIMD register. Its implementations are private to this file, so only [`dispatch`] can hand one to a kernel.
-pub(super) trait Vector: Pod {
+pub(crate) trait Vector: Pod {
     fn splat(value: f32) -> Self;
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
     /// `self * factor + addend`. Kernels use it only where the product is exact, so it need not be fused.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
-    /// The fp16 value in the low or the high half of each word. A NaN may have any payload.
+    /// The fp16 value in the low or the high half of each word. A NaN keeps only its sign.
     fn widen_half(self, high: bool) -> Self;
+    /// The fp16 values in the low and in the high half of each word. A NaN may have any payload.
+    fn widen_halves(self) -> [Self; 2];
+    /// The bf16 values in the low and in the high half of each word.
+    fn split_halves(self) -> [Self; 2];
+    /// Folds each 16-bit half, without its sign, into the least less 1 and into the largest. Zero is thus no least.
+    fn bound_halves(self, least: Self, most: Self) -> [Self; 2];
+    /// The nearest fp16 codes, in the low half of each word.
+    fn narrow_half(self) -> Self;
     /// The entries of `table` that the words, from 0 to 15, name.
     fn pick(self, table: &Row) -> Self;
 
@@ -28,14 +36,14 @@ pub(super) trait Vector: Pod {
 }
 
 /// Code that is compiled once for each instruction set.
-pub(super) trait Kernel {
+pub(crate) trait Kernel {
     /// A row fills `PARTS` registers. The register file holds the sums of `TILE` moving elements, or of `PACKED_TILE`
     /// where each term needs registers of its own.
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self);
 }
 
 #[inline(always)]
-pub(super) fn dispatch(simd: Simd, kernel: impl Kernel) {
+pub(crate) fn dispatch(simd: Simd, kernel: impl Kernel) {
     match simd.level() {
         Level::Portable => kernel.run::<[f32; 4], 8, 2, 1>(),
         // SAFETY: a `Simd` exists only for an instruction set that the host has.
@@ -94,6 +102,30 @@ impl Vector for [f32; 4] {
     }
 
     #[inline(always)]
+    fn widen_halves(self) -> [Self; 2] {
+        [self.widen_half(false), self.widen_half(true)]
+    }
+
+    #[inline(always)]
+    fn split_halves(self) -> [Self; 2] {
+        [lanes!(|i| f32::from_bits(self[i].to_bits() << 16)), lanes!(|i| f32::from_bits(self[i].to_bits() >> 16 << 16))]
+    }
+
+    #[inline(always)]
+    fn bound_halves(self, least: Self, most: Self) -> [Self; 2] {
+        let [halves, mut least, mut most]: [[u16; 8]; 3] = bytemuck::cast([self, least, most]);
+        for i in 0..8 {
+            (least[i], most[i]) = (least[i].min((halves[i] << 1).wrapping_sub(1)), most[i].max(halves[i] << 1));
+        }
+        bytemuck::cast([least, most])
+    }
+
+    #[inline(always)]
+    fn narrow_half(self) -> Self {
+        lanes!(|i| f32::from_bits(Minifloat::F16.narrow(self[i].to_bits(), Overflow::Infinity)))
+    }
+
+    #[inline(always)]
     fn pick(self, table: &Row) -> Self {
         lanes!(|i| table.floats()[self[i].to_bits() as usize % 16])
     }
@@ -103,10 +135,17 @@ impl Vector for [f32; 4] {
 mod x86 {
     use std::arch::x86_64::*;
 
-    use bytemuck::{Pod, Zeroable};
+    use bytemuck::{Pod, Zeroable, cast};
 
     use super::{Kernel, Vector};
-    use crate::Row;
+    use crate::{CANONICAL_NAN, Row};
+
+    /// The bytes of four words' low halves, and of their high ones.
+    const LOWS: i64 = 0x0d0c_0908_0504_0100;
+    const HIGHS: i64 = 0x0f0e_0b0a_0706_0302;
+    const NAN: f32 = f32::from_bits(CANONICAL_NAN);
+    /// The bits of a quiet NaN that the canonical one lacks.
+    const PAYLOAD: f32 = f32::from_bits(0x3f_ffff);
 
     #[target_feature(enable = "avx2,fma,f16c")]
     pub fn avx2(kernel: impl Kernel) {
@@ -115,11 +154,20 @@ mod x86 {
 
     #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
     pub fn avx512(kernel: impl Kernel) {
-        kernel.run::<Avx512, 2, 8, 4>();
+        kernel.run::<Avx512, 2, 12, 4>();
+    }
+
+    macro_rules! result {
+        () => {
+            Self
+        };
+        ($pair:ty) => {
+            $pair
+        };
     }
 
     macro_rules! vector {
-        ($name:ident($register:ty): $(fn $method:ident($($parameter:tt)*) $body:block)*) => {
+        ($name:ident($register:ty): $(fn $method:ident($($parameter:tt)*) $(-> $pair:ty)? $body:block)*) => {
             #[derive(Clone, Copy)]
             #[repr(transparent)]
             struct $name($register);
@@ -131,9 +179,9 @@ mod x86 {
 
             impl Vector for $name {$(
                 #[inline(always)]
-                fn $method($($parameter)*) -> Self {
+                fn $method($($parameter)*) -> result!($($pair)?) {
                     // SAFETY: only the function above that enables these instructions names the type.
-                    Self(unsafe { $body })
+                    cast(unsafe { $body })
                 }
             )*}
         };
@@ -146,9 +194,28 @@ mod x86 {
         fn mul(self, other: Self) { _mm256_mul_ps(self.0, other.0) }
         fn mul_add(self, factor: Self, addend: Self) { _mm256_fmadd_ps(self.0, factor.0, addend.0) }
         fn widen_half(self, high: bool) {
-            let wanted = _mm256_set1_epi64x(if high { 0x0f0e_0b0a_0706_0302 } else { 0x0d0c_0908_0504_0100 });
+            let wanted = _mm256_set1_epi64x(if high { HIGHS } else { LOWS });
             let halves = _mm256_permute4x64_epi64::<0b1000>(_mm256_shuffle_epi8(_mm256_castps_si256(self.0), wanted));
-            _mm256_cvtph_ps(_mm256_castsi256_si128(halves))
+            let values = _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
+            let payloads = _mm256_and_ps(_mm256_cmp_ps::<_CMP_UNORD_Q>(values, values), _mm256_set1_ps(PAYLOAD));
+            _mm256_andnot_ps(payloads, values)
+        }
+        fn widen_halves(self) -> [Self; 2] {
+            let apart = _mm256_set_epi64x(HIGHS, LOWS, HIGHS, LOWS);
+            let halves = _mm256_permute4x64_epi64::<0b1101_1000>(_mm256_shuffle_epi8(cast(self), apart));
+            [_mm256_cvtph_ps(_mm256_castsi256_si128(halves)), _mm256_cvtph_ps(_mm256_extracti128_si256::<1>(halves))]
+        }
+        fn split_halves(self) -> [Self; 2] {
+            [_mm256_slli_epi32::<16>(cast(self)), _mm256_and_si256(cast(self), _mm256_set1_epi32(-1 << 16))]
+        }
+        fn bound_halves(self, least: Self, most: Self) -> [Self; 2] {
+            let magnitudes = _mm256_add_epi16(cast(self), cast(self));
+            let lessened = _mm256_sub_epi16(magnitudes, _mm256_set1_epi16(1));
+            [_mm256_min_epu16(cast(least), lessened), _mm256_max_epu16(cast(most), magnitudes)]
+        }
+        fn narrow_half(self) {
+            let values = _mm256_blendv_ps(self.0, _mm256_set1_ps(NAN), _mm256_cmp_ps::<_CMP_UNORD_Q>(self.0, self.0));
+            _mm256_castsi256_ps(_mm256_cvtepu16_epi32(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values)))
         }
         fn pick(self, table: &Row) {
             let (indices, [low, high, _, _]) = (_mm256_castps_si256(self.0), Self::parts(table));
@@ -166,7 +233,27 @@ mod x86 {
         fn mul_add(self, factor: Self, addend: Self) { _mm512_fmadd_ps(self.0, factor.0, addend.0) }
         fn widen_half(self, high: bool) {
             let words = _mm512_srlv_epi32(_mm512_castps_si512(self.0), _mm512_set1_epi32(16 * i32::from(high)));
-            _mm512_cvtph_ps(_mm512_cvtepi32_epi16(words))
+            let values = _mm512_cvtph_ps(_mm512_cvtepi32_epi16(words));
+            let nans = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(values, values);
+            _mm512_mask_andnot_ps(values, nans, _mm512_set1_ps(PAYLOAD), values)
+        }
+        fn widen_halves(self) -> [Self; 2] {
+            let apart: [u16; 32] = std::array::from_fn(|half| (half % 16 * 2 + half / 16) as u16);
+            let halves = _mm512_permutexvar_epi16(cast(apart), cast(self));
+            [_mm512_cvtph_ps(_mm512_castsi512_si256(halves)), _mm512_cvtph_ps(_mm512_extracti64x4_epi64::<1>(halves))]
+        }
+        fn split_halves(self) -> [Self; 2] {
+            [_mm512_slli_epi32::<16>(cast(self)), _mm512_and_si512(cast(self), _mm512_set1_epi32(-1 << 16))]
+        }
+        fn bound_halves(self, least: Self, most: Self) -> [Self; 2] {
+            let magnitudes = _mm512_add_epi16(cast(self), cast(self));
+            let lessened = _mm512_sub_epi16(magnitudes, _mm512_set1_epi16(1));
+            [_mm512_min_epu16(cast(least), lessened), _mm512_max_epu16(cast(most), magnitudes)]
+        }
+        fn narrow_half(self) {
+            let nans = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(self.0, self.0);
+            let values = _mm512_mask_mov_ps(self.0, nans, _mm512_set1_ps(NAN));
+            _mm512_castsi512_ps(_mm512_cvtepu16_epi32(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values)))
         }
         fn pick(self, table: &Row) { _mm512_permutexvar_ps(_mm512_castps_si512(self.0), Self::parts::<2>(table)[0].0) }
     }

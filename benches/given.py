@@ -1,0 +1,59 @@
+"""Measures a given NEFF. A `module.hlo.pb` beside it makes XLA its peer; otherwise that is `sgemm`."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (it names bfloat16 and fp8 to NumPy)
+import numpy
+from peers import THREADS, UNLIMITED, Argument, Result, peak_memory, time_process, time_sgemm_operations
+
+HEADER_BYTES = 1024
+MIB = 1 << 20
+
+
+def report(hadal: Path, *arguments: Argument) -> Any:
+    return json.loads(subprocess.run([hadal, *map(str, arguments), "--json"], check=True, capture_output=True).stdout)
+
+
+def save_inputs(tensors: list[dict[str, Any]], folder: Path) -> None:
+    """Floats are positive, so that variances have roots, and integers are zero, which is always an index."""
+    values = numpy.random.default_rng(0).uniform(0.25, 1, MIB + 1)
+    for tensor in tensors:
+        dtype = numpy.dtype(tensor["dtype"].replace("float32r", "float32"))
+        numpy.save(folder / f"{tensor['name']}.npy", numpy.resize(values.astype(dtype), tensor["shape"]))
+
+
+def measure(hadal: Path, scratch: Path, neff: Path) -> list[Result]:
+    info, inputs = report(hadal, "info", neff), scratch / "inputs"
+    inputs.mkdir()
+    save_inputs(info["inputs"], inputs)
+    flags: list[Argument] = [neff, "--inputs", inputs, "--threads", THREADS]
+    run: list[Argument] = [hadal, "run", *flags, "--output", scratch / "outputs"]
+    check: list[Argument] = [hadal, "check", *flags]
+    seconds, loading, profile = time_process(run, 3), time_process([hadal, "info", neff]), report(hadal, "profile", *flags)
+
+    results, module = [], neff.with_name("module.hlo.pb")
+    if module.exists():
+        peer = subprocess.run([sys.executable, Path(__file__).with_name("xla.py"), module], capture_output=True, check=True)
+        results += [("run / XLA", seconds / float(peer.stdout), 3.0)] if peer.stdout.strip() else []
+    elif profile["operations"] > 1e10:
+        results.append(("run / sgemm", seconds / time_sgemm_operations(profile["operations"]), 2.0))
+
+    payload = scratch / "payload.gz"
+    payload.write_bytes(neff.read_bytes()[HEADER_BYTES:])
+    if payload.read_bytes().startswith(b"\x1f\x8b"):
+        results.append(("info / gzip -d", loading / time_process(["gzip", "-dc", payload]), 2.0))
+    memory = peak_memory(run)
+    profiling = time_process([hadal, "profile", *flags, "--json"], 3)
+    return [
+        *results,
+        ("memory / (outputs and scratch + 256 MiB)", memory / (info["written_bytes"] + 256 * MIB), 1.0),
+        ("check / run", time_process(check, 2) / seconds, 5.0),
+        ("memory of check / of run", peak_memory(check) / max(memory, MIB), 3.0),
+        ("profile / info, with data", profiling / loading, UNLIMITED)
+        if profile["executed"]
+        else ("profile / info", profiling / loading, 3.0),
+    ]

@@ -1,0 +1,57 @@
+"""Times each mode of the tensor engine against `sgemm` on the same number of operations."""
+
+from pathlib import Path
+
+from peers import Result, assemble, time_run, time_sgemm_operations
+
+PROGRAM = """
+.target trn3
+.constant values %(type)s[128, 8192] = random(1, -4, 4)
+.constant scales u8[128, 512] = randint(2, 120, 130)
+.engine sp
+    dma dst=sbuf[4096,128:{PARTITION}] src=values[4096,128] semaphore=s16
+    dma dst=sbuf+0x8000[512,128:{PARTITION}] src=scales[512,128] semaphore=s16
+.engine pe
+    nop wait=s16>=32
+.repeat i < %(count)d
+    %(load)s
+    .repeat bank < 4
+    %(multiply)s dst=psum+{2048*bank}[512] first={i %% 8 == 0}
+    .end
+.end
+"""
+OPERATIONS = 2e11
+
+
+def plain(dtype: str) -> tuple[str, str]:
+    return f"ldweights src=sbuf+0x800[128:-1] dtype={dtype}", f"matmul src=sbuf[512] dtype={dtype}"
+
+
+def microscaled(dtype: str) -> tuple[str, str]:
+    load, multiply = (f"src=mx(data=sbuf,scale=sbuf+0x8000,count={4 * quads}) dtype={dtype}" for quads in (128, 512))
+    return f"ldweights_mx {load}", f"matmul_mx {multiply}"
+
+
+DOUBLE_ROW = (
+    "ldweights src=sbuf+0x800[128:-1,2:128] dtype=e4m3 performance=double_row",
+    "matmul src=sbuf[512,2] dtype=e4m3 performance=double_row",
+)
+# A label, the type, the two instructions, the products in each cell, and the limit.
+MODES = [
+    ("bf16", "bf16", plain("bf16"), 1, 1.25),
+    ("fp8", "e4m3", plain("e4m3"), 1, 1.25),
+    ("MXFP4", "e2m1", microscaled("e2m1"), 4, 2.0),
+    ("MXFP8", "e4m3fn", microscaled("e4m3"), 4, 6.0),
+    ("double row", "e4m3", DOUBLE_ROW, 2, 6.0),
+]
+
+
+def measure(hadal: Path, scratch: Path) -> list[Result]:
+    results = []
+    for label, dtype, (load, multiply), products, limit in MODES:
+        each = 4 * 2 * 128 * 128 * 512 * products
+        count = round(OPERATIONS / limit / each)
+        text = PROGRAM % {"type": dtype, "count": count, "load": load, "multiply": multiply}
+        seconds = time_run(hadal, assemble(hadal, scratch, "mode", text), repeats=3)
+        results.append((f"PE, {label} / sgemm", seconds / time_sgemm_operations(count * each), limit))
+    return results

@@ -1,0 +1,124 @@
+//! Explains a hang: who waits for what, and who could still bring it about.
+
+use hadal_isa::{Op, UpdateMode, WaitMode};
+use hadal_machine::observe::{Blocker, Wait};
+use hadal_machine::{Engine, Machine, Program, Site};
+use serde_json::json;
+
+use super::finding::{Finding, Kind};
+
+struct Waiter {
+    site: Site,
+    wait: Wait,
+    value: u32,
+    /// `None` if a loop, a register or a store leaves it open.
+    most: Option<u64>,
+    /// The positions of the waiters that have updates of it still to make.
+    suppliers: Vec<usize>,
+}
+
+impl Waiter {
+    fn is_for_event(&self) -> bool {
+        self.wait.mode > WaitMode::GE
+    }
+
+    /// Adds what the instructions after `from` can do to the semaphore. Returns whether they touch it.
+    fn count_updates(&mut self, program: &Program, from: Site) -> bool {
+        let sites =
+            |first| (first..program.instruction_count(from.core, from.engine)).map(move |index| Site { index, ..from });
+        let jumps =
+            |site| matches!(program.instruction(site).map(|it| it.op), Some(Op::Branch(_) | Op::FunctionCall(_)));
+        let (loops, mut touches) = (sites(0).any(jumps), false);
+        for (core, update) in sites(if loops { 0 } else { from.index }).flat_map(|site| program.updates(site)) {
+            let mode = update.mode.on_completion();
+            let is_event = matches!(mode, UpdateMode::SET_EVENT | UpdateMode::CLEAR_EVENT);
+            if (core, update.index, is_event) != (self.site.core, self.wait.index, self.is_for_event()) {
+                continue;
+            }
+            touches = true;
+            self.most = self.most.and_then(|most| match mode {
+                UpdateMode::DECREMENT | UpdateMode::SUBTRACT | UpdateMode::SUBTRACT_REGISTER => Some(most),
+                UpdateMode::WRITE => Some(most.max(update.value.into())),
+                UpdateMode::INCREMENT if !loops => Some(most + 1),
+                UpdateMode::ADD if !loops => Some(most + u64::from(update.value)),
+                _ => None,
+            });
+        }
+        touches
+    }
+
+    fn is_hopeless(&self) -> bool {
+        let needs = u64::from(self.wait.value) + u64::from(self.wait.mode == WaitMode::GT);
+        let rises = matches!(self.wait.mode, WaitMode::GE | WaitMode::GT | WaitMode::EQ);
+        self.suppliers.is_empty() || rises && self.most.is_some_and(|most| most < needs)
+    }
+
+    fn text(&self) -> String {
+        let Wait { mode, index, value } = self.wait;
+        let relation = match mode {
+            WaitMode::EVENT_SET | WaitMode::EVENT_SET_THEN_CLEAR => return format!("event {index} to be set"),
+            WaitMode::EVENT_CLEAR | WaitMode::EVENT_CLEAR_THEN_SET => return format!("event {index} to be clear"),
+            WaitMode(code) => ["", "==", "<", "<=", ">"].get(usize::from(code)).unwrap_or(&">="),
+        };
+        let most = self.most.map(|most| format!(" and can reach at most {most}")).unwrap_or_default();
+        format!("s{index}{relation}{value}, which is at {}{most}", self.value)
+    }
+}
+
+fn name(site: Site) -> String {
+    format!("core {} {}", site.core, site.engine)
+}
+
+pub(super) fn finding(program: &Program, machine: &Machine) -> Finding {
+    let engines = (0..program.cores()).flat_map(|core| Engine::ALL.map(|engine| (machine.view(core), engine)));
+    let mut waiters = Vec::from_iter(engines.filter_map(|(view, engine)| {
+        let (site, Blocker::Wait(wait)) = view.position(engine).zip(view.blocker(engine))? else { return None };
+        let value = view.semaphores()[usize::from(wait.index)];
+        Some(Waiter { site, wait, value, most: Some(value.into()), suppliers: Vec::new() })
+    }));
+    let sites = Vec::from_iter(waiters.iter().map(|waiter| waiter.site));
+    for waiter in &mut waiters {
+        waiter.suppliers = (0..sites.len()).filter(|&other| waiter.count_updates(program, sites[other])).collect();
+    }
+
+    let cycle = (0..waiters.len()).find_map(|start| cycle(&waiters, &mut vec![start])).unwrap_or_default();
+    let cycle = Vec::from_iter(cycle.iter().map(|&waiter| name(sites[waiter])));
+    let message = match waiters.iter().find(|waiter| waiter.is_hopeless()) {
+        Some(waiter) => format!("{} waits for what nothing can bring about", name(waiter.site)),
+        None if cycle.is_empty() => "no engine can go on".into(),
+        None => format!("{} waits for {}", cycle.join(" waits for "), cycle[0]),
+    };
+    let remarks = waiters.iter().map(|waiter| {
+        let suppliers = Vec::from_iter(waiter.suppliers.iter().map(|&other| name(sites[other]))).join(" and ");
+        let from =
+            if suppliers.is_empty() { "no update is left".into() } else { format!("updates are left on {suppliers}") };
+        format!("{} waits for {}; {from}", name(waiter.site), waiter.text())
+    });
+    let facts = Vec::from_iter(waiters.iter().map(|it @ Waiter { site, wait, value, most, .. }| {
+        let (core, engine) = (site.core, site.engine.name());
+        match it.is_for_event() {
+            true => json!({"core": core, "engine": engine, "event": wait.index}),
+            false => json!({
+                "core": core, "engine": engine, "semaphore": wait.index, "threshold": wait.value, "value": value, "most": most,
+            }),
+        }
+    }));
+    Finding::new(Kind::Deadlock, message, program, &sites)
+        .remarks(remarks)
+        .with("waiters", json!(facts))
+        .with("cycle", json!(cycle))
+}
+
+/// Extends a path of waiters, each supplied by the next, until it comes back to its start.
+fn cycle(waiters: &[Waiter], path: &mut Vec<usize>) -> Option<Vec<usize>> {
+    let last = &waiters[*path.last()?];
+    last.suppliers.iter().filter(|_| !last.is_hopeless()).find_map(|&next| {
+        if path.contains(&next) {
+            return (next == path[0]).then(|| path.clone());
+        }
+        path.push(next);
+        let found = cycle(waiters, path);
+        path.pop();
+        found
+    })
+}

@@ -1,0 +1,129 @@
+//! What every analysis works with: a program, its inputs, and a way to run it as often as need be.
+
+use hadal_machine::observe::Observer;
+use hadal_machine::{Machine, Options, Program, Site, Stop, Tensor};
+use serde::Serialize;
+
+/// Why an analysis has no result.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The run has failed.
+    #[error(transparent)]
+    Run(#[from] hadal_machine::Error),
+    /// A device trace is damaged, or is not that of the program.
+    #[error("{0}")]
+    Trace(String),
+    /// The program executes too many instructions to keep a record of each.
+    #[error("not modelled by Hadal: an analysis of more than {MOST_EVENTS} events")]
+    TooLong,
+    /// The caller has asked for an end.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl Error {
+    /// The command line's exit status: 1 if the program is at fault, 2 for bad input, 3 for a gap in Hadal.
+    pub fn exit_status(&self) -> u8 {
+        match self {
+            Self::Run(error) => error.kind().exit_status(),
+            Self::TooLong => 3,
+            _ => 2,
+        }
+    }
+}
+
+/// The steps, waits and updates that an analysis records.
+pub(crate) const MOST_EVENTS: usize = 1 << 24;
+
+/// A program to [check](Self::check) or [profile](Self::profile).
+///
+/// ```
+/// use hadal_analysis::Analysis;
+/// use hadal_machine::Program;
+///
+/// let text = ".target trn2\n.engine sp\nnop wait=s9>=1";
+/// let program = Program::new(hadal_asm::assemble(text, "hang.hasm")?.neff)?;
+/// let report = Analysis::new(&program, Vec::new()).check()?;
+/// assert_eq!(report.findings[0].kind.name(), "deadlock");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Analysis<'a> {
+    pub(crate) program: &'a Program,
+    pub(crate) inputs: Vec<Tensor>,
+    pub(crate) options: Options,
+    pub(crate) inputs_are_meaningful: bool,
+    progress: Box<dyn FnMut(f64) -> bool + 'a>,
+}
+
+impl<'a> Analysis<'a> {
+    /// With the inputs of a run. A profile needs them only if the program [needs data](Program::needs_data).
+    pub fn new(program: &'a Program, inputs: Vec<Tensor>) -> Self {
+        Self { program, inputs, options: Options::default(), inputs_are_meaningful: true, progress: Box::new(|_| true) }
+    }
+
+    /// Sets the options of its runs.
+    pub fn options(self, options: &Options) -> Self {
+        Self { options: options.clone(), ..self }
+    }
+
+    /// Says that the inputs are arbitrary, so that a NaN in the outputs is no finding.
+    pub fn arbitrary_inputs(self, arbitrary: bool) -> Self {
+        Self { inputs_are_meaningful: !arbitrary, ..self }
+    }
+
+    /// Sets a function that is told, many times a second, how far the present run is. It returns whether to go on.
+    pub fn progress(self, progress: impl FnMut(f64) -> bool + 'a) -> Self {
+        Self { progress: Box::new(progress), ..self }
+    }
+
+    pub(crate) fn start(&mut self) -> Result<Machine<'a>, Error> {
+        Ok(Machine::new(self.program, self.inputs.iter_mut().map(Tensor::share).collect(), &self.options)?)
+    }
+
+    /// Runs until the observer pauses or the program ends. Returns whether it has ended.
+    pub(crate) fn advance(
+        &mut self,
+        machine: &mut Machine,
+        mut observer: Option<&mut dyn Observer>,
+    ) -> Result<bool, Error> {
+        loop {
+            match machine.advance(observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer))? {
+                Stop::Finished => return Ok(true),
+                _ if !(self.progress)(machine.progress()) => return Err(Error::Interrupted),
+                Stop::Paused => return Ok(false),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// An instruction, as a report names it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Mention {
+    /// The physical core.
+    pub core: usize,
+    /// The engine's name.
+    pub engine: &'static str,
+    /// The position in the engine's stream.
+    pub index: usize,
+    /// The disassembly.
+    pub text: String,
+    /// `FILE:LINE`, where the NEFF says.
+    pub source: Option<String>,
+}
+
+impl Mention {
+    pub(crate) fn new(program: &Program, site: Site) -> Self {
+        let (Site { core, engine, index }, source) = (site, program.source_line(site).map(ToString::to_string));
+        Self { core, engine: engine.name(), index, text: program.disassembly(site), source }
+    }
+}
+
+impl std::fmt::Display for Mention {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "core {} {} #{}: {}", self.core, self.engine, self.index, self.text)?;
+        self.source.iter().try_for_each(|source| write!(f, "  ({source})"))
+    }
+}

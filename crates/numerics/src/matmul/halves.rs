@@ -1,0 +1,57 @@
+//! The commonest operands, bf16 and fp16. The two values of a word are widened together where they follow each other.
+
+use super::Elements;
+use super::operand::Span;
+use crate::vector::{Kernel, Vector, dispatch};
+use crate::{Format, Row, Simd};
+
+/// Fills the first `rows`, and gives the span of their first `lanes`.
+pub(super) fn widen(simd: Simd, format: Format, from: Elements, rows: &mut [Row], lanes: usize) -> Span {
+    let mut span = Span::NARROW;
+    match format {
+        Format::Bf16 => dispatch(simd, Halves::<true> { from, rows, lanes, span: &mut span }),
+        _ => dispatch(simd, Halves::<false> { from, rows, lanes, span: &mut span }),
+    }
+    span
+}
+
+struct Halves<'a, const BF16: bool> {
+    from: Elements<'a>,
+    rows: &'a mut [Row],
+    lanes: usize,
+    span: &'a mut Span,
+}
+
+impl<const BF16: bool> Kernel for Halves<'_, BF16> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        let Self { from: Elements { memory, offsets }, rows, lanes, span } = self;
+        let (mut least, mut most) = (*V::parts::<PARTS>(&Row::splat(u32::MAX)), [V::zeroed(); PARTS]);
+        let (rows, mut done): (&mut [[V; PARTS]], _) = (bytemuck::cast_slice_mut(rows), 0);
+        while let Some(&offset) = offsets.get(done) {
+            let (words, half) = (V::parts::<PARTS>(&memory[offset as usize / Row::WORD]), offset as usize / 2 % 2);
+            let is_pair = offsets.get(done + 1) == Some(&(offset ^ 2));
+            for part in 0..PARTS {
+                let [low, high] = if BF16 { words[part].split_halves() } else { words[part].widen_halves() };
+                let mut scanned = words[part];
+                if is_pair {
+                    (rows[done + half][part], rows[done + 1 - half][part]) = (low, high);
+                } else {
+                    scanned = if half == 0 { low } else { high };
+                    rows[done][part] = scanned;
+                }
+                if BF16 {
+                    [least[part], most[part]] = scanned.bound_halves(least[part], most[part]);
+                }
+            }
+            done += 1 + usize::from(is_pair);
+        }
+        if BF16 {
+            let (mut least, mut most): (Row, Row) = (bytemuck::cast(least), bytemuck::cast(most));
+            for (least, most) in least.0.iter_mut().zip(&mut most.0) {
+                (*least, *most) = ((*least).min(*least << 16) | 0xffff, (*most).max(*most << 16) & !0xffff);
+            }
+            *span = Span::between(&least, &most, lanes, 7);
+        }
+    }
+}
