@@ -2,7 +2,9 @@
 
 pub mod cam;
 mod check;
+mod profile;
 mod session;
 
 pub use check::{Finding, Findings, Kind};
+pub use profile::Profile;
 pub use session::{Analysis, Error, Mention};

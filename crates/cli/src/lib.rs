@@ -8,6 +8,7 @@ mod failure;
 mod firmware;
 mod info;
 mod isa;
+mod profile;
 mod progress;
 mod run;
 mod setup;
@@ -40,6 +41,8 @@ enum Command {
     Run(Box<run::Run>),
     /// Find races, deadlocks, uninitialised memory, NaNs and bad indices
     Check(Box<check::Check>),
+    /// Predict a program's time on the chip, and show where it goes
+    Profile(Box<profile::Profile>),
     /// Show a program's target, tensors and instructions, and what Hadal cannot run in it
     Info(info::Info),
     /// Disassemble a program, as a listing or as an editable folder
@@ -58,6 +61,7 @@ impl Command {
         match self {
             Self::Run(command) => command.run(),
             Self::Check(command) => command.run(),
+            Self::Profile(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::Dis(command) => command.run(),
             Self::Asm(command) => command.run(),

@@ -164,7 +164,8 @@ impl<'p> Machine<'p> {
         run: impl FnOnce(&mut Self, Option<&mut Watch>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        let mut watch = observer.map(|observer| Watch { observer, accesses: Vec::new(), paused: false });
+        let mut watch =
+            observer.map(|observer| Watch { observer, accesses: Vec::new(), transposes: false, paused: false });
         run(self, watch.as_mut()).inspect_err(|error| self.failure = Some(error.clone()))
     }
 

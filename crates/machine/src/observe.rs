@@ -34,8 +34,10 @@ pub struct Step<'a> {
     pub agent: Agent,
     /// The instruction; for a transfer, the one that issued it.
     pub site: Site,
-    /// The memory touched; of a transfer, each descriptor's sources and then its destination. Accesses that depend on data are known only afterwards.
+    /// The memory touched; of a transfer, each descriptor's sources and then its destination. Accesses that depend on data or on a mask are exact only afterwards.
     pub accesses: &'a [Access],
+    /// It is a transfer that transposes.
+    pub transposes: bool,
 }
 
 /// Is told of everything that happens in a run, in order.

@@ -92,6 +92,7 @@ pub(crate) struct Watch<'o> {
     pub observer: &'o mut dyn Observer,
     /// Those of the step in progress.
     pub accesses: Vec<Access>,
+    pub transposes: bool,
     pub paused: bool,
 }
 
@@ -141,11 +142,21 @@ impl<'a> Unit<'a, '_> {
         }
     }
 
+    /// Cuts the recorded accesses down to what the state of the machine lets the instruction use.
+    #[inline]
+    pub fn narrow_accesses(&mut self, narrow: impl FnOnce(&mut Vec<Access>)) {
+        if let Some(watch) = &mut self.watch {
+            narrow(&mut watch.accesses);
+            watch.accesses.retain(|access| access.region.partitions != 0);
+        }
+    }
+
     /// Calls the observer, if there is one, with the step in progress.
     #[inline]
     pub fn tell(&mut self, call: impl FnOnce(&mut dyn Observer, &Step, &View)) {
         if let Some(watch) = &mut self.watch {
-            let step = Step { agent: self.agent, site: self.site, accesses: &watch.accesses };
+            let transposes = watch.transposes && matches!(self.agent, Agent::Queue(_));
+            let step = Step { agent: self.agent, site: self.site, accesses: &watch.accesses, transposes };
             call(watch.observer, &step, &View { core: self.core, shared: self.shared });
         }
     }

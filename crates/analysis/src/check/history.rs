@@ -13,7 +13,7 @@ use crate::session::MOST_EVENTS;
 
 /// The earlier instructions that an engine may still be working on. AWS's compiler waits for a result that is this
 /// near, and leaves the wait out from one further on.
-const IN_FLIGHT: u32 = 8;
+const IN_FLIGHT: u32 = 7;
 
 #[derive(Clone, Copy)]
 pub(super) enum Act {

@@ -146,6 +146,11 @@ impl<'h> Order<'h> {
                 Act::Issue(queue) => {
                     issued[queue as usize].push_back(marks);
                     given.clone_from(clock);
+                    // A transfer is made of the indices that its instruction has read.
+                    let reads = history.events.get(position + 1).is_some_and(|it| {
+                        it.site == event.site && it.agent == event.agent && matches!(it.act, Act::Step)
+                    });
+                    given[agent] = if reads { now + 3 } else { given[agent] };
                 }
                 Act::Signal { update, is_early, .. } => {
                     given.clone_from(clock);

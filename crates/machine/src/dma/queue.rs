@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::mover::{Mover, Staging};
-use super::transfer::Transfer;
+use super::transfer::{Move, Transfer};
 use crate::error::Result;
 use crate::lowering::Flow;
 use crate::observe::{Agent, Blocker};
@@ -106,6 +106,7 @@ pub(crate) fn land(
     if let Some(watch) = &mut watch {
         watch.accesses.clear();
         transfer.describe(&mut watch.accesses);
+        watch.transposes = transfer.moves.iter().any(|step| matches!(step, Move::Transpose { .. }));
     }
     let mut unit = Unit { core, shared, agent: Agent::Queue(queue), site, watch };
     unit.tell(|observer, step, view| observer.before(step, view));

@@ -7,7 +7,7 @@ use super::operands::{Order, input, paired, same_type, tensor};
 use crate::error::Result;
 use crate::lanes::buffers;
 use crate::lowering::{Kernel, Lowering, kernel};
-use crate::observe::Use;
+use crate::observe::{Access, Region, Use};
 use crate::state::Unit;
 use crate::tile::Tile;
 
@@ -29,6 +29,32 @@ fn mask(unit: &Unit) -> Result<([u8; LANES], LaneMask)> {
     Ok((mask, LaneMask::from_fn(|lane| mask[lane] != SKIP)))
 }
 
+/// Real programs pad these operands with memory that is someone else's, so only what is used counts as accessed.
+fn keep_lanes(access: &mut Access, lanes: LaneMask) {
+    access.region.partitions &= u128::from(lanes.0) * 0x1_0000_0001_0000_0001_0000_0001;
+    access.usage = if access.usage == Use::Read { Use::Read } else { Use::Write };
+}
+
+/// Only the elements that become written lanes are used, and only the lanes that become one of the `results`.
+fn narrow_transpose(accesses: &mut Vec<Access>, written: LaneMask, results: usize) {
+    let [source, mut destination] = accesses[..] else { return };
+    keep_lanes(&mut destination, written);
+    accesses.clear();
+    let Region { memory, partitions, run, .. } = source.region;
+    for (position, start) in source.region.runs().enumerate().take(results.next_multiple_of(LANES)) {
+        let mut element = Access { region: Region::contiguous(memory, partitions, start, run), ..source };
+        keep_lanes(&mut element, LaneMask::of(0..(results - position / LANES * LANES).min(LANES)));
+        match accesses.last_mut().map(|last| &mut last.region) {
+            _ if written.0 >> (position % LANES) & 1 == 0 => {}
+            Some(last) if (last.partitions, last.start + last.run) == (element.region.partitions, start) => {
+                last.run += run
+            }
+            _ => accesses.push(element),
+        }
+    }
+    accesses.push(destination);
+}
+
 fn operands(cx: &mut Lowering, op: &Unary, masked: bool) -> Result<(Tile, Tile)> {
     same_type(op.src_type, op.dst_type)?;
     require!(usize::from(op.lanes) % LANES == 0, "{} lanes are not whole groups of 32", op.lanes);
@@ -45,6 +71,12 @@ pub(super) fn shuffle(cx: &mut Lowering, op: &Unary) -> Result<Kernel> {
     let work = cx.work;
     kernel(move |unit| {
         let (from, written) = mask(unit)?;
+        unit.narrow_accesses(|accesses| {
+            let taken = LaneMask::from_fn(|lane| from.contains(&(lane as u8)));
+            for access in accesses.iter_mut().filter(|_| dst.list.is_none()) {
+                keep_lanes(access, if access.usage == Use::Read { taken } else { written });
+            }
+        });
         unit.each_group(dst.lanes, work, &|group| {
             group.port.mask = written;
             group.map([&src], &dst, |_, [rows], results| {
@@ -65,6 +97,9 @@ pub(super) fn transpose(cx: &mut Lowering, op: &Unary) -> Result<Kernel> {
     let (masked, work) = (op.masked, cx.work);
     kernel(move |unit| {
         let written = if masked { mask(unit)?.1 } else { LaneMask::ALL };
+        if src.list.is_none() && dst.list.is_none() && (masked || dst.elements() < src.elements()) {
+            unit.narrow_accesses(|accesses| narrow_transpose(accesses, written, dst.elements()));
+        }
         unit.each_group(dst.lanes, work, &|group| {
             let ([block, results], mut walk) = (buffers(group.scratch, [LANES, dst.elements()]), src.walk());
             for results in results.chunks_mut(LANES) {

@@ -3,9 +3,6 @@
 mod activation;
 mod alu;
 mod convert;
-<<<<<<< HEAD
-mod own_tables;
-=======
 mod matmul;
->>>>>>> fa7ed1e (Add the tensor engine's kernels)
+mod own_tables;
 mod transpose;

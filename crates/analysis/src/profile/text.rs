@@ -1,0 +1,133 @@
+//! A profile for people: alone, beside a trace, or beside another program's.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::Profile;
+use super::report::{Part, Report, Times};
+
+/// The rows of a breakdown that the text shows.
+const SHOWN: usize = 10;
+const LABEL: usize = 44;
+
+/// The figures of one column.
+type Column<'a> = (&'a Report, &'a Times);
+
+fn time(ns: u64) -> String {
+    match ns {
+        ..1000 => format!("{ns} ns"),
+        1000..1_000_000 => format!("{:.2} µs", ns as f64 / 1e3),
+        _ => format!("{:.3} ms", ns as f64 / 1e6),
+    }
+}
+
+fn size(bytes: u64) -> String {
+    if bytes < 1 << 20 {
+        format!("{:.1} KiB", bytes as f64 / 1024.0)
+    } else {
+        format!("{:.1} MiB", bytes as f64 / 1048576.0)
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+fn row(f: &mut Formatter, label: &str, cells: impl IntoIterator<Item = String>) -> fmt::Result {
+    // The end of a path says more than its start.
+    let excess = label.chars().count().saturating_sub(LABEL);
+    let label =
+        if excess > 0 { format!("  …{}", String::from_iter(label.chars().skip(excess + 3))) } else { label.into() };
+    write!(f, "{label:<LABEL$}")?;
+    cells.into_iter().try_for_each(|cell| write!(f, " {cell:>17}"))?;
+    writeln!(f)
+}
+
+fn breakdown(
+    f: &mut Formatter,
+    title: &str,
+    columns: &[Column],
+    parts: fn(&Times) -> &[Part],
+    most: usize,
+) -> fmt::Result {
+    writeln!(f, "\n{title}")?;
+    let mut names = Vec::new();
+    for part in columns.iter().flat_map(|(_, times)| parts(times).iter().take(most)) {
+        if !names.contains(&&part.name) {
+            names.push(&part.name);
+        }
+    }
+    names.into_iter().try_for_each(|name| {
+        let own = columns.iter().map(|(_, times)| parts(times).iter().find(|part| part.name == *name));
+        let cells =
+            own.map(|part| part.map_or("-".into(), |part| format!("{} {:>4}", time(part.ns), percent(part.share))));
+        row(f, &format!("  {name}"), cells)
+    })
+}
+
+fn table(f: &mut Formatter, columns: &[Column]) -> fmt::Result {
+    breakdown(f, "busy", columns, |times| &times.busy, usize::MAX)?;
+    writeln!(f)?;
+    let figures: [(&str, fn(&Column) -> String); 10] = [
+        ("PE, TFLOPS and share of its peak", |(_, it)| format!("{:.2} {:>4}", it.tflops, percent(it.pe_share_of_peak))),
+        ("PE at half rate", |(_, it)| time(it.pe_throttled_ns)),
+        ("DMA, bytes and share of its peak", |(all, it)| {
+            format!("{} {:>4}", size(all.bytes_moved), percent(it.dma_share_of_peak))
+        }),
+        ("  to or from HBM", |(it, _)| size(it.hbm_bytes)),
+        ("operations for each of those", |(it, _)| it.roofline.intensity.map_or("-".into(), |it| format!("{it:.1}"))),
+        ("the roofline's bound", |(it, _)| it.roofline.bound.into()),
+        ("  and the time at it", |(it, _)| time(it.roofline.least_ns)),
+        ("peak SBUF, of each partition", |(it, _)| {
+            format!("{} {:>4}", size(it.sbuf.peak), percent(it.sbuf.peak as f64 / it.sbuf.size as f64))
+        }),
+        ("peak PSUM, of each partition", |(it, _)| {
+            format!("{} {:>4}", size(it.psum.peak), percent(it.psum.peak as f64 / it.psum.size.max(1) as f64))
+        }),
+        ("instructions", |(it, _)| it.instructions.to_string()),
+    ];
+    figures.into_iter().try_for_each(|(label, cell)| row(f, label, columns.iter().map(cell)))?;
+    breakdown(f, "critical path, by cause", columns, |times| &times.critical_path.by_cause, SHOWN)?;
+    breakdown(f, "critical path, by source line", columns, |times| &times.critical_path.by_line, SHOWN)
+}
+
+fn change(from: u64, to: u64) -> String {
+    format!("{:+.1}%", 100.0 * (to as f64 / from.max(1) as f64 - 1.0))
+}
+
+impl Report {
+    pub fn confidence(&self) -> String {
+        let (documented, assumed) = (percent(self.documented_share), percent(self.assumed_share));
+        let caveat = if self.validated { "" } else { "unvalidated: no trace of this chip is public; " };
+        format!("{caveat}{documented} of the estimate rests on documented costs, and {assumed} on assumed ones")
+    }
+
+    pub fn headline(&self) -> String {
+        let measured =
+            self.measured_ns.map(|ns| format!("; measured {} ({})", time(ns), change(ns, self.estimated_ns)));
+        format!("estimated {} on {}{}", time(self.estimated_ns), self.target, measured.unwrap_or_default())
+    }
+}
+
+impl Display for Profile<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let report = &self.report;
+        writeln!(f, "{}\n{}", report.headline(), report.confidence())?;
+        let Some(measured) = &report.measured else { return table(f, &[(report, &report.predicted)]) };
+        row(f, "", ["predicted", "measured"].map(String::from))?;
+        table(f, &[(report, &report.predicted), (report, measured)])
+    }
+}
+
+impl Profile<'_> {
+    /// This profile beside that of another version of the program.
+    pub fn beside<'a>(&'a self, other: &'a Profile<'a>) -> impl Display + 'a {
+        let reports = [&self.report, &other.report];
+        fmt::from_fn(move |f| {
+            let [own, others] = reports.map(|report| report.estimated_ns);
+            writeln!(f, "{}, against {} for the other ({})", reports[0].headline(), time(others), change(others, own))?;
+            writeln!(f, "{}", reports[0].confidence())?;
+            row(f, "", ["this", "other"].map(String::from))?;
+            table(f, &reports.map(|report| (report, &report.predicted)))
+        })
+    }
+}
