@@ -74,6 +74,11 @@ pub struct Settings {
 }
 
 impl Loaded {
+    /// A NEFF that is already in memory.
+    pub fn of(neff: Neff) -> Result<Self, Error> {
+        Self::plain(neff, Path::new("<memory>"))
+    }
+
     fn plain(neff: Neff, path: &Path) -> Result<Self, Error> {
         let unknown = |cause| Error::file(path, format_args!("the NEFF is for an unknown target: {cause}"));
         let (generation, inputs) = (neff.target.parse().map_err(unknown)?, vec![None; neff.inputs.len()]);

@@ -3,6 +3,7 @@
 mod asm;
 mod batch;
 mod check;
+mod debug;
 mod dis;
 mod failure;
 mod firmware;
@@ -12,6 +13,7 @@ mod profile;
 mod progress;
 mod run;
 mod setup;
+mod subject;
 mod terminal;
 
 use std::ffi::OsString;
@@ -41,6 +43,8 @@ enum Command {
     Run(Box<run::Run>),
     /// Find races, deadlocks, uninitialised memory, NaNs and bad indices
     Check(Box<check::Check>),
+    /// Step through a program, forwards and backwards; also takes a script on standard input
+    Debug(Box<debug::Debug>),
     /// Predict a program's time on the chip, and show where it goes
     Profile(Box<profile::Profile>),
     /// Show a program's target, tensors and instructions, and what Hadal cannot run in it
@@ -62,6 +66,7 @@ impl Command {
             Self::Run(command) => command.run(),
             Self::Check(command) => command.run(),
             Self::Profile(command) => command.run(),
+            Self::Debug(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::Dis(command) => command.run(),
             Self::Asm(command) => command.run(),

@@ -14,7 +14,7 @@ use crate::observe::{Agent, Blocker, Memory, Observer, Region, View};
 use crate::scheduler::{Scheduler, act};
 use crate::state::{Core, Shared, Watch};
 use crate::team::Team;
-use crate::{BreakHandle, Error, Options, Program, Stop, dma, sync};
+use crate::{BreakHandle, Error, Options, Program, Stop, dma};
 
 /// The work of a round: a few hundredths of a second.
 const ROUND: u64 = 1 << 25;
@@ -276,7 +276,7 @@ impl<'p> Machine<'p> {
             }
             let (Some(site), Some(blocker)) = (view.position(engine), view.blocker(engine)) else { continue };
             let awaited = match blocker {
-                Blocker::Wait(wait) => sync::explain(wait, &view.core.sync),
+                Blocker::Wait(wait) => view.explain(wait),
                 Blocker::Credit(queue) => format!("credit on {}", view.program().queues(site.core)[queue]),
             };
             let place = view.program().describe(site);

@@ -1,6 +1,6 @@
 //! A look at one core of a running machine.
 
-use hadal_isa::Engine;
+use hadal_isa::{Engine, Wait};
 use hadal_numerics::{LANES, Row};
 
 use crate::observe::{Access, Blocker, Memory, Region};
@@ -18,6 +18,16 @@ impl<'a> View<'a> {
     /// The program that is running.
     pub fn program(&self) -> &'a Program {
         self.shared.program
+    }
+
+    /// Which core this is.
+    pub fn core(&self) -> usize {
+        self.core.index
+    }
+
+    /// A wait of a [`Blocker`] in words, with the present state of what it waits for.
+    pub fn explain(&self, wait: Wait) -> String {
+        crate::sync::explain(wait, &self.core.sync)
     }
 
     /// The instruction that an engine is at; `None` once it has finished.

@@ -1,0 +1,281 @@
+//! The debugger's commands. One that cannot be obeyed gives a hint, and changes nothing.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use hadal_machine::observe::{Agent, Region, Use, View};
+use hadal_machine::{Engine, Error, Format, Site, Stop};
+use hadal_tensors::{Destination, Tensor, TensorSpec};
+
+use super::breakpoint::{self, Breakpoint};
+use super::replay::Replay;
+use super::show;
+use crate::subject::{Subject, number};
+
+type Answer<T = String> = Result<T, String>;
+
+/// A command, its arguments and what it does. Any start of a name stands for the first that has it.
+const COMMANDS: [(&str, &str, &str); 17] = [
+    ("continue", "", "Run to a breakpoint or to the end"),
+    ("step", "[ENGINE|dma|all] [N]", "Take the schedule's next step, or one of an engine, of the queues, or of each"),
+    ("break", "[WHERE]", "Stop at pe:40, matmul, kernel.py:31, 31, s5>=16, or `write PLACE`; alone, list them"),
+    ("back", "[N]", "Undo steps"),
+    ("delete", "[N]", "Remove a breakpoint, or all"),
+    ("where", "", "Show each engine's position and wait"),
+    ("list", "ENGINE[:INDEX]", "Show the instructions around one"),
+    ("print", "WHAT", "Show a PLACE, `weights`, or operands: `dve`, `dve:12 src0`, `pe dst`"),
+    ("save", "WHAT FILE.npy", "Save one of those"),
+    ("who", "PLACE", "Say which instruction last wrote it"),
+    ("registers", "[ENGINE]", "Show those that are not 0"),
+    ("semaphores", "", "Show those that are not 0, and the events"),
+    ("quit", "", "Leave"),
+    ("queues", "", "Show the transfers in flight"),
+    ("core", "N", "Choose the core that the other commands mean"),
+    ("resume", "ENGINE", "Let a halted engine go on"),
+    ("help", "", "Show this"),
+];
+
+pub fn help() -> String {
+    let lines =
+        COMMANDS.map(|(name, arguments, meaning)| format!("  {:<26} {meaning}\n", format!("{name} {arguments}")));
+    let places =
+        "A PLACE is a variable (y), one element (y[3,5]), or on-chip memory (sbuf.p3+0x40, psum+0x800:f32[128,8]).";
+    format!("Commands, which can be cut short:\n{}{places}\n", lines.concat())
+}
+
+fn engine(name: &str) -> Answer<Engine> {
+    name.parse().map_err(|why| format!("{why}"))
+}
+
+fn text(error: impl ToString) -> String {
+    error.to_string()
+}
+
+pub struct Debugger<'p> {
+    run: Replay<'p>,
+    core: usize,
+}
+
+impl<'p> Debugger<'p> {
+    pub fn new(run: Replay<'p>) -> Self {
+        Self { run, core: 0 }
+    }
+
+    /// A flag that ends the command in progress.
+    pub fn interruption(&self) -> Arc<AtomicBool> {
+        self.run.watcher.interrupted.clone()
+    }
+
+    fn view(&self) -> View<'_> {
+        self.run.machine.view(self.core)
+    }
+
+    /// The answer to a line; `None` if it is to quit.
+    pub fn obey(&mut self, line: &str) -> Answer<Option<String>> {
+        let words =
+            shlex::split(&line.replace('\\', "\\\\").replace(" #", ":")).ok_or("a quotation mark is not closed")?;
+        let [first, arguments @ ..] = &Vec::from_iter(words.iter().map(String::as_str))[..] else {
+            return Ok(Some(String::new()));
+        };
+        let first = first.to_lowercase();
+        if first == "weights" {
+            return self.obey("print weights");
+        }
+        let Some((name, usage, _)) = COMMANDS.into_iter().find(|(name, ..)| name.starts_with(&first)) else {
+            let nearest = COMMANDS.iter().map(|it| it.0).min_by_key(|name| strsim::damerau_levenshtein(name, &first));
+            return Err(format!(
+                "there is no command `{first}`; did you mean `{}`? `help` lists them",
+                nearest.unwrap_or_default()
+            ));
+        };
+        Ok(Some(match (name, arguments) {
+            ("quit", []) => return Ok(None),
+            ("help", _) => help(),
+            ("continue", []) => self.advance(u64::MAX),
+            ("step", []) => self.advance(1),
+            ("step", [count]) if count.starts_with(|it: char| it.is_ascii_digit()) => {
+                self.advance(number(count)?.max(1) as u64)
+            }
+            ("step", [who]) => self.force(who, 1)?,
+            ("step", [who, count]) => self.force(who, number(count)?)?,
+            ("back", [] | [_]) => {
+                self.run.back(arguments.first().map_or(Ok(1), |count| number(count))? as u64).map_err(text)?;
+                self.latest()
+            }
+            ("break", []) => {
+                let all = self.run.watcher.breakpoints.iter().zip(1..);
+                show::lines(
+                    all.filter_map(|(it, number)| Some(format!("{number}: {}", it.as_ref()?))),
+                    "there are no breakpoints",
+                )
+            }
+            ("break", [first, rest @ ..]) => {
+                let breakpoint = match first.eq_ignore_ascii_case("write") && !rest.is_empty() {
+                    true => Breakpoint::Write(rest.concat(), self.place(&rest.concat())?.1),
+                    false => Breakpoint::parse(self.run.program, self.core, &arguments.concat())?,
+                };
+                let answer = format!("breakpoint {}: {breakpoint}\n", self.run.watcher.breakpoints.len() + 1);
+                self.run.watcher.breakpoints.push(Some(breakpoint));
+                answer
+            }
+            ("delete", []) => format!("{} removed\n", self.run.watcher.breakpoints.drain(..).flatten().count()),
+            ("delete", [which]) => {
+                let removed =
+                    self.run.watcher.breakpoints.get_mut(number(which)?.wrapping_sub(1)).and_then(Option::take);
+                format!("removed {}\n", removed.ok_or_else(|| format!("there is no breakpoint {which}"))?)
+            }
+            ("where", []) => {
+                let (program, machine) = (self.run.program, &self.run.machine);
+                let engines = (0..program.cores()).flat_map(|core| Engine::ALL.map(|engine| (core, engine)));
+                let used = engines.filter(|&(core, engine)| program.instruction_count(core, engine) > 0);
+                show::lines(
+                    used.map(|(core, engine)| show::engine(&machine.view(core), engine)),
+                    "the program is empty",
+                )
+            }
+            ("list", [at]) => show::listing(&self.view(), self.site(at)?),
+            ("print", [_, ..]) => {
+                self.arrays(arguments)?.iter().map(|(spec, bytes)| show::array(spec, bytes)).collect()
+            }
+            ("save", [what @ .., file]) if !what.is_empty() => {
+                let [(spec, bytes)] = self.arrays(what)?.try_into().map_err(|_| "name one operand, as in `dve dst`")?;
+                let (answer, tensor) =
+                    (format!("saved {spec} as {file}\n"), Tensor::from_bytes(spec, bytes).map_err(text)?);
+                Destination::npy(file).and_then(|it| it.save(&[tensor])).map_err(text)?;
+                answer
+            }
+            ("who", [_, ..]) => match self.run.writer(self.place(&arguments.concat())?.1).map_err(text)? {
+                Some(deed) => format!("last written in {}\n", show::deed(self.run.program, deed)),
+                None => "nothing has written it\n".into(),
+            },
+            ("registers", []) => show::registers(&self.view(), Engine::ALL.into_iter()),
+            ("registers", [name]) => show::registers(&self.view(), [engine(name)?].into_iter()),
+            ("semaphores", []) => show::semaphores(&self.view()),
+            ("queues", []) => show::queues(&self.view()),
+            ("core", [core]) => {
+                let last = self.run.program.cores() - 1;
+                self.core =
+                    Some(number(core)?).filter(|&core| core <= last).ok_or(format!("the last core is {last}"))?;
+                format!("core {}\n", self.core)
+            }
+            ("resume", [name]) if self.run.resume(self.core, engine(name)?) => {
+                show::engine(&self.view(), engine(name)?) + "\n"
+            }
+            ("resume", [name]) => return Err(format!("{name} has not halted")),
+            _ => return Err(format!("write: {name} {usage}").trim_end().into()),
+        }))
+    }
+
+    fn latest(&self) -> String {
+        self.run
+            .watcher
+            .last
+            .map_or("at the start\n".into(), |deed| format!("after {}\n", show::deed(self.run.program, deed)))
+    }
+
+    fn advance(&mut self, steps: u64) -> String {
+        let (stop, program) = (self.run.advance(steps), self.run.program);
+        let (watcher, latest) = (&self.run.watcher, self.latest());
+        let hit = watcher.hit.and_then(|number| Some((number + 1, watcher.breakpoints[number].as_ref()?)));
+        match (stop, hit, watcher.brink) {
+            (Err(error), ..) => format!("{error}\n"),
+            (_, Some((number, _)), Some(site)) => format!("breakpoint {number}, before {}\n", program.describe(site)),
+            (_, Some((number, breakpoint)), _) => format!("breakpoint {number}, {breakpoint}, {latest}"),
+            (Ok(Stop::Finished), ..) => format!("the program has finished, after {} steps\n", watcher.steps),
+            (Ok(Stop::InstructionBreak(site)), ..) => {
+                format!("the program's own breakpoint, before {}\n", program.describe(site))
+            }
+            (Ok(Stop::Halted(_)), ..) => format!("halted {latest}"),
+            (Ok(Stop::StrongOrder(_)), ..) => format!("in strong order {latest}"),
+            _ => latest,
+        }
+    }
+
+    fn force(&mut self, who: &str, count: usize) -> Answer {
+        let (program, core) = (self.run.program, self.core);
+        let queues = |core| (0..program.queues(core).len()).map(Agent::Queue);
+        let agents: Vec<_> = match &*who.to_lowercase() {
+            "dma" => queues(core).map(|queue| (core, queue)).collect(),
+            "all" => {
+                let of = |core| queues(core).chain(Engine::ALL.map(Agent::Engine)).map(move |agent| (core, agent));
+                (0..program.cores()).flat_map(of).collect()
+            }
+            name => vec![(core, Agent::Engine(engine(name)?))],
+        };
+        let (mut answer, mut round) = (String::new(), Ok::<_, Error>(true));
+        for _ in 0..count {
+            let mut done = String::new();
+            round = agents.iter().try_fold(false, |any, &(core, agent)| {
+                let moved = self.run.force(core, agent)?;
+                done.extend(moved.then(|| self.latest()));
+                Ok(any | moved)
+            });
+            answer = if done.is_empty() { answer } else { done };
+            if round != Ok(true) {
+                break;
+            }
+        }
+        Ok(match (round, &agents[..]) {
+            (Ok(true), _) => answer,
+            (Ok(false), &[(_, Agent::Engine(engine))]) => format!("{answer}{}\n", show::engine(&self.view(), engine)),
+            (Ok(false), _) => answer + "none of them can go on\n",
+            (Err(error), _) => format!("{answer}{error}\n"),
+        })
+    }
+
+    /// `ENGINE:INDEX`, or an engine's next instruction, or else its last.
+    fn site(&self, text: &str) -> Answer<Site> {
+        breakpoint::site(self.run.program, self.core, text).unwrap_or_else(|| {
+            let (core, engine) = (self.core, engine(text)?);
+            let last = Site { core, engine, index: self.run.program.instruction_count(core, engine).saturating_sub(1) };
+            Ok(self.view().position(engine).unwrap_or(last))
+        })
+    }
+
+    fn place(&self, text: &str) -> Answer<(TensorSpec, Region)> {
+        let (name, index) =
+            match text.strip_suffix(']').and_then(|it| it.rsplit_once('[')).filter(|_| !text.contains(':')) {
+                Some((name, index)) => (name, Some(index.split(',').map(number).collect::<Answer<Vec<_>>>()?)),
+                None => (text, None),
+            };
+        let (program, mut subject) = (self.run.program, name.parse::<Subject>()?);
+        if program.variable(self.core, &subject.what).is_none() {
+            subject.typed.get_or_insert((Format::F32, vec![1, 1]));
+        }
+        let (_, spec, mut region) = subject.locate(program, Some(self.core))?;
+        let Some(index) = index else { return Ok((spec, region)) };
+        if index.len() != spec.shape.len() || index.iter().zip(&spec.shape).any(|(at, length)| at >= length) {
+            return Err(format!("`{name}` is a {spec}, and has no element {index:?}"));
+        }
+        let position = index.iter().zip(&spec.shape).fold(0, |position, (at, length)| position * length + at);
+        region.run = spec.format.bytes() as u64;
+        region.start += position as u64 * region.run;
+        Ok((TensorSpec::new(text, spec.format, []), region))
+    }
+
+    fn arrays(&self, words: &[&str]) -> Answer<Vec<(TensorSpec, Vec<u8>)>> {
+        let (view, is_variable) = (self.view(), self.run.program.variable(self.core, words[0]).is_some());
+        let read =
+            |(spec, region): (TensorSpec, Region)| Ok((spec, view.read(&region).ok_or("it lies outside its memory")?));
+        if words[0].eq_ignore_ascii_case("weights") && !is_variable {
+            return Ok(vec![show::weights(&view).ok_or("no weights have been loaded")?]);
+        }
+        if is_variable || engine(words[0].split(':').next().unwrap_or_default()).is_err() {
+            return Ok(vec![read(self.place(&words.concat())?)?]);
+        }
+        let (site, mut sources, mut operands) = (self.site(words[0])?, 0.., Vec::new());
+        for access in view.operands(site) {
+            let name =
+                if access.usage == Use::Read { format!("src{}", sources.next().unwrap_or(0)) } else { "dst".into() };
+            let shape = [access.region.lanes().count(), access.region.bytes() as usize / access.format.bytes()];
+            operands.push((TensorSpec::new(name, access.format, shape), access.region));
+        }
+        let names = Vec::from_iter(operands.iter().map(|(spec, _)| spec.name.clone())).join(", ");
+        operands.retain(|(spec, _)| words.get(1).is_none_or(|wanted| spec.name.starts_with(&wanted.to_lowercase())));
+        match operands.is_empty() {
+            true if names.is_empty() => Err(format!("{site} has no operand of its own in memory")),
+            true => Err(format!("the operands of {site} are {names}")),
+            false => operands.into_iter().map(read).collect(),
+        }
+    }
+}

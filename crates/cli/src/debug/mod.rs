@@ -1,0 +1,89 @@
+//! `hadal debug`: steps through a program, forwards and backwards.
+
+mod breakpoint;
+mod commands;
+mod replay;
+mod show;
+
+use std::io::{self, BufRead, IsTerminal};
+use std::path::PathBuf;
+
+use clap::Args;
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+use self::commands::Debugger;
+use self::replay::Replay;
+use crate::failure::{Failure, Outcome};
+use crate::setup::{InputFlags, MachineFlags, Opened};
+use crate::terminal;
+
+const PROMPT: &str = "(hadal) ";
+
+#[derive(Args)]
+#[command(after_help = commands::help())]
+pub struct Debug {
+    /// A NEFF, an unpacked NEFF folder or an assembly file
+    program: PathBuf,
+    #[command(flatten)]
+    inputs: InputFlags,
+    #[command(flatten)]
+    machine: MachineFlags,
+}
+
+impl Debug {
+    pub fn run(self) -> Outcome {
+        let opened = Opened::open(&self.program)?;
+        let (options, inputs) = (self.machine.options(&opened), self.inputs.resolve(&opened, Some(0))?);
+        if inputs.drawn && self.inputs.random.is_none() {
+            terminal::print("the inputs are those of --random 0\n")?;
+        }
+        let debugger = Debugger::new(Replay::new(&opened.program, inputs.tensors, options)?);
+        if io::stdin().is_terminal() { converse(debugger) } else { follow_script(debugger) }
+    }
+}
+
+/// Shows the answer to a line. Returns whether to go on.
+fn answer(debugger: &mut Debugger, line: &str) -> io::Result<bool> {
+    match debugger.obey(line) {
+        Ok(None) => return Ok(false),
+        Ok(Some(text)) => terminal::print(&text)?,
+        Err(hint) => terminal::print(&format!("{hint}\n"))?,
+    }
+    Ok(true)
+}
+
+fn converse(mut debugger: Debugger) -> Outcome {
+    let (mut editor, mut last) = (DefaultEditor::new().map_err(Failure::input)?, String::new());
+    signal_hook::flag::register(signal_hook::consts::SIGINT, debugger.interruption())?;
+    terminal::print("`help` lists the commands, and an empty line repeats the last one\n")?;
+    answer(&mut debugger, "where")?;
+    loop {
+        match editor.readline(PROMPT) {
+            Ok(line) if line.trim().is_empty() => {}
+            Ok(line) => last = line,
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(Failure::input(error)),
+        }
+        editor.add_history_entry(&last).map_err(Failure::input)?;
+        if !answer(&mut debugger, &last)? {
+            return Ok(());
+        }
+    }
+}
+
+fn follow_script(mut debugger: Debugger) -> Outcome {
+    for line in io::stdin().lock().lines() {
+        let line = line.map_err(|why| Failure::input(format_args!("the script cannot be read as UTF-8: {why}")))?;
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        terminal::print(&format!("{PROMPT}{}\n", line.replace('\t', " ")))?;
+        if !answer(&mut debugger, line)? {
+            break;
+        }
+    }
+    Ok(())
+}

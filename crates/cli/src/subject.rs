@@ -1,0 +1,102 @@
+//! A variable, or a range of SBUF or PSUM, as a user names it.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+
+use hadal_machine::observe::{Memory, Region, Space};
+use hadal_machine::{Format, Program};
+use hadal_tensors::TensorSpec;
+use serde::Deserialize;
+
+const PARTITIONS: usize = 128;
+
+/// `VARIABLE`, `VARIABLE:TYPE[SHAPE]` or `sbuf.p32+0x100:TYPE[SHAPE]`.
+#[derive(Clone)]
+pub struct Subject {
+    pub what: String,
+    pub typed: Option<(Format, Vec<usize>)>,
+}
+
+pub fn number(text: &str) -> Result<usize, String> {
+    let (digits, radix) = text.trim().strip_prefix("0x").map_or((text.trim(), 10), |digits| (digits, 16));
+    usize::from_str_radix(digits, radix).map_err(|_| format!("`{text}` is not a number"))
+}
+
+/// `bf16[128,512]`
+fn type_and_shape(text: &str) -> Result<(Format, Vec<usize>), String> {
+    let (name, axes) = text.trim_end_matches(']').split_once('[').ok_or("write the type as TYPE[SHAPE]")?;
+    let format =
+        hadal_asm::format_named(&name.to_ascii_lowercase()).ok_or_else(|| format!("`{name}` is not a type"))?;
+    Ok((format, axes.split_terminator(',').map(number).collect::<Result<_, _>>()?))
+}
+
+impl FromStr for Subject {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A variable's own name may have colons.
+        Ok(match text.rsplit_once(':').filter(|_| text.ends_with(']')) {
+            Some((what, typed)) => Self { what: what.into(), typed: Some(type_and_shape(typed)?) },
+            None => Self { what: text.into(), typed: None },
+        })
+    }
+}
+
+impl Subject {
+    /// Its core, type and bytes. Without a core, a variable is that of the first core that has it.
+    pub fn locate(&self, program: &Program, core: Option<usize>) -> Result<(usize, TensorSpec, Region), String> {
+        if core.is_some_and(|core| core >= program.cores()) {
+            return Err(format!("the program's last core is {}", program.cores() - 1));
+        }
+        let cores = core.map_or(0..program.cores(), |core| core..core + 1);
+        match cores.clone().find_map(|core| Some((core, program.variable(core, &self.what)?))) {
+            Some((core, region)) => Ok((core, self.variable_spec(program, core, region.run)?, region)),
+            None => self.range(program, cores.start).map(|(spec, region)| (cores.start, spec, region)),
+        }
+    }
+
+    /// As it was typed, or as the NEFF describes it, or else as bytes.
+    fn variable_spec(&self, program: &Program, core: usize, size: u64) -> Result<TensorSpec, String> {
+        let spec = |(format, shape)| TensorSpec::new(&self.what, format, shape);
+        let fits = |spec: &TensorSpec| spec.bytes() as u64 == size;
+        if let Some(typed) = self.typed.clone().map(spec) {
+            return if fits(&typed) { Ok(typed) } else { Err(format!("its {size} bytes are not a {typed}")) };
+        }
+        let declared = program.inputs().iter().chain(program.outputs()).find(|spec| spec.name == self.what).cloned();
+        let described = declared.or_else(|| described(program, core, &self.what).map(spec));
+        Ok(described.filter(fits).unwrap_or_else(|| spec((Format::U8, vec![size as usize]))))
+    }
+
+    /// `sbuf.p32+0x100`
+    fn range(&self, program: &Program, core: usize) -> Result<(TensorSpec, Region), String> {
+        let place = self.what.to_ascii_lowercase();
+        let (place, offset) = place.split_once('+').unwrap_or((&place, "0"));
+        let (space, first) = match place.split_once(".p").unwrap_or((place, "0")) {
+            ("sbuf", first) => (Space::Sbuf, number(first)?),
+            ("psum", first) => (Space::Psum, number(first)?),
+            _ => return Err("it is neither a variable in HBM, as `hadal dis` lists them, nor a place".into()),
+        };
+        let typed = self.typed.clone().filter(|(_, shape)| !shape.is_empty());
+        let (format, shape) = typed.ok_or("give it a type and a shape, as in sbuf+0x100:bf16[128,512]")?;
+        let (partitions, run) = (shape[0], TensorSpec::new("", format, &shape[1..]).bytes());
+        let (offset, size) = (number(offset)?, program.generation().geometry().partition_bytes(space) as usize);
+        if partitions == 0 || first.saturating_add(partitions) > PARTITIONS || offset.saturating_add(run) > size {
+            return Err(format!("it does not lie in {space}, which has {PARTITIONS} partitions of {size} bytes"));
+        }
+        let (memory, mask) = (Memory::OnChip { core, space }, u128::MAX >> (PARTITIONS - partitions) << first);
+        Ok((TensorSpec::new(&self.what, format, shape), Region::contiguous(memory, mask, offset as u64, run as u64)))
+    }
+}
+
+/// A variable's type and shape in the core's `tensor_map.json`, which a NEFF need not have.
+fn described(program: &Program, core: usize, name: &str) -> Option<(Format, Vec<usize>)> {
+    #[derive(Deserialize)]
+    struct Entry {
+        dtype: String,
+        tf_shape: Vec<usize>,
+    }
+    let member = program.neff().archive.get(&format!("{}/tensor_map.json", program.neff().cores[core].name))?;
+    let mut entries: HashMap<String, serde_json::Value> = serde_json::from_slice(member).ok()?;
+    let entry = Entry::deserialize(entries.remove(name)?).ok()?;
+    Some((Format::from_name(&entry.dtype)?, entry.tf_shape))
+}

@@ -1,0 +1,141 @@
+//! Loading a NEFF, and what can be asked of a loaded one.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use hadal_machine::{ErrorKind, Format, Program, TensorSpec};
+use hadal_neff::Neff;
+
+use crate::boundary::{In, Out, characters, with_stack};
+use crate::runtime::{Handle, runtime};
+use crate::settings::{Level, Settings, log};
+use crate::status::{Failure, Outcome, Status, ensure};
+
+pub struct Model {
+    pub program: Program,
+    pub settings: Settings,
+    pub core: u32,
+}
+
+impl Model {
+    pub fn of(handle: Handle) -> Outcome<Arc<Self>> {
+        runtime(|runtime| runtime.models.get(handle).cloned())
+    }
+}
+
+fn load(bytes: &[u8], core: c_int, model: Out<Handle>) -> Outcome {
+    let (core, model) = (runtime(|runtime| runtime.core(core, Status::LOAD_NOT_ENOUGH_NC))?, model.checked()?);
+    let program = with_stack(|| {
+        let neff = Neff::from_bytes(bytes).map_err(|why| Failure::new(Status::INVALID, why))?;
+        let status = |kind| if kind == ErrorKind::Gap { Status::FAILURE } else { Status::INVALID };
+        let program = Program::new(neff).map_err(|why| Failure::new(status(why.kind()), why))?;
+        let refusal = program.refusals().next().map(|error| format!("a run may stop: {error}"));
+        program.neff().warnings.iter().chain(&refusal).for_each(|it| log(Level::Warning, "nrt_load", it));
+        Outcome::Ok(program)
+    })?;
+    log(Level::Info, "nrt_load", &format!("a program for {} is emulated on core {core}", program.generation()));
+    let loaded = Arc::new(Model { program, settings: Settings::read()?, core });
+    runtime(|runtime| model.set(runtime.models.add(loaded)))
+}
+
+#[repr(C)]
+struct TensorInfo {
+    name: [u8; 256],
+    /// 0 for an input, and 1 for an output.
+    usage: u32,
+    size: usize,
+    dtype: u32,
+    shape: *const u32,
+    axes: u32,
+}
+
+/// A count and the entries after it, in words, and the shapes that they point to.
+type InfoArray = (Vec<u64>, Vec<Vec<u32>>);
+
+/// The arrays that callers hold, by address. They outlive their model, and the runtime.
+static INFO_ARRAYS: Mutex<BTreeMap<usize, InfoArray>> = Mutex::new(BTreeMap::new());
+
+fn dtype(format: Format) -> u32 {
+    match format {
+        Format::U64 => 0x1,
+        Format::I8 => 0x2,
+        Format::U8 => 0x3,
+        Format::I16 => 0x4,
+        Format::U16 => 0x5,
+        Format::Bf16 => 0x6,
+        Format::F16 => 0x7,
+        Format::I32 => 0x8,
+        Format::U32 => 0x9,
+        Format::F32 => 0xa,
+        Format::Tf32 => 0xb,
+        Format::I64 => 0xc,
+        Format::E3m4 => 0xd,
+        Format::E4m3 | Format::E4m3Fn => 0xe,
+        Format::E5m2 => 0xf,
+        Format::E2m1 => 0,
+    }
+}
+
+fn info_array(program: &Program) -> InfoArray {
+    let usages = [program.inputs(), program.outputs()].into_iter().zip(0..);
+    let tensors: Vec<(&TensorSpec, u32)> =
+        usages.flat_map(|(specs, usage)| specs.iter().map(move |it| (it, usage))).collect();
+    let shapes: Vec<Vec<u32>> =
+        tensors.iter().map(|(spec, _)| spec.shape.iter().map(|&axis| axis as u32).collect()).collect();
+    let mut words = vec![0; 1 + tensors.len() * size_of::<TensorInfo>() / size_of::<u64>()];
+    words[0] = tensors.len() as u64;
+    for (position, (&(spec, usage), shape)) in tensors.iter().zip(&shapes).enumerate() {
+        let (name, size, dtype) = (characters(&spec.name), spec.bytes(), dtype(spec.format));
+        let info = TensorInfo { name, usage, size, dtype, shape: shape.as_ptr(), axes: shape.len() as u32 };
+        // SAFETY: the words have room for every entry, and its alignment.
+        unsafe { words[1..].as_mut_ptr().cast::<TensorInfo>().add(position).write(info) };
+    }
+    (words, shapes)
+}
+
+exports! { "NRT_2.0.0":
+    fn nrt_load(bytes: In<u8>, size: usize, core: c_int, _cores: c_int, model: Out<Handle>) {
+        load(bytes.slice(size)?, core, model)
+    }
+
+    fn nrt_load_collectives(bytes: In<u8>, size: usize, core: c_int, _cores: c_int, rank: u32, ranks: u32, model: Out<Handle>) {
+        ensure!(rank == 0 && ranks <= 1, FAILURE, "Hadal does not model collectives across {ranks} ranks");
+        load(bytes.slice(size)?, core, model)
+    }
+
+    fn nrt_unload(model: Handle) {
+        runtime(|runtime| runtime.models.remove(model)).map(drop)
+    }
+
+    fn nrt_get_model_vnc_count(model: Handle, count: Out<u32>) {
+        Model::of(model).and_then(|_| count.set(1))
+    }
+
+    fn nrt_get_model_nc_count(model: Handle, count: Out<u32>) {
+        Model::of(model).and_then(|_| count.set(1))
+    }
+
+    fn nrt_get_model_instance_count(model: Handle, count: Out<u32>) {
+        Model::of(model).and_then(|_| count.set(1))
+    }
+
+    /// The struct has one field, the core.
+    fn nrt_get_model_info(model: Handle, info: Out<u32>, size: usize, written: Out<usize>) {
+        written.set(info.set_part(Model::of(model)?.core, size)?)
+    }
+
+    fn nrt_get_model_tensor_info(model: Handle, array: Out<usize>) {
+        let mut made = info_array(&Model::of(model)?.program);
+        let address = made.0.as_mut_ptr() as usize;
+        array.set(address)?;
+        INFO_ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).insert(address, made);
+        Ok(())
+    }
+
+    fn nrt_free_model_tensor_info(array: usize) {
+        let removed = INFO_ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).remove(&array);
+        ensure!(removed.is_some(), INVALID, "the array is null, or has been freed");
+        Ok(())
+    }
+}

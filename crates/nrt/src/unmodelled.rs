@@ -1,0 +1,58 @@
+//! What a client can link against, but Hadal does not model. Each takes no notice of its arguments, and fails.
+
+use std::ffi::c_int;
+
+use crate::boundary::Out;
+use crate::status::{Failure, Outcome, Status};
+
+fn refuse<T>(what: &str) -> Outcome<T> {
+    Err(Failure::new(Status::FAILURE, format_args!("Hadal does not model {what}")))
+}
+
+macro_rules! unmodelled {
+    ($($version:literal, $what:literal: $($name:ident)*;)*) => {
+        $(exports! { $version: $(fn $name() { refuse::<()>($what) })* })*
+    };
+}
+
+unmodelled! {
+    "NRT_2.0.0", "device tracing; `hadal profile` predicts a program's time":
+        nrt_profile_start nrt_profile_stop nrt_profile_continuous_options_allocate nrt_profile_continuous_options_free
+        nrt_profile_continuous_options_set_output_dir nrt_profile_continuous_start nrt_profile_continuous_save
+        nrt_profile_continuous_stop nrt_inspect_begin nrt_inspect_stop nrt_inspect_config_allocate
+        nrt_inspect_config_set_defaults nrt_inspect_config_free nrt_inspect_config_set_session_id
+        nrt_inspect_config_set_output_dir nrt_inspect_config_set_sys_trace_max_events_per_nc
+        nrt_inspect_config_set_capture_enabled_for_nc nrt_inspect_config_set_capture_enabled_for_event_type_string
+        nrt_inspect_config_set_enable_inspect nrt_inspect_config_set_enable_inspect_on_fail
+        nrt_inspect_begin_with_options nrt_inspect_config_get_all_activity_types
+        nrt_inspect_config_get_enabled_activity_types nrt_inspect_config_free_activity_types
+        nrt_inspect_config_set_activity nrt_sys_trace_config_allocate nrt_sys_trace_config_set_defaults
+        nrt_sys_trace_config_free nrt_sys_trace_config_set_max_events_per_nc
+        nrt_sys_trace_config_set_capture_enabled_for_nc nrt_sys_trace_config_set_capture_enabled_for_event_type
+        nrt_sys_trace_get_event_types nrt_sys_trace_free_event_types nrt_sys_trace_config_get_enabled_event_types
+        nrt_sys_trace_start nrt_sys_trace_stop nrt_sys_trace_fetch_options_allocate
+        nrt_sys_trace_fetch_options_set_defaults nrt_sys_trace_fetch_options_free
+        nrt_sys_trace_fetch_options_set_max_events_per_nc nrt_sys_trace_fetch_options_set_nc_idx
+        nrt_sys_trace_fetch_events nrt_sys_trace_buffer_free nrt_debug_client_connect nrt_debug_client_connect_close
+        nrt_debug_client_read_one_event nrt_trace_start nrt_trace_stop;
+    "NRT_2.0.0", "collectives, or transfers between devices":
+        nrt_build_global_comm nrt_get_attached_efa_bdf nrt_cc_global_comm_init nrt_barrier nrt_all_gather
+        nrt_async_sendrecv_get_max_num_communicators_per_lnc nrt_async_sendrecv_get_max_num_pending_request
+        nrt_async_sendrecv_init nrt_async_sendrecv_close nrt_async_sendrecv_connect nrt_async_sendrecv_accept
+        nrt_async_sendrecv_test_comm nrt_async_sendrecv_send_tensor nrt_async_sendrecv_recv_tensor
+        nrt_async_sendrecv_test_request nrt_async_sendrecv_flush;
+    "NRT_2.0.0", "this part of the driver or the device":
+        nrt_tensor_get_device_allocation_info nrt_get_dmabuf_fd nrt_host_device_id_get nrt_host_device_id_rid_map_get
+        nrt_get_hbm_mmap_va nrt_get_vnc_memory_stats nrt_set_pool_eng_ucode nrt_register_async_exec_callback;
+    "NRT_3.0.0", "collectives":
+        nrta_cc_prepare nrta_cc_schedule;
+    "NRT_3.0.0", "error trackers: each request takes a pointer to its own status":
+        nrta_error_tracker_create nrta_error_tracker_destroy nrta_error_tracker_get_list;
+}
+
+exports! { "NRT_2.0.0":
+    fn nrt_get_libnccl_net(error: Out<c_int>, message: Out<u8>, size: usize) -> *mut u8 {
+        let _ = (error.set(1), message.set_part(0, size));
+        refuse("collectives")
+    }
+}

@@ -1,0 +1,10 @@
+"""An open NeuronCore: runs, checks and profiles compiled Trainium programs on a CPU."""
+
+from ._errors import Error, InputError, NotModelled, ProgramFault
+from ._firmware import firmware_diff
+from ._program import Program, TensorSpec, assemble, load
+from ._reports import Check, Finding, Profile
+
+__all__ = [
+    "Check", "Error", "Finding", "InputError", "NotModelled", "Profile", "Program", "ProgramFault", "TensorSpec", "assemble", "firmware_diff", "load",
+]
