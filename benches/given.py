@@ -33,11 +33,17 @@ def measure(hadal: Path, scratch: Path, neff: Path) -> list[Result]:
     flags: list[Argument] = [neff, "--inputs", inputs, "--threads", THREADS]
     run: list[Argument] = [hadal, "run", *flags, "--output", scratch / "outputs"]
     check: list[Argument] = [hadal, "check", *flags]
-    seconds, loading, profile = time_process(run, 3), time_process([hadal, "info", neff]), report(hadal, "profile", *flags)
+    seconds, loading, profile = (
+        time_process(run, 3),
+        time_process([hadal, "info", neff]),
+        report(hadal, "profile", *flags),
+    )
 
     results, module = [], neff.with_name("module.hlo.pb")
     if module.exists():
-        peer = subprocess.run([sys.executable, Path(__file__).with_name("xla.py"), module], capture_output=True, check=True)
+        peer = subprocess.run(
+            [sys.executable, Path(__file__).with_name("xla.py"), module], capture_output=True, check=True
+        )
         results += [("run / XLA", seconds / float(peer.stdout), 3.0)] if peer.stdout.strip() else []
     elif profile["operations"] > 1e10:
         results.append(("run / sgemm", seconds / time_sgemm_operations(profile["operations"]), 2.0))

@@ -41,7 +41,9 @@ def main() -> int:
                 show(f"  {label}", ratio, UNLIMITED)
                 of_files[label, limit].append(ratio)
     for (label, limit), ratios in of_files.items():
-        missed += show(f"{label}: median of {len(ratios)}, at worst {max(ratios):.2f}", statistics.median(ratios), limit)
+        missed += show(
+            f"{label}: median of {len(ratios)}, at worst {max(ratios):.2f}", statistics.median(ratios), limit
+        )
     return 1 if missed else 0
 
 

@@ -6,5 +6,16 @@ from ._program import Program, TensorSpec, assemble, load
 from ._reports import Check, Finding, Profile
 
 __all__ = [
-    "Check", "Error", "Finding", "InputError", "NotModelled", "Profile", "Program", "ProgramFault", "TensorSpec", "assemble", "firmware_diff", "load",
+    "Check",
+    "Error",
+    "Finding",
+    "InputError",
+    "NotModelled",
+    "Profile",
+    "Program",
+    "ProgramFault",
+    "TensorSpec",
+    "assemble",
+    "firmware_diff",
+    "load",
 ]

@@ -61,12 +61,17 @@ class Program:
         self._native, self._name = native, name
         self.target = native.target()
         self.inputs, self.outputs = (
-            {name: TensorSpec(np.dtype(dtype.replace("float32r", "float32")), tuple(shape)) for name, dtype, shape in side}
+            {
+                name: TensorSpec(np.dtype(dtype.replace("float32r", "float32")), tuple(shape))
+                for name, dtype, shape in side
+            }
             for side in native.tensors()
         )
 
     def __repr__(self) -> str:
-        return f"<hadal.Program {self._name!r} for {self.target}: {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
+        return (
+            f"<hadal.Program {self._name!r} for {self.target}: {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
+        )
 
     def run(self, inputs: Arrays | None = None, /, **named: Any) -> dict[str, NDArray[Any]]:
         """Runs it, and returns the outputs by name."""
@@ -78,9 +83,13 @@ class Program:
         text, descriptions = self._native.check(_given(inputs, named))
         report = json.loads(text)
         pairs = zip(report["findings"], descriptions, strict=True)
-        return Check([Finding(it["kind"], it["message"], it, description) for it, description in pairs], report["notes"])
+        return Check(
+            [Finding(it["kind"], it["message"], it, description) for it, description in pairs], report["notes"]
+        )
 
-    def profile(self, inputs: Arrays | None = None, trace: str | PathLike[str] | None = None, /, **named: Any) -> Profile:
+    def profile(
+        self, inputs: Arrays | None = None, trace: str | PathLike[str] | None = None, /, **named: Any
+    ) -> Profile:
         """Predicts its time on the chip, beside a device trace if one is given. Inputs matter only if they steer it."""
         try:
             recorded = None if trace is None else Path(trace).read_bytes()

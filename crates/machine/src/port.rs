@@ -169,7 +169,7 @@ impl Port<'_> {
 
     /// For each run of used lanes that shares a list, its entry at a position.
     pub fn indices(&self, list: IndexList, position: usize) -> impl Iterator<Item = (Range<usize>, usize)> + use<> {
-        let (entries, mask) = (self.memory.sbuf[usize::from(list.quadrant) + self.group].as_ref(), self.mask);
+        let (entries, mask) = (&*self.memory.sbuf[usize::from(list.quadrant) + self.group], self.mask);
         let runs =
             [0..SHARED_BY, SHARED_BY..LANES].map(|lanes| (lanes.clone(), list.index(entries, lanes.start, position)));
         runs.into_iter().filter(move |(lanes, _)| LaneMask::of(lanes.clone()).0 & mask.0 != 0)

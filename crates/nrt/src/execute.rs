@@ -122,7 +122,7 @@ impl Execution {
                     format_args!("`{name}` has a NaN{hint}"),
                 ));
             }
-            ensure!(findings == 0, EXEC_COMPLETED_WITH_ERR, "HADAL_CHECK has {findings} findings");
+            ensure!(findings == 0, EXEC_COMPLETED_WITH_ERR, "the findings of HADAL_CHECK: {findings}");
             Ok(())
         })
     }

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::asynchronous::Unit;
+use crate::asynchronous::{Tracker, Units};
 use crate::boundary::{In, Out, characters};
 use crate::model::Model;
 use crate::settings::{self, CORES};
@@ -19,6 +19,13 @@ pub struct Handle(usize);
 
 impl Handle {
     pub const NULL: Self = Self(0);
+    /// Above every address of a process, and positive as a signed number.
+    const FIRST: usize = 1 << (usize::BITS - 2);
+
+    /// The handle in an argument that may be an address instead.
+    pub fn among_addresses(word: usize) -> Option<Self> {
+        (word >= Self::FIRST).then_some(Self(word))
+    }
 }
 
 pub struct Table<T>(HashMap<Handle, T>);
@@ -31,7 +38,7 @@ impl<T> Default for Table<T> {
 
 impl<T> Table<T> {
     pub fn add(&mut self, value: T) -> Handle {
-        static NEXT: AtomicUsize = AtomicUsize::new(1 << 20);
+        static NEXT: AtomicUsize = AtomicUsize::new(Handle::FIRST);
         let handle = Handle(NEXT.fetch_add(16, Ordering::Relaxed));
         self.0.insert(handle, value);
         handle
@@ -56,8 +63,9 @@ pub struct Runtime {
     pub models: Table<Arc<Model>>,
     pub tensors: Table<Tensor>,
     pub sets: Table<HashMap<String, Handle>>,
-    /// The execution units of the asynchronous calls, by id.
-    pub units: BTreeMap<u16, Unit>,
+    /// The execution units of the asynchronous calls, by core.
+    pub units: BTreeMap<u16, Units>,
+    pub trackers: Table<Tracker>,
 }
 
 /// Without a runtime, the status that says why.

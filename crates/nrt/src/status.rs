@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Status(u32);
+pub struct Status(pub u32);
 
 macro_rules! statuses {
     ($($name:ident = $code:literal,)*) => {

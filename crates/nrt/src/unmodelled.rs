@@ -46,8 +46,6 @@ unmodelled! {
         nrt_get_hbm_mmap_va nrt_get_vnc_memory_stats nrt_set_pool_eng_ucode nrt_register_async_exec_callback;
     "NRT_3.0.0", "collectives":
         nrta_cc_prepare nrta_cc_schedule;
-    "NRT_3.0.0", "error trackers: each request takes a pointer to its own status":
-        nrta_error_tracker_create nrta_error_tracker_destroy nrta_error_tracker_get_list;
 }
 
 exports! { "NRT_2.0.0":

@@ -41,12 +41,11 @@ pub(super) struct Conflict {
     pub earlier: Touch,
     pub later: Touch,
     pub at: Stretch,
-    /// The bytes had contents before the later access.
-    pub was_written: bool,
 }
 
 /// The bytes that one operand was the first to read, before anything wrote them.
 pub(super) struct FirstRead {
+    event: u32,
     pub site: Site,
     pub memory: Memory,
     pub pieces: Vec<(u128, Range<u64>)>,
@@ -87,6 +86,16 @@ impl<'p> History<'p> {
         self.first_reads
     }
 
+    /// Whether a step read some of these bytes before anything wrote them.
+    pub fn read_unwritten(&self, event: u32, at: &Stretch) -> bool {
+        let later = &self.first_reads[self.first_reads.partition_point(|read| read.event < event)..];
+        let own = later.iter().take_while(|read| read.event == event).filter(|read| read.memory == at.memory);
+        let mut pieces = own.flat_map(|read| &read.pieces);
+        pieces.any(|(lanes, bytes)| {
+            lanes & at.partitions != 0 && bytes.start < at.bytes.end && at.bytes.start < bytes.end
+        })
+    }
+
     fn id(&mut self, core: usize, agent: Agent) -> u32 {
         *self.ids.entry((core, agent)).or_insert_with(|| {
             self.agents.push((core, agent));
@@ -125,12 +134,12 @@ struct Finder<'a> {
 }
 
 impl Witness for Finder<'_> {
-    fn conflict(&mut self, earlier: Touch, at: Stretch, was_written: bool) {
+    fn conflict(&mut self, earlier: Touch, at: Stretch) {
         if earlier.agent == self.touch.agent && !needs_a_wait_for_itself(self.agent, earlier, self.touch) {
             return;
         }
         self.latest.resize(self.latest.len().max(earlier.agent as usize + 1), 0);
-        let conflict = Conflict { earlier, later: self.touch, at, was_written };
+        let conflict = Conflict { earlier, later: self.touch, at };
         let own = self.conflicts[self.first..].iter_mut().find(|own| own.earlier.agent == earlier.agent);
         let latest = &mut self.latest[earlier.agent as usize];
         match own {
@@ -194,6 +203,7 @@ impl Observer for History<'_> {
                 self.ledger.enter(access.region, touch, &mut finder);
                 let pieces = finder.untouched.filter(|pieces| !pieces.is_empty());
                 self.first_reads.extend(pieces.map(|pieces| FirstRead {
+                    event,
                     site: step.site,
                     memory: access.region.memory,
                     pieces,

@@ -33,7 +33,7 @@ struct Record {
 /// What an access finds.
 pub(super) trait Witness {
     /// An earlier access that must be ordered before this one.
-    fn conflict(&mut self, earlier: Touch, at: Stretch, was_written: bool);
+    fn conflict(&mut self, earlier: Touch, at: Stretch);
     /// Bytes that nothing has touched, and that had no contents at the start.
     fn untouched(&mut self, partitions: u128, bytes: Range<u64>);
 }
@@ -55,7 +55,7 @@ pub(super) struct Ledger<'p> {
 struct Nobody;
 
 impl Witness for Nobody {
-    fn conflict(&mut self, _: Touch, _: Stretch, _: bool) {}
+    fn conflict(&mut self, _: Touch, _: Stretch) {}
     fn untouched(&mut self, _: u128, _: Range<u64>) {}
 }
 
@@ -115,12 +115,7 @@ impl<'p> Ledger<'p> {
         for (old, _, bytes) in met.drain(..) {
             let touches = || records[old as usize].touches.iter().filter(|(mask, _)| mask & lanes != 0);
             for &(mask, earlier) in touches().filter(|(_, it)| it.event != touch.event && (it.writes || touch.writes)) {
-                let was_written = is_filled || touches().any(|(_, it)| it.writes);
-                witness.conflict(
-                    earlier,
-                    Stretch { memory, partitions: mask & lanes, bytes: bytes.clone() },
-                    was_written,
-                );
+                witness.conflict(earlier, Stretch { memory, partitions: mask & lanes, bytes: bytes.clone() });
             }
         }
     }

@@ -34,7 +34,8 @@ pub(super) fn findings(history: &History) -> Vec<Finding> {
 fn describe(history: &History, order: &Order, race: &Conflict) -> Finding {
     let program = history.program;
     // A read of bytes that had no contents was surely meant to follow their write.
-    let is_reversed = !race.earlier.writes && !race.was_written && race.earlier.agent != race.later.agent;
+    let is_early = race.later.writes && history.read_unwritten(race.earlier.event, &race.at);
+    let is_reversed = is_early && race.earlier.agent != race.later.agent;
     let pair = if is_reversed { [race.later, race.earlier] } else { [race.earlier, race.later] };
     let sites = pair.map(|touch| history.events[touch.event as usize].site);
     let [first, second] = [0, 1].map(|which| {

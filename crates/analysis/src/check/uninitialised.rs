@@ -49,7 +49,7 @@ impl Analysis<'_> {
             let count = least_count(suspects.len(), |count| {
                 Ok(self.effect(&suspects[..count], outputs)?.map(|fewer| effect = fewer).is_some())
             })?;
-            let FirstRead { site, memory, pieces } = suspects[count - 1];
+            let FirstRead { site, memory, pieces, .. } = suspects[count - 1];
             let partitions = pieces.iter().fold(0, |all, (lanes, _)| all | lanes);
             let (start, end) =
                 pieces.iter().fold((u64::MAX, 0), |(start, end), (_, it)| (start.min(it.start), end.max(it.end)));

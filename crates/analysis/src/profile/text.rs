@@ -67,7 +67,8 @@ fn breakdown(
 fn table(f: &mut Formatter, columns: &[Column]) -> fmt::Result {
     breakdown(f, "busy", columns, |times| &times.busy, usize::MAX)?;
     writeln!(f)?;
-    let figures: [(&str, fn(&Column) -> String); 10] = [
+    type Figure = fn(&Column) -> String;
+    let figures: [(&str, Figure); 10] = [
         ("PE, TFLOPS and share of its peak", |(_, it)| format!("{:.2} {:>4}", it.tflops, percent(it.pe_share_of_peak))),
         ("PE at half rate", |(_, it)| time(it.pe_throttled_ns)),
         ("DMA, bytes and share of its peak", |(all, it)| {

@@ -151,7 +151,8 @@ impl Parser<'_, '_> {
         if self.cursor.rest().starts_with(|first: char| first.is_ascii_digit() || first == '.') {
             return literal(self.cursor).map(Expression::Number);
         }
-        let signs: [(&str, fn(Number) -> Computed); 3] =
+        type Unary = fn(Number) -> Computed;
+        let signs: [(&str, Unary); 3] =
             [("-", Number::negated), ("+", |x| Ok(x.value())), ("~", |x| Ok(Number::Integer(!x.integer()?)))];
         if let Some((_, function)) = signs.into_iter().find(|(sign, _)| self.cursor.eat(sign)) {
             return Ok(Expression::Unary(function, Box::new(self.binary(POWER_PRECEDENCE)?)));

@@ -8,7 +8,9 @@ use hadal_machine::{Engine, Machine, Program, Site};
 
 use crate::subject::number;
 
-const RELATIONS: [(&str, fn(&u32, &u32) -> bool); 6] =
+type Relation = fn(&u32, &u32) -> bool;
+
+const RELATIONS: [(&str, Relation); 6] =
     [(">=", u32::ge), ("<=", u32::le), ("==", u32::eq), (">", u32::gt), ("<", u32::lt), ("=", u32::eq)];
 
 pub enum Breakpoint {

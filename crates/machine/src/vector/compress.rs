@@ -33,7 +33,7 @@ pub(super) fn quantize_mx(cx: &mut Lowering, op: &QuantizeMx) -> Result<Kernel> 
     grouped(cx, op.lanes, move |Group { port, state, scratch, .. }| {
         let [values, bytes] = buffers(scratch, [src.elements(), scales.elements()]);
         port.read(&src, values);
-        quantize(port.simd, values, top as i32, bytes, first_lane);
+        quantize(port.simd, values, top, bytes, first_lane);
         port.write(&dst, values, &mut state.dither);
         port.mask = LaneMask::of(first_lane..first_lane + port.mask.0.count_ones() as usize / SCALE_GROUP);
         port.write(&scales.bits(), bytes, &mut state.dither);
