@@ -11,7 +11,7 @@ from pathlib import Path
 from peers import UNLIMITED
 
 HERE = Path(__file__).resolve().parent
-SUITES = ["matmul", "pe", "vector", "sequencer", "firmware"]
+SUITES = ["matmul", "pe", "vector", "sequencer", "firmware", "interfaces"]
 
 
 def show(label: str, ratio: float, limit: float) -> bool:

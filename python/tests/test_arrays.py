@@ -50,12 +50,12 @@ def test_names_that_are_no_identifiers_go_in_a_dict(copier):
     np.testing.assert_array_equal(copier("f32", 4, "input:0").run({"input:0": VALUES})["y"], VALUES)
 
 
-@pytest.mark.parametrize("body", ["", "dma dst=y[4] src=x+4[4] semaphore=s16"])
+@pytest.mark.parametrize("body", ["nop", "dma dst=y[4] src=x+4[4] semaphore=s16"])
 def test_an_input_is_never_written(body):
     program = hadal.assemble(f".target trn2\n.input x f32[2]\n.output y f32[2] alias=x\n.engine sp\n{body}")
     x = np.array([1, 2], np.float32)
     y = program.run(x=x)["y"]
-    assert y.tolist() == [2 if body else 1, 2]
+    assert y.tolist() == [1 if body == "nop" else 2, 2]
     y[:] = 0
     assert x.tolist() == [1, 2]
 

@@ -45,7 +45,7 @@ def test_a_profile_agrees_with_the_command_line(examples):
 def test_exceptions_say_whose_fault_it_is(tmp_path):
     with pytest.raises(hadal.ProgramFault, match="deadlock"):
         hadal.assemble(".target trn2\n.engine sp\nnop wait=s1>=1").run()
-    with pytest.raises(hadal.NotModelled, match="PeRegWrite"):
+    with pytest.raises(hadal.NotModelled, match="pe_reg_write"):
         hadal.assemble(".target trn2\n.engine pe\npe_reg_write").run()
     with pytest.raises(hadal.InputError, match="absent.neff"):
         hadal.load(tmp_path / "absent.neff")

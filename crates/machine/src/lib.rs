@@ -3,14 +3,15 @@
 //! A [`Program`] is decoded and validated once, and can then be run any number of times. A [`Machine`] is one run,
 //! which its caller can advance in pieces, step and [observe].
 //!
-//! ```no_run
+//! ```
 //! use hadal_machine::{Options, Program, Tensor};
 //!
-//! let program = Program::load("kernel.neff")?;
-//! let inputs = program.inputs().iter().cloned().map(Tensor::zeros).collect::<Result<_, _>>()?;
-//! for output in program.run(inputs, &Options::default())? {
-//!     println!("{output:?}");
-//! }
+//! // A NEFF loads in the same way.
+//! let program = Program::load("../../examples/softmax.hasm")?;
+//! let x = Tensor::zeros(program.inputs()[0].clone())?;
+//! let outputs = program.run(vec![x], &Options::default())?;
+//! let first = f32::from_le_bytes(outputs[0].as_bytes()[..4].try_into()?);
+//! assert_eq!(first, 1.0 / 64.0);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
