@@ -22,14 +22,21 @@ pub fn load(simd: Simd, format: Format, memory: &[Row], offsets: &[u32], values:
             lanewise!(simd, gather::<$bytes>(memory, offsets, values), |$code| $bits)
         };
     }
+    macro_rules! fp8 {
+        ($format:expr) => {
+            if !simd.run(#[inline(always)] || load_finite($format, memory, offsets, values)) {
+                widen!(1, |code| $format.widen(code))
+            }
+        };
+    }
     match format {
         Format::F32 | Format::Tf32 => widen!(4, |code| code),
         Format::Bf16 => widen!(2, |code| code << 16),
         Format::F16 => dispatch(simd, LoadHalves { memory, offsets, values }),
-        Format::E3m4 => widen!(1, |code| Minifloat::E3M4.widen(code)),
-        Format::E4m3 => widen!(1, |code| Minifloat::E4M3.widen(code)),
-        Format::E4m3Fn => widen!(1, |code| Minifloat::E4M3_FN.widen(code)),
-        Format::E5m2 => widen!(1, |code| Minifloat::E5M2.widen(code)),
+        Format::E3m4 => fp8!(Minifloat::E3M4),
+        Format::E4m3 => fp8!(Minifloat::E4M3),
+        Format::E4m3Fn => fp8!(Minifloat::E4M3_FN),
+        Format::E5m2 => fp8!(Minifloat::E5M2),
         Format::E2m1 => widen!(1, |code| Minifloat::E2M1.widen(code)),
         Format::U8 => widen!(1, |code| f32::from(code as u8).to_bits()),
         Format::I8 => widen!(1, |code| f32::from(code as i8).to_bits()),
@@ -156,6 +163,20 @@ fn gather<const BYTES: usize>(memory: &[Row], offsets: &[u32], rows: &mut [Row],
             row.0[lane] = widen(words.0[lane] >> shift::<BYTES>(offset));
         }
     }
+}
+
+/// Returns whether all were finite, and so came out right.
+#[inline(always)]
+fn load_finite(format: Minifloat, memory: &[Row], offsets: &[u32], rows: &mut [Row]) -> bool {
+    let mut most = Row::ZERO;
+    for (row, &offset) in rows.iter_mut().zip(offsets) {
+        let words = memory[offset as usize / Row::WORD];
+        for lane in 0..LANES {
+            let (bits, magnitude) = format.widen_finite(words.0[lane] << (24 - shift::<1>(offset)));
+            (row.0[lane], most.0[lane]) = (bits, most.0[lane].max(magnitude));
+        }
+    }
+    !format.is_special(most.0.into_iter().fold(0, u32::max))
 }
 
 /// fp16 goes through the host's own conversions.

@@ -90,6 +90,22 @@ impl Minifloat {
         (if magnitude as i32 > self.largest as i32 { special } else { finite }) | (code >> self.sign_bit()) << 31
     }
 
+    /// [`Self::widen`] of an 8-bit code in the top byte of a word, in half the operations. It is right only if the
+    /// second result, which grows with the magnitude, is not [special](Self::is_special).
+    #[inline(always)]
+    pub fn widen_finite(self, word: u32) -> (u32, u32) {
+        let magnitude = word >> (8 - self.exponent_bits) & 0x7f << (FRACTION - self.fraction_bits);
+        let normal = f32::from_bits(magnitude + ((BIAS - self.bias()) << FRACTION));
+        // Below the smallest normal number the line is twice as steep, and so the lower of the two.
+        let subnormal = normal + normal - f32::from_bits((BIAS + 1 - self.bias()) << FRACTION);
+        ((if subnormal < normal { subnormal } else { normal }).to_bits() | word & 1 << 31, magnitude)
+    }
+
+    #[inline(always)]
+    pub fn is_special(self, magnitude: u32) -> bool {
+        magnitude >> (FRACTION - self.fraction_bits) > self.largest
+    }
+
     /// [`Self::encode`] to nearest even without branches, from fp32 bits.
     #[inline(always)]
     pub fn narrow(self, bits: u32, overflow: Overflow) -> u32 {

@@ -21,6 +21,62 @@ pub(super) fn sum(simd: Simd, block: &Block, tree: &mut Tree) {
     }
 }
 
+/// As [`sum`], for the plain products of the same elements with two quadrants of columns.
+pub(super) fn sum_both(simd: Simd, blocks: [&Block; 2], trees: &mut [Tree; 2]) {
+    dispatch(simd, Both { blocks, trees });
+}
+
+/// With 32 registers, a tile of 64 columns by 6 elements needs fewer loads than one of 32 by 12, and is a seventh faster.
+struct Both<'a> {
+    blocks: [&'a Block<'a>; 2],
+    trees: &'a mut [Tree; 2],
+}
+
+impl Kernel for Both<'_> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(mut self) {
+        const LONG: usize = 6;
+        const SHORT: usize = 2;
+        if TILE < 2 * LONG {
+            for (block, tree) in self.blocks.into_iter().zip(self.trees) {
+                Dense::<1, false> { block, tree }.run::<V, PARTS, TILE, PACKED_TILE>();
+            }
+            return;
+        }
+        let elements = self.blocks[0].elements.next_multiple_of(SHORT).min(BLOCK);
+        for chain in chains(self.blocks[0].rows, false) {
+            for tile in 0..elements / LONG {
+                self.tile::<V, PARTS, LONG>(&chain, tile * LONG);
+            }
+            for tile in elements / LONG * LONG / SHORT..elements / SHORT {
+                self.tile::<V, PARTS, SHORT>(&chain, tile * SHORT);
+            }
+        }
+    }
+}
+
+impl Both<'_> {
+    #[inline(always)]
+    fn tile<V: Vector, const PARTS: usize, const TILE: usize>(&mut self, chain: &Chain, first: usize) {
+        let [one, other] = self.blocks;
+        let weights = [&one.panels[chain.quadrant].planes[0], &other.panels[chain.quadrant].planes[0]];
+        let (moving, mut sums) = (&one.moving[chain.quadrant][0][first..][..TILE], [[[V::zeroed(); PARTS]; TILE]; 2]);
+        for row in 0..chain.terms.min(crate::LANES) {
+            let w = [*V::parts::<PARTS>(&weights[0][row]), *V::parts::<PARTS>(&weights[1][row])];
+            for (element, moving) in moving.iter().enumerate() {
+                let x = V::splat(moving.floats()[row]);
+                for (sums, w) in sums.iter_mut().zip(&w) {
+                    for (sum, w) in sums[element].iter_mut().zip(w) {
+                        *sum = w.mul_add(x, *sum);
+                    }
+                }
+            }
+        }
+        merge(chain, sums[0], &mut self.trees[0], first);
+        merge(chain, sums[1], &mut self.trees[1], first);
+    }
+}
+
 /// Cells of `VALUES` weights, whose products are summed with or without rounding to 11 bits.
 struct Dense<'a, const VALUES: usize, const ROUNDS: bool> {
     block: &'a Block<'a>,

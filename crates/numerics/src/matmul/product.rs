@@ -60,7 +60,8 @@ impl Block<'_> {
 pub(super) struct Scratch {
     /// One for each part of an fp32.
     pub moving: [Box<[Planes; QUADRANTS]>; 2],
-    trees: [Box<Tree>; 2],
+    /// Likewise, and for each of two quadrants of columns.
+ trees: [Box<[Tree; 2]>; 2],
 }
 
 thread_local! {
@@ -114,35 +115,46 @@ impl Product<'_> {
                         *span = span.union(part.widen(simd, quadrant, elements.clone(), planes));
                     }
                 }
-                for columns in columns.iter_mut() {
-                    for (part, tree) in scratch.trees[..readings.len()].iter_mut().enumerate() {
-                        self.sum(columns.quadrant, &scratch.moving[part], spans[part], elements.len(), tree);
+                for pair in columns.chunks_mut(2) {
+                    for (part, trees) in scratch.trees[..readings.len()].iter_mut().enumerate() {
+                        self.sum(pair, &scratch.moving[part], spans[part], elements.len(), trees);
                     }
-                    let [sums, high] = scratch.trees.each_mut().map(|tree| &mut tree[0][..elements.len()]);
-                    if readings.len() == 2 {
-                        add(simd, sums, high);
+                    for (which, columns) in pair.iter_mut().enumerate() {
+                        let [sums, high] = scratch.trees.each_mut().map(|trees| &mut trees[which][0][..elements.len()]);
+                        if readings.len() == 2 {
+                            add(simd, sums, high);
+                        }
+                        columns.store(simd, self.store, sums, elements.start);
                     }
-                    columns.store(simd, self.store, sums, elements.start);
                 }
             }
         });
     }
 
-    fn sum(&self, columns: usize, moving: &[Planes; QUADRANTS], span: Span, elements: usize, tree: &mut Tree) {
-        let panels = &self.array.panels[columns][self.first_rows..][..self.moving.quadrants()];
-        let all_fp4 = || self.moving.format == Format::E2m1 && panels.iter().all(|panel| panel.format == Format::E2m1);
-        let term = match self.moving.cell {
-            Cell::Single => Term::Product,
-            Cell::Pair { .. } => Term::Pair,
-            Cell::Quad { .. } if all_fp4() => Term::ExactQuad,
-            Cell::Quad { .. } => Term::Quad,
-            Cell::Choice { .. } => Term::Chosen,
+    /// For one or two quadrants of columns.
+    fn sum(&self, columns: &[Columns], moving: &[Planes; QUADRANTS], span: Span, elements: usize, trees: &mut [Tree; 2]) {
+        let block = |columns: &Columns| {
+            let panels = &self.array.panels[columns.quadrant][self.first_rows..][..self.moving.quadrants()];
+            let all_fp4 = || self.moving.format == Format::E2m1 && panels.iter().all(|panel| panel.format == Format::E2m1);
+            let term = match self.moving.cell {
+                Cell::Single => Term::Product,
+                Cell::Pair { .. } => Term::Pair,
+                Cell::Quad { .. } if all_fp4() => Term::ExactQuad,
+                Cell::Quad { .. } => Term::Quad,
+                Cell::Choice { .. } => Term::Chosen,
+            };
+            let fits = term.fits_fp32(panels.iter().fold(Span::EMPTY, |all, panel| all.union(panel.span)), span);
+            (Block { term, rows: self.moving.rows, elements, panels, moving }, fits)
         };
-        let block = Block { term, rows: self.moving.rows, elements, panels, moving };
-        if term.fits_fp32(panels.iter().fold(Span::EMPTY, |all, panel| all.union(panel.span)), span) {
-            fast::sum(self.simd, &block, tree);
-        } else {
-            wide::sum(self.simd, &block, &mut tree[0]);
+        match [0, 1].map(|which| columns.get(which).map(block)) {
+            [Some((one, true)), Some((other, true))] if one.term == Term::Product => {
+                fast::sum_both(self.simd, [&one, &other], trees)
+            }
+            blocks => {
+                for ((block, fits), tree) in blocks.into_iter().flatten().zip(trees) {
+                    if fits { fast::sum(self.simd, &block, tree) } else { wide::sum(self.simd, &block, &mut tree[0]) }
+                }
+            }
         }
     }
 
@@ -151,7 +163,7 @@ impl Product<'_> {
     pub fn select(&self, columns: &mut [Columns]) -> Result<(), usize> {
         let Self { simd, moving, .. } = *self;
         SCRATCH.with_borrow_mut(|scratch| {
-            let (planes, results) = (&mut scratch.moving[0][0], &mut scratch.trees[0][0]);
+            let (planes, results) = (&mut scratch.moving[0][0], &mut scratch.trees[0][0][0]);
             for elements in blocks(moving.elements()) {
                 let mut selected = [0u128; BLOCK];
                 for quadrant in 0..moving.quadrants() {
