@@ -9,6 +9,9 @@ use hadal_machine::observe::{Contents, Memory, Region};
 use super::finding::Stretch;
 use super::shadow::{Shadow, runs};
 
+/// How many of the records that an access has just made are tried for its next bytes.
+const RECENT: usize = 4;
+
 /// An access, as the ledger remembers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Touch {
@@ -23,7 +26,7 @@ pub(super) struct Touch {
 /// The story of a byte's offset, in all partitions. Record 0 is the empty one.
 #[derive(Default)]
 struct Record {
-    touches: Vec<(u128, Touch)>,
+    touches: Box<[(u128, Touch)]>,
     /// The partitions that anything has touched.
     seen: u128,
     /// The latest access that has met it, and its place in that access's list.
@@ -50,6 +53,7 @@ pub(super) struct Ledger<'p> {
     accesses: u64,
     /// The records that the present access has met, what each becomes, and where it was.
     met: Vec<(u32, u32, Range<u64>)>,
+    draft: Vec<(u128, Touch)>,
 }
 
 struct Nobody;
@@ -66,8 +70,8 @@ fn starts_filled(contents: &Contents) -> bool {
 impl<'p> Ledger<'p> {
     pub fn new(program: &'p Program) -> Self {
         let deferred = program.buffers().iter().map(|it| starts_filled(&it.contents).then(Vec::new)).collect();
-        let (shadows, free, met) = Default::default();
-        Self { program, shadows, deferred, records: vec![Record::default()], free, sweep_at: 0, accesses: 0, met }
+        let (shadows, free, met, draft) = Default::default();
+        Self { program, shadows, deferred, records: vec![Record::default()], free, sweep_at: 0, accesses: 0, met, draft }
     }
 
     pub fn enter(&mut self, region: Region, touch: Touch, witness: &mut impl Witness) {
@@ -83,7 +87,7 @@ impl<'p> Ledger<'p> {
         }
         self.sweep();
         self.accesses += 1;
-        let Self { program, shadows, records, free, accesses, met, .. } = self;
+        let Self { program, shadows, records, free, accesses, met, draft, .. } = self;
         let shadow = shadows.entry(memory).or_insert_with(|| Shadow::new(size(program, memory)));
         let mut change = |old: u32, bytes: Range<u64>| {
             let Record { seen, met: (access, place), .. } = records[old as usize];
@@ -95,18 +99,22 @@ impl<'p> Ledger<'p> {
                 *extent = extent.start.min(bytes.start)..extent.end.max(bytes.end);
                 return *new;
             }
-            let new = free.pop().unwrap_or(records.len() as u32);
-            records.resize_with(records.len().max(new as usize + 1), Record::default);
-            let mut touches = std::mem::take(&mut records[new as usize].touches);
             let left = |&(mask, earlier): &(u128, Touch)| {
                 let is_superseded = touch.writes || !earlier.writes && earlier.agent == touch.agent;
                 (if is_superseded { mask & !lanes } else { mask }, earlier)
             };
-            touches.clear();
-            touches.extend(records[old as usize].touches.iter().map(left).filter(|(mask, _)| *mask != 0));
-            touches.push((lanes, touch));
-            // An access that comes to the same bytes again leaves them as they are.
-            records[new as usize] = Record { touches, seen: seen | lanes, met: (*accesses, u32::MAX) };
+            draft.clear();
+            draft.extend(records[old as usize].touches.iter().map(left).filter(|(mask, _)| *mask != 0));
+            draft.push((lanes, touch));
+            // Stories that have become the same must share a record again, or memory would only ever splinter.
+            let mut recent = met.iter().rev().take(RECENT).map(|&(_, new, _)| new);
+            let new = recent.find(|&new| records[new as usize].touches[..] == draft[..]).unwrap_or_else(|| {
+                let new = free.pop().unwrap_or(records.len() as u32);
+                records.resize_with(records.len().max(new as usize + 1), Record::default);
+                // An access that comes to the same bytes again leaves them as they are.
+                records[new as usize] = Record { touches: draft[..].into(), seen: seen | lanes, met: (*accesses, u32::MAX) };
+                new
+            });
             records[old as usize].met = (*accesses, met.len() as u32);
             met.push((old, new, bytes));
             new
