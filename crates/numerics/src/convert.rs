@@ -24,7 +24,10 @@ pub fn load(simd: Simd, format: Format, memory: &[Row], offsets: &[u32], values:
     }
     macro_rules! fp8 {
         ($format:expr) => {
-            if !simd.run(#[inline(always)] || load_finite($format, memory, offsets, values)) {
+            if !simd.run(
+                #[inline(always)]
+                || load_finite($format, memory, offsets, values),
+            ) {
                 widen!(1, |code| $format.widen(code))
             }
         };

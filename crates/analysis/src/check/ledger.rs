@@ -71,7 +71,17 @@ impl<'p> Ledger<'p> {
     pub fn new(program: &'p Program) -> Self {
         let deferred = program.buffers().iter().map(|it| starts_filled(&it.contents).then(Vec::new)).collect();
         let (shadows, free, met, draft) = Default::default();
-        Self { program, shadows, deferred, records: vec![Record::default()], free, sweep_at: 0, accesses: 0, met, draft }
+        Self {
+            program,
+            shadows,
+            deferred,
+            records: vec![Record::default()],
+            free,
+            sweep_at: 0,
+            accesses: 0,
+            met,
+            draft,
+        }
     }
 
     pub fn enter(&mut self, region: Region, touch: Touch, witness: &mut impl Witness) {
@@ -112,7 +122,8 @@ impl<'p> Ledger<'p> {
                 let new = free.pop().unwrap_or(records.len() as u32);
                 records.resize_with(records.len().max(new as usize + 1), Record::default);
                 // An access that comes to the same bytes again leaves them as they are.
-                records[new as usize] = Record { touches: draft[..].into(), seen: seen | lanes, met: (*accesses, u32::MAX) };
+                records[new as usize] =
+                    Record { touches: draft[..].into(), seen: seen | lanes, met: (*accesses, u32::MAX) };
                 new
             });
             records[old as usize].met = (*accesses, met.len() as u32);

@@ -61,7 +61,7 @@ pub(super) struct Scratch {
     /// One for each part of an fp32.
     pub moving: [Box<[Planes; QUADRANTS]>; 2],
     /// Likewise, and for each of two quadrants of columns.
- trees: [Box<[Tree; 2]>; 2],
+    trees: [Box<[Tree; 2]>; 2],
 }
 
 thread_local! {
@@ -132,10 +132,18 @@ impl Product<'_> {
     }
 
     /// For one or two quadrants of columns.
-    fn sum(&self, columns: &[Columns], moving: &[Planes; QUADRANTS], span: Span, elements: usize, trees: &mut [Tree; 2]) {
+    fn sum(
+        &self,
+        columns: &[Columns],
+        moving: &[Planes; QUADRANTS],
+        span: Span,
+        elements: usize,
+        trees: &mut [Tree; 2],
+    ) {
         let block = |columns: &Columns| {
             let panels = &self.array.panels[columns.quadrant][self.first_rows..][..self.moving.quadrants()];
-            let all_fp4 = || self.moving.format == Format::E2m1 && panels.iter().all(|panel| panel.format == Format::E2m1);
+            let all_fp4 =
+                || self.moving.format == Format::E2m1 && panels.iter().all(|panel| panel.format == Format::E2m1);
             let term = match self.moving.cell {
                 Cell::Single => Term::Product,
                 Cell::Pair { .. } => Term::Pair,

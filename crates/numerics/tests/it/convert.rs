@@ -74,7 +74,9 @@ fn limits_and_special_values_are_the_published_ones() {
 fn every_code_of_16_bits_or_fewer_widens_and_comes_back() {
     // Finite fp8 values have a path of their own.
     for (format, only_finite) in narrow_formats().flat_map(|format| [(format, false), (format, true)]) {
-        let codes = Vec::from_iter((0..1u32 << format.bits()).filter(|&code| !only_finite || format.decode(code.into()).is_finite()));
+        let codes = Vec::from_iter(
+            (0..1u32 << format.bits()).filter(|&code| !only_finite || format.decode(code.into()).is_finite()),
+        );
         // In the top of its word, above other elements.
         let at = (4 - format.bytes()) as u32;
         let memory = rows(&codes.iter().map(|code| code << (8 * at) | 0xa5).collect::<Vec<_>>());
