@@ -46,7 +46,7 @@ impl<'p> Machine<'p> {
 
     fn start(program: &'p Program, hbm: Option<Hbm>, options: &Options) -> Result<Self, Error> {
         let dry = hbm.is_none();
-        let team = Team::new(if dry { Some(1) } else { options.threads.map(usize::from) });
+        let team = Team::new(if dry { Some(1) } else { options.threads.map(usize::from) }, program.cores());
         let core = |index| Ok(Scheduler::new(Core::new(program, index, options)?, options.schedule));
         let cores = (0..program.cores()).map(core).collect::<Result<_, Error>>()?;
         let shared = Shared {

@@ -9,11 +9,12 @@ use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 const PIECE: u64 = 384;
 /// The looks for a piece that an idle thread takes before it offers its processor to others.
 const SPINS: u32 = 256;
-/// More threads than this find nothing to do.
-const MOST_THREADS: usize = 64;
+/// An instruction has a piece for each quadrant, so more threads than this for a core would find nothing to do.
+const MOST_FOR_A_CORE: usize = 4;
 
 pub(crate) struct Team {
     wanted: Option<usize>,
+    most: usize,
     /// Started by the first round that is worth it; `None` if there is to be only one thread.
     pool: OnceLock<Option<ThreadPool>>,
     /// The threads at work in this round, and the cores that they share.
@@ -22,14 +23,20 @@ pub(crate) struct Team {
 }
 
 impl Team {
-    pub fn new(threads: Option<usize>) -> Self {
-        Self { wanted: threads, pool: OnceLock::new(), threads: AtomicUsize::new(1), leaders: AtomicUsize::new(1) }
+    pub fn new(threads: Option<usize>, cores: usize) -> Self {
+        Self {
+            wanted: threads,
+            most: MOST_FOR_A_CORE * cores,
+            pool: OnceLock::new(),
+            threads: AtomicUsize::new(1),
+            leaders: AtomicUsize::new(1),
+        }
     }
 
     fn pool(&self) -> Option<&ThreadPool> {
         let start = || {
             let threads = self.wanted.or_else(|| std::thread::available_parallelism().ok().map(usize::from));
-            let threads = threads.filter(|&threads| threads > 1)?.min(MOST_THREADS);
+            let threads = threads.filter(|&threads| threads > 1)?.min(self.most);
             ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "hadal".into()).build().ok()
         };
         self.pool.get_or_init(start).as_ref()

@@ -82,7 +82,8 @@ impl<'p> Debugger<'p> {
             return self.obey("print weights");
         }
         let Some((name, usage, _)) = COMMANDS.into_iter().find(|(name, ..)| name.starts_with(&first)) else {
-            let nearest = COMMANDS.iter().map(|it| it.0).min_by_key(|name| strsim::damerau_levenshtein(name, &first));
+            let likeness = |name: &str| strsim::jaro_winkler(name, &first);
+            let nearest = COMMANDS.iter().map(|it| it.0).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
             return Err(format!(
                 "there is no command `{first}`; did you mean `{}`? `help` lists them",
                 nearest.unwrap_or_default()
@@ -162,7 +163,7 @@ impl<'p> Debugger<'p> {
                 show::engine(&self.view(), engine(name)?) + "\n"
             }
             ("resume", [name]) => return Err(format!("{name} has not halted")),
-            _ => return Err(format!("write: {name} {usage}").trim_end().into()),
+            _ => return Err(format!("usage: {name} {usage}").trim_end().into()),
         }))
     }
 

@@ -57,6 +57,7 @@ fn a_saved_variable_is_what_a_run_gives() {
 #[test]
 fn a_mistake_gets_a_hint_and_loses_nothing() {
     last_has("brake pe:1", "did you mean `break`");
+    last_has("regs", "did you mean `registers`");
     last_has("break pe:99", "has 4 instructions");
     last_has("print y[200,0]", "has no element");
     last_has("break pe:2; step 2; stpe; print; core 7; who; c", "breakpoint 1");

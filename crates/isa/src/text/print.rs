@@ -9,7 +9,7 @@ use super::symbol::print_name;
 use super::{ALL_TYPES, RAW, RAW_BYTES, STRAY, Syntax};
 use crate::field::{Bytes, Field, Kind, Link, Span, Value, get};
 use crate::form::{UPDATE, WAIT};
-use crate::{Bound, Instruction, Scalar, Update, Wait};
+use crate::{Bound, Instruction, Scalar, Symbol, Update, Wait};
 
 /// `bytes` without the zeros at its end.
 fn trimmed(bytes: &[u8]) -> &[u8] {
@@ -59,6 +59,7 @@ impl Syntax<'_> {
         fields.clone().for_each(|field| field.write_default(&mut assumed));
         let is_shown = |field: &Field, assumed: &Bytes| match (field.kind, field.link) {
             (_, Link::Implies(flag, value)) if flag.get(bytes) == value => true,
+            (Kind::Symbol(Symbol::Label), _) => true,
             (Kind::Wait, _) if field.span == WAIT.span => wait_is_shown(bytes),
             (Kind::Update, _) if field.span == UPDATE.span => bytes[UPDATE.span.byte..][..2] != [0, 0],
             _ => field.required || !field.agrees(bytes, assumed),
