@@ -2,6 +2,7 @@
 
 mod cam;
 mod check;
+mod fuzz;
 mod profile;
 mod trace;
 
@@ -11,10 +12,14 @@ use hadal_machine::{Program, Tensor};
 fn assembled(text: &str) -> (Program, Vec<Tensor>) {
     let loaded = hadal_asm::assemble(&format!(".target trn2\n{text}"), "test.hasm").unwrap();
     let program = Program::new(loaded.neff).unwrap();
-    let inputs = program.inputs().iter().zip(loaded.inputs).map(|(spec, bytes)| match bytes {
-        Some(bytes) => Tensor::from_bytes(spec.clone(), bytes).unwrap(),
-        None => Tensor::random(spec.clone(), 0).unwrap(),
-    });
-    let inputs = inputs.collect();
+    let inputs = inputs(&program, &loaded.inputs);
     (program, inputs)
+}
+
+fn inputs(program: &Program, own: &[Option<hadal_neff::Bytes>]) -> Vec<Tensor> {
+    let tensors = program.inputs().iter().zip(own).map(|(spec, bytes)| match bytes {
+        Some(bytes) => Tensor::from_bytes(spec.clone(), bytes.clone()),
+        None => Tensor::random(spec.clone(), 0),
+    });
+    tensors.map(Result::unwrap).collect()
 }
