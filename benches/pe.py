@@ -52,6 +52,9 @@ def measure(hadal: Path, scratch: Path) -> list[Result]:
         each = 4 * 2 * 128 * 128 * 512 * products
         count = round(OPERATIONS / limit / each)
         text = PROGRAM % {"type": dtype, "count": count, "load": load, "multiply": multiply}
-        seconds = time_run(hadal, assemble(hadal, scratch, "mode", text), repeats=3)
-        results.append((f"PE, {label} / sgemm", seconds / time_sgemm_operations(count * each), limit))
+        neff = assemble(hadal, scratch, "mode", text)
+        # They take turns, so that a busy spell of the host does not fall on one alone.
+        turns = [(time_run(hadal, neff, repeats=2), time_sgemm_operations(count * each)) for _ in range(3)]
+        own, peer = map(min, zip(*turns, strict=True))
+        results.append((f"PE, {label} / sgemm", own / peer, limit))
     return results
