@@ -34,6 +34,7 @@ def measure(hadal: Path, scratch: Path, neff: Path) -> list[Result]:
     run: list[Argument] = [hadal, "run", *flags, "--output", scratch / "outputs"]
     # It draws inputs of its own and so traces no NaN, which those of the run may give.
     check: list[Argument] = [hadal, "check", neff, "--threads", THREADS]
+    drawn: list[Argument] = [neff, "--random", 0, "--threads", THREADS]
     seconds, loading, profile = (
         time_process(run, 3),
         time_process([hadal, "info", neff]),
@@ -62,7 +63,7 @@ def measure(hadal: Path, scratch: Path, neff: Path) -> list[Result]:
         *results,
         ("memory / (outputs and scratch + 256 MiB)", memory / (info["written_bytes"] + 256 * MIB), 1.0),
         ("check / run", time_process(check, 2) / seconds, 5.0),
-        ("memory of check / of run", peak_memory(check) / max(memory, MIB), 3.0),
+        ("memory of check / of run", peak_memory(check) / max(peak_memory([hadal, "run", *drawn]), MIB), 3.0),
         ("profile / info, with data", profiling / loading, UNLIMITED)
         if profile["executed"]
         else ("profile / info", profiling / loading, 3.0),
