@@ -59,10 +59,10 @@ impl Both<'_> {
     #[inline(always)]
     fn tile<V: Vector, const PARTS: usize, const TILE: usize>(&mut self, chain: &Chain, first: usize) {
         let [one, other] = self.blocks;
-        let weights = [&one.panels[chain.quadrant].planes[0], &other.panels[chain.quadrant].planes[0]];
+        let (left, right) = (&one.panels[chain.quadrant].planes[0], &other.panels[chain.quadrant].planes[0]);
         let (moving, mut sums) = (&one.moving[chain.quadrant][0][first..][..TILE], [[[V::zeroed(); PARTS]; TILE]; 2]);
         for row in 0..chain.terms.min(crate::LANES) {
-            let w = [*V::parts::<PARTS>(&weights[0][row]), *V::parts::<PARTS>(&weights[1][row])];
+            let w = [*V::parts::<PARTS>(&left[row]), *V::parts::<PARTS>(&right[row])];
             for (element, moving) in moving.iter().enumerate() {
                 let x = V::splat(moving.floats()[row]);
                 for (sums, w) in sums.iter_mut().zip(&w) {
