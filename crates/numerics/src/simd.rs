@@ -77,6 +77,18 @@ impl Simd {
     }
 }
 
+pub(crate) const CACHE_LINE: usize = 64;
+
+/// Asks the host to bring a line into its second-level cache.
+#[inline(always)]
+pub(crate) fn prefetch(_line: *const u8) {
+    // SAFETY: a prefetch may name any address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_line.cast());
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,f16c")]
 fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {

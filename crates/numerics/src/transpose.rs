@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use crate::simd::prefetch;
 use crate::{LANES, Row, Simd};
 
 /// Words and lanes in one SIMD block.
@@ -130,12 +131,7 @@ fn prefetch_next_lanes(from: *const u8, step: isize, word: usize) {
     // A cache line spans two blocks, so each block asks for half of the lanes.
     let first = BLOCK + word / BLOCK % 2 * BLOCK / 2;
     for lane in first..first + BLOCK / 2 {
-        let _line = from.wrapping_offset(step.wrapping_mul(lane as isize));
-        // SAFETY: a prefetch may name any address.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_line.cast());
-        }
+        prefetch(from.wrapping_offset(step.wrapping_mul(lane as isize)));
     }
 }
 

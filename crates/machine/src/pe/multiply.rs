@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hadal_isa::layout::{Matmul, MatmulMx, MatmulSparse};
 use hadal_isa::{Dtype, Pattern, PerformanceMode, Space};
-use hadal_numerics::matmul::{Columns, Product, QUADRANTS, Store};
+use hadal_numerics::matmul::{Columns, Product, QUADRANTS, Share, Store};
 use hadal_numerics::{Format, LANES};
 
 use super::operands::{Mode, Place, Source};
@@ -180,9 +180,14 @@ impl Multiplication {
         }
         let work = self.work / MULTIPLICATIONS_PER_WORK;
         let threads = shared.team.width(work).min(parts.len());
-        let mut shares = parts.chunks_mut(parts.len().div_ceil(threads));
-        let (count, mut shares) = (shares.len(), [(); QUADRANTS].map(|()| shares.next().unwrap_or_default()));
-        shared.team.each(work, &mut shares[..count], &|share| product.run(share));
+        if threads == 1 {
+            product.run(parts);
+            return Ok(());
+        }
+        let mut chunks = parts.chunks_mut(parts.len().div_ceil(threads));
+        let (count, shares) = (chunks.len(), [(); QUADRANTS].map(|()| Share::new(chunks.next().unwrap_or_default())));
+        let mut owners: [_; QUADRANTS] = std::array::from_fn(|own| own);
+        shared.team.each(work, &mut owners[..count], &|own| product.run_shared(&shares[..count], *own));
         Ok(())
     }
 

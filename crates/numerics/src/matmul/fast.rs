@@ -1,11 +1,14 @@
 //! Register-blocked fp32 kernels, for operands whose sums can neither overflow nor underflow.
 
+use std::hint::black_box;
+
+use super::QUADRANTS;
 use super::array::Square;
 use super::operand::{BLOCK, PLANES, Planes};
 use super::order::{Chain, TREE_DEPTH, chains};
 use super::product::{Block, Term};
 use crate::vector::{Kernel, Vector, dispatch};
-use crate::{Row, Simd};
+use crate::{LANES, Row, Simd};
 
 /// The partial sums of a block that wait in the tree.
 pub(super) type Tree = [[Row; BLOCK]; TREE_DEPTH];
@@ -59,9 +62,11 @@ impl Both<'_> {
     #[inline(always)]
     fn tile<V: Vector, const PARTS: usize, const TILE: usize>(&mut self, chain: &Chain, first: usize) {
         let [one, other] = self.blocks;
+        one.fetch_ahead(chain, first..first + TILE);
+        other.fetch_results(chain, first..first + TILE);
         let (left, right) = (&one.panels[chain.quadrant].planes[0], &other.panels[chain.quadrant].planes[0]);
         let (moving, mut sums) = (&one.moving[chain.quadrant][0][first..][..TILE], [[[V::zeroed(); PARTS]; TILE]; 2]);
-        for row in 0..chain.terms.min(crate::LANES) {
+        for row in 0..chain.terms.min(LANES) {
             let w = [*V::parts::<PARTS>(&left[row]), *V::parts::<PARTS>(&right[row])];
             for (element, moving) in moving.iter().enumerate() {
                 let x = V::splat(moving.floats()[row]);
@@ -86,7 +91,9 @@ struct Dense<'a, const VALUES: usize, const ROUNDS: bool> {
 impl<const VALUES: usize, const ROUNDS: bool> Kernel for Dense<'_, VALUES, ROUNDS> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        if VALUES == 1 {
+        if VALUES == 1 && TILE < PARTS && self.block.rows == QUADRANTS * LANES {
+            self.full_height::<V, PARTS, TILE>()
+        } else if VALUES == 1 {
             self.tiles::<V, PARTS, TILE, PACKED_TILE>()
         } else {
             self.tiles::<V, PARTS, PACKED_TILE, PACKED_TILE>()
@@ -101,18 +108,49 @@ impl<const VALUES: usize, const ROUNDS: bool> Dense<'_, VALUES, ROUNDS> {
     fn tiles<V: Vector, const PARTS: usize, const TILE: usize, const SHORT: usize>(self) {
         let Self { block, tree } = self;
         for chain in chains(block.rows, VALUES == 4) {
-            let (weights, moving) = (&*block.panels[chain.quadrant].planes, &block.moving[chain.quadrant]);
             let short_tiles = block.elements.div_ceil(SHORT).min(BLOCK / SHORT);
             let tiles = short_tiles * SHORT / TILE;
             for tile in 0..tiles {
-                let sums = Self::chain::<V, PARTS, TILE>(&chain, weights, moving, tile * TILE);
-                merge(&chain, sums, tree, tile * TILE);
+                Self::tile::<V, PARTS, TILE>(block, &chain, tree, tile * TILE);
             }
             for tile in tiles * TILE / SHORT..short_tiles {
-                let sums = Self::chain::<V, PARTS, SHORT>(&chain, weights, moving, tile * SHORT);
-                merge(&chain, sums, tree, tile * SHORT);
+                Self::tile::<V, PARTS, SHORT>(block, &chain, tree, tile * SHORT);
             }
         }
+    }
+
+    /// For all rows of the array on a host with few registers, where a chain of one tile is so brief that the work
+    /// between chains shows. Here a tile passes through all four, written out so that their shapes are constants.
+    #[inline(always)]
+    fn full_height<V: Vector, const PARTS: usize, const TILE: usize>(self) {
+        let Self { block, tree } = self;
+        for tile in 0..block.elements.div_ceil(TILE).min(BLOCK / TILE) {
+            let mut chains = chains(QUADRANTS * LANES, false);
+            macro_rules! next_chain {
+                () => {
+                    // Seen by the compiler, waiting sums would take registers from the running ones.
+                    if let Some(chain) = chains.next() {
+                        Self::tile::<V, PARTS, TILE>(block, &chain, black_box(&mut *tree), tile * TILE);
+                    }
+                };
+            }
+            next_chain!();
+            next_chain!();
+            next_chain!();
+            next_chain!();
+        }
+    }
+
+    #[inline(always)]
+    fn tile<V: Vector, const PARTS: usize, const TILE: usize>(
+        block: &Block,
+        chain: &Chain,
+        tree: &mut Tree,
+        first: usize,
+    ) {
+        block.fetch_ahead(chain, first..first + TILE);
+        let (weights, moving) = (&*block.panels[chain.quadrant].planes, &block.moving[chain.quadrant]);
+        merge(chain, Self::chain::<V, PARTS, TILE>(chain, weights, moving, first), tree, first);
     }
 
     #[inline(always)]
@@ -123,7 +161,7 @@ impl<const VALUES: usize, const ROUNDS: bool> Dense<'_, VALUES, ROUNDS> {
         first: usize,
     ) -> [[V; PARTS]; TILE] {
         let mut sums = [[V::zeroed(); PARTS]; TILE];
-        for term in 0..chain.terms.min(crate::LANES) {
+        for term in 0..chain.terms.min(LANES) {
             let lane = chain.lane(term, VALUES == 4);
             // The shorter side is held in registers while the longer one passes.
             if PARTS < TILE {

@@ -8,6 +8,7 @@
 //! A SIMD lane is an output partition. Weights are therefore transposed as they are loaded, while the moving operand
 //! is only widened and its values are broadcast.
 
+mod ahead;
 mod array;
 mod fast;
 mod halves;
@@ -16,6 +17,7 @@ mod order;
 mod product;
 mod psum;
 mod quantize;
+mod share;
 mod wide;
 
 pub use array::{Array, Strip};
@@ -23,6 +25,7 @@ pub use operand::{Cell, Elements, Operand, Reading};
 pub use product::{Columns, Product};
 pub use psum::{BANKS, Ledger, Store};
 pub use quantize::{QUAD, SCALE_GROUP, quantize};
+pub use share::Share;
 
 /// Groups of 32 rows in the array, and groups of 32 columns.
 pub const QUADRANTS: usize = 4;

@@ -3,10 +3,13 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use super::ahead::Ahead;
 use super::array::{Panel, Square};
 use super::fast::Tree;
 use super::operand::{BLOCK, Planes, Span};
-use super::{Array, Cell, Ledger, Operand, QUAD, QUADRANTS, Reading, Store, fast, wide};
+use super::order::Chain;
+use super::share::Destination;
+use super::{Array, Cell, Ledger, Operand, QUAD, QUADRANTS, Reading, Share, Store, fast, wide};
 use crate::transpose::transpose;
 use crate::{Format, LANES, Row, Simd};
 
@@ -45,9 +48,27 @@ pub(super) struct Block<'a> {
     /// Both by the operand's quadrant.
     pub panels: &'a [Panel],
     pub moving: &'a [Planes; QUADRANTS],
+    /// The next block's elements, likewise.
+    pub following: &'a [Ahead; QUADRANTS],
+    /// Where this block's sums will go.
+    pub results: Ahead,
 }
 
 impl Block<'_> {
+    /// A tile's part in fetching what comes after the block, so that the requests are spread over its whole time.
+    #[inline(always)]
+    pub fn fetch_ahead(&self, chain: &Chain, tile: Range<usize>) {
+        self.following[chain.quadrant].fetch(tile.clone());
+        self.fetch_results(chain, tile);
+    }
+
+    #[inline(always)]
+    pub fn fetch_results(&self, chain: &Chain, tile: Range<usize>) {
+        if chain.quadrant == 0 {
+            self.results.fetch(tile);
+        }
+    }
+
     /// For each row of a quadrant, the 16 values of one element that its tags can choose.
     pub fn choices(&self, simd: Simd, element: usize) -> Square {
         let offered: [Row; QUADRANTS * QUAD] = std::array::from_fn(|tag| self.moving[tag / QUAD][tag % QUAD][element]);
@@ -71,7 +92,7 @@ thread_local! {
     });
 }
 
-/// One quadrant of the array's columns and the quadrant of PSUM that it feeds: the unit of work for a thread.
+/// One quadrant of the array's columns and the quadrant of PSUM that it feeds.
 pub struct Columns<'a> {
     /// Which quadrant of the array.
     pub quadrant: usize,
@@ -98,16 +119,25 @@ pub struct Product<'a> {
     pub store: Store,
 }
 
+/// A block of elements that has been widened.
+struct Widened<'a> {
+    planes: &'a [Planes; QUADRANTS],
+    span: Span,
+    elements: usize,
+    /// The next block's elements, by quadrant.
+    following: &'a [Ahead; QUADRANTS],
+}
+
 impl Product<'_> {
-    /// Computes and stores the results of some quadrants. Each call widens the moving operand anew.
-    pub fn run(&self, columns: &mut [Columns]) {
+    /// Computes and stores blocks of a share until all are claimed.
+    pub(super) fn finish(&self, share: &Share) {
         let Self { simd, moving, .. } = *self;
         let readings = match moving.reading {
             Reading::LowAndHigh => &[Reading::Low, Reading::High][..],
             _ => std::slice::from_ref(&moving.reading),
         };
         SCRATCH.with_borrow_mut(|scratch| {
-            for elements in blocks(moving.elements()) {
+            while let Some(elements) = share.claim(moving.elements()) {
                 let mut spans = [Span::EMPTY; 2];
                 for ((&reading, planes), span) in readings.iter().zip(&mut scratch.moving).zip(&mut spans) {
                     let part = Operand { reading, ..*moving };
@@ -115,11 +145,15 @@ impl Product<'_> {
                         *span = span.union(part.widen(simd, quadrant, elements.clone(), planes));
                     }
                 }
-                for pair in columns.chunks_mut(2) {
+                let next = elements.end..moving.elements().min(elements.end + BLOCK);
+                let following = &moving.data.map(|it| Ahead::of(it.memory, it.offsets, next.clone()));
+                let destinations = share.destinations(&elements);
+                for (index, pair) in destinations[..share.count()].chunks(2).enumerate() {
                     for (part, trees) in scratch.trees[..readings.len()].iter_mut().enumerate() {
-                        self.sum(pair, &scratch.moving[part], spans[part], elements.len(), trees);
+                        let (planes, span) = (&*scratch.moving[part], spans[part]);
+                        self.sum(pair, &Widened { planes, span, elements: elements.len(), following }, trees);
                     }
-                    for (which, columns) in pair.iter_mut().enumerate() {
+                    for (which, columns) in share.columns()[2 * index..][..pair.len()].iter_mut().enumerate() {
                         let [sums, high] = scratch.trees.each_mut().map(|trees| &mut trees[which][0][..elements.len()]);
                         if readings.len() == 2 {
                             add(simd, sums, high);
@@ -132,16 +166,10 @@ impl Product<'_> {
     }
 
     /// For one or two quadrants of columns.
-    fn sum(
-        &self,
-        columns: &[Columns],
-        moving: &[Planes; QUADRANTS],
-        span: Span,
-        elements: usize,
-        trees: &mut [Tree; 2],
-    ) {
-        let block = |columns: &Columns| {
-            let panels = &self.array.panels[columns.quadrant][self.first_rows..][..self.moving.quadrants()];
+    fn sum(&self, destinations: &[Destination], widened: &Widened, trees: &mut [Tree; 2]) {
+        let Widened { planes: moving, span, elements, following } = *widened;
+        let block = |&Destination { quadrant, results }| {
+            let panels = &self.array.panels[quadrant][self.first_rows..][..self.moving.quadrants()];
             let all_fp4 =
                 || self.moving.format == Format::E2m1 && panels.iter().all(|panel| panel.format == Format::E2m1);
             let term = match self.moving.cell {
@@ -152,9 +180,9 @@ impl Product<'_> {
                 Cell::Choice { .. } => Term::Chosen,
             };
             let fits = term.fits_fp32(panels.iter().fold(Span::EMPTY, |all, panel| all.union(panel.span)), span);
-            (Block { term, rows: self.moving.rows, elements, panels, moving }, fits)
+            (Block { term, rows: self.moving.rows, elements, panels, moving, following, results }, fits)
         };
-        match [0, 1].map(|which| columns.get(which).map(block)) {
+        match [0, 1].map(|which| destinations.get(which).map(block)) {
             [Some((one, true)), Some((other, true))] if one.term == Term::Product => {
                 fast::sum_both(self.simd, [&one, &other], trees)
             }

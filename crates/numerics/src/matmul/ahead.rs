@@ -1,0 +1,38 @@
+//! Rows that a kernel asks the host to fetch while it multiplies, so that widening and storing need not wait for them.
+
+use std::ops::Range;
+
+use crate::Row;
+use crate::simd::{CACHE_LINE, prefetch};
+
+/// A run of rows that will soon be used. It is only a hint: nothing is read through it.
+#[derive(Clone, Copy)]
+pub(super) struct Ahead {
+    start: *const Row,
+    rows: usize,
+}
+
+impl Ahead {
+    pub const NOTHING: Self = Self { start: std::ptr::null(), rows: 0 };
+
+    /// The rows from the first of some elements to the last, unless those are too scattered to use them all.
+    pub fn of(memory: &[Row], offsets: &[u32], elements: Range<usize>) -> Self {
+        let Some(&[first, .., last]) = offsets.get(elements.clone()) else { return Self::NOTHING };
+        let [first, last] = [first, last].map(|offset| offset as usize / Row::WORD);
+        match memory.get(first..=last) {
+            Some(rows) if rows.len() <= elements.len() => Self { start: rows.as_ptr(), rows: rows.len() },
+            _ => Self::NOTHING,
+        }
+    }
+
+    /// Asks for a few rows, counted from its start, unless they lie past its end.
+    #[inline(always)]
+    pub fn fetch(self, rows: Range<usize>) {
+        if rows.start < self.rows {
+            let start = self.start.wrapping_add(rows.start).cast::<u8>();
+            for line in 0..rows.len() * size_of::<Row>() / CACHE_LINE {
+                prefetch(start.wrapping_add(line * CACHE_LINE));
+            }
+        }
+    }
+}
