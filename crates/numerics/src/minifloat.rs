@@ -106,6 +106,14 @@ impl Minifloat {
         magnitude >> (FRACTION - self.fraction_bits) > self.largest
     }
 
+    /// An 8-bit format as part of fp16: how far its exponent lies below the top of fp16's, the factor from that
+    /// fp16 value to its own, and the fp16 code of its largest value.
+    #[inline(always)]
+    pub fn within_half(self) -> (u32, f32, u16) {
+        let largest = self.largest << (Self::F16.fraction_bits - self.fraction_bits);
+        (Self::F16.exponent_bits - self.exponent_bits, (1 << (Self::F16.bias() - self.bias())) as f32, largest as u16)
+    }
+
     /// [`Self::encode`] to nearest even without branches, from fp32 bits.
     #[inline(always)]
     pub fn narrow(self, bits: u32, overflow: Overflow) -> u32 {

@@ -21,6 +21,8 @@ pub(crate) trait Vector: Pod {
     fn widen_halves(self) -> [Self; 2];
     /// The bf16 values in the low and in the high half of each word.
     fn split_halves(self) -> [Self; 2];
+    /// Each word's even bytes, and its odd ones, as halves: the sign at the top, and the rest `shift` bits below it.
+    fn bytes_to_halves(self, shift: u32) -> [Self; 2];
     /// Folds each 16-bit half, without its sign, into the least less 1 and into the largest. Zero is thus no least.
     fn bound_halves(self, least: Self, most: Self) -> [Self; 2];
     /// The nearest fp16 codes, in the low half of each word.
@@ -53,6 +55,12 @@ pub(crate) fn dispatch(simd: Simd, kernel: impl Kernel) {
         #[cfg(target_arch = "x86_64")]
         Level::Avx512 => unsafe { x86::avx512(kernel) },
     }
+}
+
+/// The bits that [`Vector::bytes_to_halves`] fills.
+#[inline(always)]
+fn byte_in_half(shift: u32) -> i16 {
+    i16::MIN | 0x7f00 >> shift
 }
 
 macro_rules! lanes {
@@ -109,6 +117,12 @@ impl Vector for [f32; 4] {
     #[inline(always)]
     fn split_halves(self) -> [Self; 2] {
         [lanes!(|i| f32::from_bits(self[i].to_bits() << 16)), lanes!(|i| f32::from_bits(self[i].to_bits() >> 16 << 16))]
+    }
+
+    #[inline(always)]
+    fn bytes_to_halves(self, shift: u32) -> [Self; 2] {
+        let halves: [i16; 8] = bytemuck::cast(self);
+        bytemuck::cast([8, 0].map(|up| halves.map(|half| half << up >> shift & byte_in_half(shift))))
     }
 
     #[inline(always)]
@@ -208,6 +222,12 @@ mod x86 {
         fn split_halves(self) -> [Self; 2] {
             [_mm256_slli_epi32::<16>(cast(self)), _mm256_and_si256(cast(self), _mm256_set1_epi32(-1 << 16))]
         }
+        fn bytes_to_halves(self, shift: u32) -> [Self; 2] {
+            let (count, kept) = (_mm_cvtsi32_si128(shift as i32), _mm256_set1_epi16(super::byte_in_half(shift)));
+            let even = _mm256_sra_epi16(_mm256_slli_epi16::<8>(cast(self)), count);
+            let odd = _mm256_sra_epi16(cast(self), count);
+            [_mm256_and_si256(even, kept), _mm256_and_si256(odd, kept)]
+        }
         fn bound_halves(self, least: Self, most: Self) -> [Self; 2] {
             let magnitudes = _mm256_add_epi16(cast(self), cast(self));
             let lessened = _mm256_sub_epi16(magnitudes, _mm256_set1_epi16(1));
@@ -244,6 +264,12 @@ mod x86 {
         }
         fn split_halves(self) -> [Self; 2] {
             [_mm512_slli_epi32::<16>(cast(self)), _mm512_and_si512(cast(self), _mm512_set1_epi32(-1 << 16))]
+        }
+        fn bytes_to_halves(self, shift: u32) -> [Self; 2] {
+            let (count, kept) = (_mm_cvtsi32_si128(shift as i32), _mm512_set1_epi16(super::byte_in_half(shift)));
+            let even = _mm512_sra_epi16(_mm512_slli_epi16::<8>(cast(self)), count);
+            let odd = _mm512_sra_epi16(cast(self), count);
+            [_mm512_and_si512(even, kept), _mm512_and_si512(odd, kept)]
         }
         fn bound_halves(self, least: Self, most: Self) -> [Self; 2] {
             let magnitudes = _mm512_add_epi16(cast(self), cast(self));

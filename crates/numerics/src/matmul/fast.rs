@@ -1,9 +1,7 @@
 //! Register-blocked fp32 kernels, for operands whose sums can neither overflow nor underflow.
 
-use std::hint::black_box;
-
-use super::QUADRANTS;
 use super::array::Square;
+use super::narrow;
 use super::operand::{BLOCK, PLANES, Planes};
 use super::order::{Chain, TREE_DEPTH, chains};
 use super::product::{Block, Term};
@@ -91,8 +89,8 @@ struct Dense<'a, const VALUES: usize, const ROUNDS: bool> {
 impl<const VALUES: usize, const ROUNDS: bool> Kernel for Dense<'_, VALUES, ROUNDS> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        if VALUES == 1 && TILE < PARTS && self.block.rows == QUADRANTS * LANES {
-            self.full_height::<V, PARTS, TILE>()
+        if VALUES == 1 && TILE < PARTS && self.block.rows == narrow::ROWS {
+            narrow::sum::<V, PARTS, TILE>(self.block, self.tree)
         } else if VALUES == 1 {
             self.tiles::<V, PARTS, TILE, PACKED_TILE>()
         } else {
@@ -116,28 +114,6 @@ impl<const VALUES: usize, const ROUNDS: bool> Dense<'_, VALUES, ROUNDS> {
             for tile in tiles * TILE / SHORT..short_tiles {
                 Self::tile::<V, PARTS, SHORT>(block, &chain, tree, tile * SHORT);
             }
-        }
-    }
-
-    /// For all rows of the array on a host with few registers, where a chain of one tile is so brief that the work
-    /// between chains shows. Here a tile passes through all four, written out so that their shapes are constants.
-    #[inline(always)]
-    fn full_height<V: Vector, const PARTS: usize, const TILE: usize>(self) {
-        let Self { block, tree } = self;
-        for tile in 0..block.elements.div_ceil(TILE).min(BLOCK / TILE) {
-            let mut chains = chains(QUADRANTS * LANES, false);
-            macro_rules! next_chain {
-                () => {
-                    // Seen by the compiler, waiting sums would take registers from the running ones.
-                    if let Some(chain) = chains.next() {
-                        Self::tile::<V, PARTS, TILE>(block, &chain, black_box(&mut *tree), tile * TILE);
-                    }
-                };
-            }
-            next_chain!();
-            next_chain!();
-            next_chain!();
-            next_chain!();
         }
     }
 

@@ -10,8 +10,10 @@
 
 mod ahead;
 mod array;
+mod bytes;
 mod fast;
 mod halves;
+mod narrow;
 mod operand;
 mod order;
 mod product;

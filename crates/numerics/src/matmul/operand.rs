@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{QUAD, QUADRANTS, SCALE_GROUP, halves};
+use super::{QUAD, QUADRANTS, SCALE_GROUP, bytes, halves};
 use crate::minifloat::Minifloat;
 use crate::{Format, LANES, Row, Simd, canonical, convert};
 
@@ -178,6 +178,10 @@ impl Operand<'_> {
                 &mut planes[0],
                 self.lanes(quadrant),
             );
+        }
+        let is_plain = matches!((self.cell, self.reading), (Cell::Single, Reading::Value));
+        if is_plain && bytes::widen(simd, self.format, Elements { memory, offsets }, &mut planes[0]) {
+            return Span::NARROW;
         }
         let (values, stride) = match self.cell {
             Cell::Single => (1, 0),

@@ -247,6 +247,49 @@ fn tags_choose_the_moving_values() {
     check(9, Kind::Choice, &FP32_WEIGHTS, &[(Format::F32, Reading::LowAndHigh)]);
 }
 
+fn single_row<'a>(memory: &'a [Row], offsets: &'a [u32], format: Format) -> Operand<'a> {
+    Operand { data: [Elements { memory, offsets }; 4], rows: 1, format, reading: Reading::Value, cell: Cell::Single }
+}
+
+/// What PSUM's first lane holds after a product.
+fn first_column(simd: Simd, weights: &Operand, moving: &Operand) -> Vec<u32> {
+    let (mut array, mut psum) = (Array::default(), vec![Row::ZERO; moving.elements()]);
+    array.load(simd, weights, 0, 0);
+    let offsets: Vec<_> = (0..psum.len() as u32).map(|element| 4 * element).collect();
+    let columns =
+        Columns { quadrant: 0, lanes: 1, memory: &mut psum, offsets: &offsets, ledger: &mut Ledger::new(0, 0) };
+    Product { simd, array: &array, first_rows: 0, moving, store: Store::F32 }.run(&mut [columns]);
+    psum.iter().map(|row| row.0[0]).collect()
+}
+
+#[test]
+fn every_fp8_code_is_multiplied_at_each_place_in_a_word() {
+    let one = [Row::splat(0x3f80)];
+    for format in [Format::E3m4, Format::E4m3, Format::E4m3Fn, Format::E5m2] {
+        for (code, place) in (0..=255).flat_map(|code| (0..4).map(move |place| (code, place))) {
+            let (word, mut wanted) = ([Row::splat(code << (8 * place))], [0; 4]);
+            wanted[place] = canonical(format.decode(code.into()) + 0.0);
+            for simd in Simd::available() {
+                let got = first_column(
+                    simd,
+                    &single_row(&one, &[0], Format::Bf16),
+                    &single_row(&word, &[0, 1, 2, 3], format),
+                );
+                assert_eq!(got, wanted, "{simd:?} {format:?} {code:#x}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_sum_of_negative_zeros_is_positive() {
+    let (minus_one, zero) = ([Row::splat(0xbf80)], [Row::ZERO]);
+    for (simd, rows) in Simd::available().into_iter().flat_map(|simd| [(simd, 32), (simd, 128)]) {
+        let [weights, moving] = [&minus_one, &zero].map(|it| Operand { rows, ..single_row(it, &[0], Format::Bf16) });
+        assert_eq!(first_column(simd, &weights, &moving), [0], "{simd:?} {rows}");
+    }
+}
+
 /// What a product of 128 columns leaves in PSUM, in two shares that `run` is given.
 fn in_shares(offsets: &[u32], run: impl Fn(&[Share])) -> Vec<Vec<Row>> {
     let (mut psum, mut ledgers) = (vec![vec![Row::ZERO; offsets.len()]; 4], vec![Ledger::new(1, 0); 4]);
