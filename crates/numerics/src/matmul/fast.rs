@@ -60,8 +60,6 @@ impl Both<'_> {
     #[inline(always)]
     fn tile<V: Vector, const PARTS: usize, const TILE: usize>(&mut self, chain: &Chain, first: usize) {
         let [one, other] = self.blocks;
-        one.fetch_ahead(chain, first..first + TILE);
-        other.fetch_results(chain, first..first + TILE);
         let (left, right) = (&one.panels[chain.quadrant].planes[0], &other.panels[chain.quadrant].planes[0]);
         let (moving, mut sums) = (&one.moving[chain.quadrant][0][first..][..TILE], [[[V::zeroed(); PARTS]; TILE]; 2]);
         for row in 0..chain.terms.min(LANES) {

@@ -59,11 +59,6 @@ impl Block<'_> {
     #[inline(always)]
     pub fn fetch_ahead(&self, chain: &Chain, tile: Range<usize>) {
         self.following[chain.quadrant].fetch(tile.clone());
-        self.fetch_results(chain, tile);
-    }
-
-    #[inline(always)]
-    pub fn fetch_results(&self, chain: &Chain, tile: Range<usize>) {
         if chain.quadrant == 0 {
             self.results.fetch(tile);
         }
