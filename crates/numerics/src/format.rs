@@ -108,7 +108,7 @@ impl Format {
         }
     }
 
-    const fn minifloat(self) -> Option<Minifloat> {
+    pub(crate) const fn minifloat(self) -> Option<Minifloat> {
         Some(match self {
             Self::Bf16 => Minifloat::BF16,
             Self::F16 => Minifloat::F16,

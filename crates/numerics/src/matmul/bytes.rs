@@ -1,19 +1,18 @@
 //! 8-bit floats that fill whole words in order. They are widened four at a time, by way of the host's fp16 conversion.
 
 use super::Elements;
+use super::operand::is_run;
 use crate::minifloat::Minifloat;
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Format, Row, Simd};
 
 /// Fills the first `rows`. Returns whether that came out right, which needs such words, and only finite values in them.
 pub(super) fn widen(simd: Simd, format: Format, from: Elements, rows: &mut [Row]) -> bool {
-    let format = match format {
-        Format::E3m4 => Minifloat::E3M4,
-        Format::E4m3 => Minifloat::E4M3,
-        Format::E4m3Fn => Minifloat::E4M3_FN,
-        Format::E5m2 => Minifloat::E5M2,
-        _ => return false,
-    };
+    let Some(format) = format.minifloat().filter(|_| format.bits() == 8) else { return false };
+    // Without the host's own conversion, the way through fp16 is the longer one.
+    if simd == Simd::PORTABLE {
+        return false;
+    }
     let mut is_done = false;
     dispatch(simd, Bytes { format, from, rows, is_done: &mut is_done });
     is_done
@@ -31,8 +30,7 @@ impl Kernel for Bytes<'_> {
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
         let Self { format, from: Elements { memory, offsets }, rows, is_done } = self;
         let start = offsets.first().map_or(0, |&offset| offset / 4 * 4);
-        let gaps = offsets.iter().zip(0..).fold(0, |gaps, (&offset, index)| gaps | offset ^ (start + index));
-        if gaps != 0 || offsets.len() % Row::WORD != 0 {
+        if !is_run(offsets, start, 1) || offsets.len() % Row::WORD != 0 {
             return;
         }
         let (shift, factor, largest) = format.within_half();

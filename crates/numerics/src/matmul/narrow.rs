@@ -57,6 +57,7 @@ fn sum_chain<V: Vector, const PARTS: usize, const TILE: usize>(
         add_row::<V, PARTS, TILE, false>(&mut sums, weights, moving, 2 * pair);
     }
     add_row::<V, PARTS, TILE, false>(&mut sums, weights, moving, LANES - 1);
+    // Unlike `fast::merge`, this stores each sum as soon as it is complete, while the next is being added.
     for (element, sums) in sums.into_iter().enumerate() {
         for (part, mut sum) in sums.into_iter().enumerate() {
             for waiting in tree[chain.merges.clone()].iter().rev() {

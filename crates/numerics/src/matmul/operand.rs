@@ -29,6 +29,12 @@ pub struct Elements<'a> {
     pub offsets: &'a [u32],
 }
 
+/// Whether offsets follow each other from `start`, `step` bytes apart. It has no early exit, so that it vectorises.
+#[inline(always)]
+pub(super) fn is_run(offsets: &[u32], start: u32, step: u32) -> bool {
+    offsets.iter().zip(0..).fold(0, |gaps, (&offset, index)| gaps | offset ^ (start + step * index)) == 0
+}
+
 /// The values that one partition gives to one cell of the array.
 #[derive(Clone, Copy, Debug)]
 pub enum Cell<'a> {

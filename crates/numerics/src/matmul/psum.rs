@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Columns;
+use super::operand::is_run;
 use crate::minifloat::Minifloat;
 use crate::{Dither, LANES, Overflow, Row, Simd, canonical};
 
@@ -106,8 +107,7 @@ impl Columns<'_> {
     #[inline(always)]
     fn write_run(&mut self, results: &[Row], first: usize) -> bool {
         let (offsets, start) = (&self.offsets[first..][..results.len()], self.offsets[first]);
-        let gaps = offsets.iter().zip(0..).fold(0, |gaps, (&offset, index)| gaps | offset ^ (start + 4 * index));
-        if gaps != 0 || self.lanes != LANES {
+        if !is_run(offsets, start, 4) || self.lanes != LANES {
             return false;
         }
         let marks = &mut self.ledger.marks[start as usize / HALF..][..2 * results.len()];

@@ -335,13 +335,7 @@ fn stream(simd: Simd, store: Store, moving: &[f32], lanes: usize, memory: &mut [
         ([Row::splat(1f32.to_bits())], moving.iter().map(|x| Row::splat(x.to_bits())).collect());
     let [words, offsets] =
         [4, store.bytes()].map(|size| (0..moving.len()).map(|n| (n * size) as u32).collect::<Vec<_>>());
-    let operand = |memory, offsets, reading| Operand {
-        data: [Elements { memory, offsets }; 4],
-        rows: 1,
-        format: Format::F32,
-        reading,
-        cell: Cell::Single,
-    };
+    let operand = |memory, offsets, reading| Operand { reading, ..single_row(memory, offsets, Format::F32) };
     let mut array = Array::default();
     array.load(simd, &operand(&one, &[0; 32], Reading::High), 0, 0);
     let moving = &operand(&sources, &words, Reading::LowAndHigh);
