@@ -1,7 +1,10 @@
 //! The choice of instruction set, made at run time.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::LazyLock;
+
+use crate::Row;
 
 /// An instruction set that this host is known to have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +80,7 @@ impl Simd {
     }
 }
 
-pub(crate) const CACHE_LINE: usize = 64;
+const CACHE_LINE: usize = 64;
 
 /// Asks the host to bring a line into its second-level cache.
 #[inline(always)]
@@ -86,6 +89,15 @@ pub(crate) fn prefetch(_line: *const u8) {
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_line.cast());
+    }
+}
+
+/// Likewise for some rows, counted from `origin`.
+#[inline(always)]
+pub(crate) fn prefetch_rows(origin: *const Row, rows: Range<usize>) {
+    let start = origin.wrapping_add(rows.start).cast::<u8>();
+    for line in 0..(rows.end - rows.start) * size_of::<Row>() / CACHE_LINE {
+        prefetch(start.wrapping_add(line * CACHE_LINE));
     }
 }
 

@@ -3,13 +3,13 @@
 
 use std::ops::Range;
 
-use crate::simd::prefetch;
+use crate::simd::{prefetch, prefetch_rows};
 use crate::{LANES, Row, Simd};
 
 /// Words and lanes in one SIMD block.
 const BLOCK: usize = 8;
 /// Rows that stay in the first-level cache while each block of lanes visits them.
-const STRIP: usize = 128;
+const STRIP: usize = 64;
 
 /// Where the lanes' runs of words lie in flat memory.
 #[derive(Clone, Debug)]
@@ -25,6 +25,25 @@ pub struct Runs {
 impl Runs {
     fn of(&self, lane: usize, word: usize) -> usize {
         self.start.wrapping_add_signed((lane - self.lanes.start) as isize * self.step) + word * Row::WORD
+    }
+
+    /// A block's part in asking for what comes later: runs are too short and too many for the host to foresee, and
+    /// rows are written a quarter at a time. The block starts at `flat`.
+    #[inline(always)]
+    fn fetch_ahead(&self, flat: *const u8, rows: &[Row], lane: usize, word: usize) {
+        // A cache line spans two blocks, so each block asks for half of the next lanes.
+        let mut next = flat.wrapping_offset(self.step.wrapping_mul((BLOCK + word / BLOCK % 2 * BLOCK / 2) as isize));
+        let strip = word / STRIP * STRIP + STRIP;
+        if strip < rows.len() {
+            if lane + BLOCK == LANES {
+                next = next.wrapping_offset(self.step.wrapping_mul(-(LANES as isize))).wrapping_add(STRIP * Row::WORD);
+            }
+            let row = strip + (lane * STRIP + word % STRIP * BLOCK) / LANES;
+            prefetch_rows(rows.as_ptr(), row..row + BLOCK * BLOCK / LANES);
+        }
+        for lane in 0..BLOCK as isize / 2 {
+            prefetch(next.wrapping_offset(self.step.wrapping_mul(lane)));
+        }
     }
 
     /// Visits `words` of each lane: in blocks, given their first lane and word, where the host has a kernel for them,
@@ -74,8 +93,8 @@ pub fn flat_to_rows(simd: Simd, flat: &[u8], runs: &Runs, rows: &mut [Row]) {
                     // where the host has AVX2.
                     Piece::Block { lane, word } => unsafe {
                         let from = flat.as_ptr().add(runs.of(lane, word));
+                        runs.fetch_ahead(from, rows, lane, word);
                         let to = rows.as_mut_ptr().add(word).cast::<u32>().add(lane);
-                        prefetch_next_lanes(from, runs.step, word);
                         block(from, runs.step, to.cast(), size_of::<Row>() as isize);
                     },
                     Piece::Lane { lane, words } => {
@@ -123,16 +142,6 @@ pub fn rows_to_flat(simd: Simd, rows: &[Row], flat: &mut [u8], runs: &Runs) {
 pub fn transpose(simd: Simd, from: &[Row], to: &mut [Row]) {
     let runs = Runs { lanes: 0..from.len(), start: 0, step: size_of::<Row>() as isize };
     flat_to_rows(simd, bytemuck::cast_slice(from), &runs, to);
-}
-
-/// Asks for what the next block of lanes will read: runs are too short and too many for the host to foresee.
-#[inline(always)]
-fn prefetch_next_lanes(from: *const u8, step: isize, word: usize) {
-    // A cache line spans two blocks, so each block asks for half of the lanes.
-    let first = BLOCK + word / BLOCK % 2 * BLOCK / 2;
-    for lane in first..first + BLOCK / 2 {
-        prefetch(from.wrapping_offset(step.wrapping_mul(lane as isize)));
-    }
 }
 
 /// Transposes 8 runs of 8 words, each side's runs being its `step` bytes apart.

@@ -15,6 +15,8 @@ pub(crate) trait Vector: Pod {
     fn mul(self, other: Self) -> Self;
     /// `self * factor + addend`. Kernels use it only where the product is exact, so it need not be fused.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// The same values, with each NaN made the canonical one.
+    fn canonical(self) -> Self;
     /// The fp16 value in the low or the high half of each word. A NaN keeps only its sign.
     fn widen_half(self, high: bool) -> Self;
     /// The fp16 values in the low and in the high half of each word. A NaN may have any payload.
@@ -27,7 +29,7 @@ pub(crate) trait Vector: Pod {
     fn bound_halves(self, least: Self, most: Self) -> [Self; 2];
     /// The nearest fp16 codes, in the low half of each word.
     fn narrow_half(self) -> Self;
-    /// The entries of `table` that the words, from 0 to 15, name.
+    /// The entries of `table` that the words' lowest four bits name.
     fn pick(self, table: &Row) -> Self;
 
     /// The registers that make up a row.
@@ -102,6 +104,11 @@ impl Vector for [f32; 4] {
         } else {
             self.mul(factor).add(addend)
         }
+    }
+
+    #[inline(always)]
+    fn canonical(self) -> Self {
+        lanes!(|i| f32::from_bits(crate::canonical(self[i])))
     }
 
     #[inline(always)]
@@ -207,6 +214,9 @@ mod x86 {
         fn sub(self, other: Self) { _mm256_sub_ps(self.0, other.0) }
         fn mul(self, other: Self) { _mm256_mul_ps(self.0, other.0) }
         fn mul_add(self, factor: Self, addend: Self) { _mm256_fmadd_ps(self.0, factor.0, addend.0) }
+        fn canonical(self) {
+            _mm256_blendv_ps(self.0, _mm256_set1_ps(NAN), _mm256_cmp_ps::<_CMP_UNORD_Q>(self.0, self.0))
+        }
         fn widen_half(self, high: bool) {
             let wanted = _mm256_set1_epi64x(if high { HIGHS } else { LOWS });
             let halves = _mm256_permute4x64_epi64::<0b1000>(_mm256_shuffle_epi8(_mm256_castps_si256(self.0), wanted));
@@ -234,7 +244,7 @@ mod x86 {
             [_mm256_min_epu16(cast(least), lessened), _mm256_max_epu16(cast(most), magnitudes)]
         }
         fn narrow_half(self) {
-            let values = _mm256_blendv_ps(self.0, _mm256_set1_ps(NAN), _mm256_cmp_ps::<_CMP_UNORD_Q>(self.0, self.0));
+            let values = self.canonical().0;
             _mm256_castsi256_ps(_mm256_cvtepu16_epi32(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values)))
         }
         fn pick(self, table: &Row) {
@@ -251,6 +261,9 @@ mod x86 {
         fn sub(self, other: Self) { _mm512_sub_ps(self.0, other.0) }
         fn mul(self, other: Self) { _mm512_mul_ps(self.0, other.0) }
         fn mul_add(self, factor: Self, addend: Self) { _mm512_fmadd_ps(self.0, factor.0, addend.0) }
+        fn canonical(self) {
+            _mm512_mask_mov_ps(self.0, _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(self.0, self.0), _mm512_set1_ps(NAN))
+        }
         fn widen_half(self, high: bool) {
             let words = _mm512_srlv_epi32(_mm512_castps_si512(self.0), _mm512_set1_epi32(16 * i32::from(high)));
             let values = _mm512_cvtph_ps(_mm512_cvtepi32_epi16(words));
@@ -277,8 +290,7 @@ mod x86 {
             [_mm512_min_epu16(cast(least), lessened), _mm512_max_epu16(cast(most), magnitudes)]
         }
         fn narrow_half(self) {
-            let nans = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(self.0, self.0);
-            let values = _mm512_mask_mov_ps(self.0, nans, _mm512_set1_ps(NAN));
+            let values = self.canonical().0;
             _mm512_castsi512_ps(_mm512_cvtepu16_epi32(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values)))
         }
         fn pick(self, table: &Row) { _mm512_permutexvar_ps(_mm512_castps_si512(self.0), Self::parts::<2>(table)[0].0) }

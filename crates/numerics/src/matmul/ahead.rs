@@ -1,9 +1,9 @@
-//! Rows that a kernel asks the host to fetch while it multiplies, so that widening and storing need not wait for them.
+//! Rows that a kernel asks the host to fetch while it multiplies, so that widening need not wait for them.
 
 use std::ops::Range;
 
 use crate::Row;
-use crate::simd::{CACHE_LINE, prefetch};
+use crate::simd::prefetch_rows;
 
 /// A run of rows that will soon be used. It is only a hint: nothing is read through it.
 #[derive(Clone, Copy)]
@@ -16,6 +16,7 @@ impl Ahead {
     pub const NOTHING: Self = Self { start: std::ptr::null(), rows: 0 };
 
     /// The rows from the first of some elements to the last, unless those are too scattered to use them all.
+    #[inline(always)]
     pub fn of(memory: &[Row], offsets: &[u32], elements: Range<usize>) -> Self {
         let Some(&[first, .., last]) = offsets.get(elements.clone()) else { return Self::NOTHING };
         let [first, last] = [first, last].map(|offset| offset as usize / Row::WORD);
@@ -29,10 +30,7 @@ impl Ahead {
     #[inline(always)]
     pub fn fetch(self, rows: Range<usize>) {
         if rows.start < self.rows {
-            let start = self.start.wrapping_add(rows.start).cast::<u8>();
-            for line in 0..rows.len() * size_of::<Row>() / CACHE_LINE {
-                prefetch(start.wrapping_add(line * CACHE_LINE));
-            }
+            prefetch_rows(self.start, rows);
         }
     }
 }

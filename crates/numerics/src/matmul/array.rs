@@ -86,7 +86,7 @@ impl Strip<'_> {
             return;
         }
         SCRATCH.with_borrow_mut(|scratch| {
-            let staging = &mut scratch.moving[0][0];
+            let staging = &mut scratch.moving[0];
             for (quadrant, panel) in self.panels[first_rows..][..weights.quadrants()].iter_mut().enumerate() {
                 panel.span = weights.widen(simd, quadrant, elements.clone(), staging);
                 panel.format = weights.format;

@@ -1,50 +1,83 @@
 //! The commonest operands, bf16 and fp16. The two values of a word are widened together where they follow each other.
 
+use std::ops::Range;
+
 use super::Elements;
-use super::operand::Span;
+use super::operand::{Planes, Span};
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Format, Row, Simd};
 
-/// Fills the first `rows`, and gives the span of their first `lanes`.
-pub(super) fn widen(simd: Simd, format: Format, from: Elements, rows: &mut [Row], lanes: usize) -> Span {
+/// Fills each quadrant's first plane with some of its elements, and gives the span of their first `lanes`.
+pub(super) fn widen(
+    simd: Simd,
+    format: Format,
+    from: &[Elements],
+    elements: Range<usize>,
+    planes: &mut [Planes],
+    lanes: usize,
+) -> Span {
     let mut span = Span::NARROW;
     match format {
-        Format::Bf16 => dispatch(simd, Halves::<true> { from, rows, lanes, span: &mut span }),
-        _ => dispatch(simd, Halves::<false> { from, rows, lanes, span: &mut span }),
+        Format::Bf16 => dispatch(simd, Halves::<true> { from, elements, planes, lanes, span: &mut span }),
+        _ => dispatch(simd, Halves::<false> { from, elements, planes, lanes, span: &mut span }),
     }
     span
 }
 
 struct Halves<'a, const BF16: bool> {
-    from: Elements<'a>,
-    rows: &'a mut [Row],
+    from: &'a [Elements<'a>],
+    elements: Range<usize>,
+    planes: &'a mut [Planes],
     lanes: usize,
     span: &'a mut Span,
+}
+
+impl<const BF16: bool> Halves<'_, BF16> {
+    #[inline(always)]
+    fn values<V: Vector>(words: V) -> [V; 2] {
+        if BF16 { words.split_halves() } else { words.widen_halves() }
+    }
 }
 
 impl<const BF16: bool> Kernel for Halves<'_, BF16> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        let Self { from: Elements { memory, offsets }, rows, lanes, span } = self;
+        let Self { from, elements, planes, lanes, span } = self;
         let (mut least, mut most) = (*V::parts::<PARTS>(&Row::splat(u32::MAX)), [V::zeroed(); PARTS]);
-        let (rows, mut done): (&mut [[V; PARTS]], _) = (bytemuck::cast_slice_mut(rows), 0);
-        while let Some(&offset) = offsets.get(done) {
-            let (words, half) = (V::parts::<PARTS>(&memory[offset as usize / Row::WORD]), offset as usize / 2 % 2);
-            let is_pair = offsets.get(done + 1) == Some(&(offset ^ 2));
-            for part in 0..PARTS {
-                let [low, high] = if BF16 { words[part].split_halves() } else { words[part].widen_halves() };
-                let mut scanned = words[part];
-                if is_pair {
-                    (rows[done + half][part], rows[done + 1 - half][part]) = (low, high);
-                } else {
-                    scanned = if half == 0 { low } else { high };
-                    rows[done][part] = scanned;
-                }
+        macro_rules! bound {
+            ($part:ident, $halves:expr) => {
                 if BF16 {
-                    [least[part], most[part]] = scanned.bound_halves(least[part], most[part]);
+                    [least[$part], most[$part]] = $halves.bound_halves(least[$part], most[$part]);
                 }
+            };
+        }
+        for (from, planes) in from.iter().zip(planes) {
+            let rows: &mut [[V; PARTS]] = bytemuck::cast_slice_mut(&mut planes[0]);
+            if let Some(words) = from.words_of_step::<2>(elements.clone()) {
+                for ([low, high], words) in rows.as_chunks_mut().0.iter_mut().zip(words) {
+                    for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
+                        [low[part], high[part]] = Self::values(words);
+                        bound!(part, words);
+                    }
+                }
+                continue;
             }
-            done += 1 + usize::from(is_pair);
+            let (offsets, mut done) = (&from.offsets[elements.clone()], 0);
+            while let Some(&offset) = offsets.get(done) {
+                let (words, half) = (&from.memory[offset as usize / Row::WORD], offset as usize / 2 % 2);
+                let is_pair = offsets.get(done + 1) == Some(&(offset ^ 2));
+                for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
+                    let [low, high] = Self::values(words);
+                    if is_pair {
+                        (rows[done + half][part], rows[done + 1 - half][part]) = (low, high);
+                        bound!(part, words);
+                    } else {
+                        rows[done][part] = if half == 0 { low } else { high };
+                        bound!(part, rows[done][part]);
+                    }
+                }
+                done += 1 + usize::from(is_pair);
+            }
         }
         if BF16 {
             let (mut least, mut most): (Row, Row) = (bytemuck::cast(least), bytemuck::cast(most));

@@ -2,8 +2,8 @@
 //!
 //! Each row of the array yields one term. Terms are summed in chains, in row order, and the chains meet in a balanced
 //! tree. Every sum is rounded to 24 bits but has no limit on its exponent, so fp32 arithmetic gives the same bits only
-//! while nothing overflows or underflows. The operands' exponents show when that is certain: then `fast` runs, and
-//! otherwise `wide` does.
+//! while nothing overflows or underflows. The operands' exponents show when that is certain: then `plain` or `packed`
+//! runs, and otherwise `wide` does.
 //!
 //! A SIMD lane is an output partition. Weights are therefore transposed as they are loaded, while the moving operand
 //! is only widened and its values are broadcast.
@@ -11,15 +11,18 @@
 mod ahead;
 mod array;
 mod bytes;
-mod fast;
 mod halves;
-mod narrow;
+mod nibbles;
 mod operand;
 mod order;
+mod packed;
+mod plain;
 mod product;
 mod psum;
 mod quantize;
+mod select;
 mod share;
+mod sink;
 mod wide;
 
 pub use array::{Array, Strip};

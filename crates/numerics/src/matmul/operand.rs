@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::{QUAD, QUADRANTS, SCALE_GROUP, bytes, halves};
-use crate::minifloat::Minifloat;
+use super::product::STEP;
+use super::{QUAD, QUADRANTS, SCALE_GROUP, bytes, halves, nibbles};
 use crate::{Format, LANES, Row, Simd, canonical, convert};
 
-/// Elements widened at a time: a multiple of every kernel's tile, and few enough to stay in cache.
-pub(super) const BLOCK: usize = 48;
+/// The most elements widened at a time: those of a quadrant of columns.
+pub(super) const BLOCK: usize = LANES;
 /// A plane for each value of a cell, and then [`EXCESS`].
 pub(super) const PLANES: usize = QUAD + 1;
 /// The plane for the part of an MX scale that would take a value out of fp32's range. The rest is in the values.
@@ -33,6 +33,17 @@ pub struct Elements<'a> {
 #[inline(always)]
 pub(super) fn is_run(offsets: &[u32], start: u32, step: u32) -> bool {
     offsets.iter().zip(0..).fold(0, |gaps, (&offset, index)| gaps | offset ^ (start + step * index)) == 0
+}
+
+impl<'a> Elements<'a> {
+    /// The words that some of the elements fill in order, `EACH` to a word, if they do and are a whole step.
+    #[inline(always)]
+    pub(super) fn words_of_step<const EACH: usize>(&self, elements: Range<usize>) -> Option<&'a [Row]> {
+        let offsets: &[u32; STEP] = self.offsets[elements].try_into().ok()?;
+        let first = offsets[0] as usize / Row::WORD;
+        let is_in_order = is_run(offsets, (first * Row::WORD) as u32, (Row::WORD / EACH) as u32);
+        is_in_order.then(|| &self.memory[first..][..STEP / EACH])
+    }
 }
 
 /// The values that one partition gives to one cell of the array.
@@ -172,42 +183,59 @@ impl Operand<'_> {
         }
     }
 
+    /// As [`Self::widen`], for every quadrant.
+    pub(super) fn widen_all(&self, simd: Simd, elements: Range<usize>, planes: &mut [Planes; QUADRANTS]) -> Span {
+        let whole = self.rows / LANES;
+        let together = self.widen_plain(simd, 0..whole, elements.clone(), &mut planes[..whole]);
+        let (first, span) = together.map_or((0, Span::EMPTY), |span| (whole, span));
+        (first..self.quadrants()).fold(span, |span, quadrant| {
+            span.union(self.widen(simd, quadrant, elements.clone(), &mut planes[quadrant]))
+        })
+    }
+
+    /// The quick way of the commonest operands, for quadrants that have equally many lanes.
+    fn widen_plain(
+        &self,
+        simd: Simd,
+        quadrants: Range<usize>,
+        elements: Range<usize>,
+        planes: &mut [Planes],
+    ) -> Option<Span> {
+        if !matches!((self.cell, self.reading), (Cell::Single, Reading::Value)) || quadrants.is_empty() {
+            return None;
+        }
+        let (lanes, from) = (self.lanes(quadrants.start), &self.data[quadrants]);
+        match self.format {
+            Format::Bf16 | Format::F16 => Some(halves::widen(simd, self.format, from, elements, planes, lanes)),
+            _ => bytes::widen(simd, self.format, from, elements, planes).then_some(Span::NARROW),
+        }
+    }
+
     /// Fills the first rows of `planes` with at most [`BLOCK`] elements of one quadrant.
     pub(super) fn widen(&self, simd: Simd, quadrant: usize, elements: Range<usize>, planes: &mut Planes) -> Span {
+        if let Some(span) =
+            self.widen_plain(simd, quadrant..quadrant + 1, elements.clone(), std::slice::from_mut(planes))
+        {
+            return span;
+        }
         let Elements { memory, offsets } = self.data[quadrant];
         let (offsets, count) = (&offsets[elements.clone()], elements.len());
-        if let (Cell::Single, Format::Bf16 | Format::F16, Reading::Value) = (self.cell, self.format, self.reading) {
-            return halves::widen(
-                simd,
-                self.format,
-                Elements { memory, offsets },
-                &mut planes[0],
-                self.lanes(quadrant),
-            );
-        }
-        let is_plain = matches!((self.cell, self.reading), (Cell::Single, Reading::Value));
-        if is_plain && bytes::widen(simd, self.format, Elements { memory, offsets }, &mut planes[0]) {
-            return Span::NARROW;
-        }
         let (values, stride) = match self.cell {
             Cell::Single => (1, 0),
             Cell::Pair { stride } => (2, stride),
             Cell::Quad { .. } => (QUAD, 1),
             Cell::Choice { count, stride } => (count, stride),
         };
-        for (index, plane) in planes[..values].iter_mut().enumerate() {
-            let rows = &mut plane[..count];
-            if self.format == Format::E2m1 {
-                convert::load_bits(simd, 2, memory, offsets, rows);
-                map(simd, rows, move |quad| Minifloat::E2M1.widen(quad >> (4 * index)));
-            } else if index == 0 {
-                self.read(simd, Elements { memory, offsets }, rows);
-            } else {
+        if self.format == Format::E2m1 {
+            nibbles::widen(simd, Elements { memory, offsets }, planes);
+        } else {
+            self.read(simd, Elements { memory, offsets }, &mut planes[0][..count]);
+            for (plane, index) in planes[1..values].iter_mut().zip(1..) {
                 let mut moved = [0; BLOCK];
                 for (moved, offset) in moved.iter_mut().zip(offsets) {
-                    *moved = offset.wrapping_add_signed(index as i32 * stride);
+                    *moved = offset.wrapping_add_signed(index * stride);
                 }
-                self.read(simd, Elements { memory, offsets: &moved[..count] }, rows);
+                self.read(simd, Elements { memory, offsets: &moved[..count] }, &mut plane[..count]);
             }
         }
         let fraction_bits = match (self.cell, self.format) {

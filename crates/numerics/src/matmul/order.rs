@@ -17,27 +17,34 @@ pub(super) struct Chain {
     first_lane: usize,
     /// The waiting sums that it is added to, last one first. The result waits in the first place.
     pub merges: Range<usize>,
+    /// Whether it is the last, whose result is the root of the tree.
+    pub is_root: bool,
 }
 
 impl Chain {
-    /// The lane of a term. A microscaled chain takes every other group of 8 rows.
+    /// One of [`chains`].
     #[inline(always)]
-    pub fn lane(&self, term: usize, microscaled: bool) -> usize {
-        (if microscaled { self.first_lane + term + (term & SCALE_GROUP) } else { term }) % LANES
+    pub const fn new(index: usize, rows: usize, microscaled: bool) -> Self {
+        let per_quadrant = 1 + microscaled as usize;
+        let (quadrant, is_root) = (index / per_quadrant, index + 1 == rows.div_ceil(LANES) * per_quadrant);
+        // A binary counter: a set bit is a waiting subtree, and a carry joins two. Absent chains would add zero.
+        let waiting = index.count_ones() as usize;
+        let kept = if is_root { 0 } else { waiting - index.trailing_ones() as usize };
+        let terms = (LANES - (quadrant * LANES + LANES).saturating_sub(rows)) / per_quadrant;
+        Self { quadrant, terms, first_lane: index % per_quadrant * SCALE_GROUP, merges: kept..waiting, is_root }
+    }
+
+    /// The lanes of its terms, in runs. A microscaled chain takes every other group of 8 rows, of a whole quadrant.
+    #[inline(always)]
+    pub fn runs(&self, microscaled: bool) -> impl Iterator<Item = Range<usize>> {
+        let (first, length) =
+            if microscaled { (self.first_lane & SCALE_GROUP, SCALE_GROUP) } else { (0, self.terms.min(LANES)) };
+        (0..1 + usize::from(microscaled)).map(move |run| first + run * LANES / 2..first + run * LANES / 2 + length)
     }
 }
 
-/// The chains of a product, in order. The last one leaves the root of the tree in place 0.
+/// The chains of a product, in order. The root of the tree ends in place 0.
 #[inline(always)]
 pub(super) fn chains(rows: usize, microscaled: bool) -> impl Iterator<Item = Chain> {
-    let per_quadrant = 1 + usize::from(microscaled);
-    let count = rows.div_ceil(LANES) * per_quadrant;
-    (0..count).map(move |index| {
-        // A binary counter: a set bit is a waiting subtree, and a carry joins two. Absent chains would add zero.
-        let waiting = index.count_ones() as usize;
-        let kept = if index + 1 == count { 0 } else { waiting - index.trailing_ones() as usize };
-        let quadrant = index / per_quadrant;
-        let terms = (rows - quadrant * LANES).min(LANES) / per_quadrant;
-        Chain { quadrant, terms, first_lane: index % per_quadrant * SCALE_GROUP, merges: kept..waiting }
-    })
+    (0..rows.div_ceil(LANES) << usize::from(microscaled)).map(move |index| Chain::new(index, rows, microscaled))
 }

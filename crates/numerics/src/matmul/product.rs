@@ -1,17 +1,24 @@
-//! Streams a moving operand through the array and into PSUM, a block of elements at a time.
+//! Streams a moving operand through the array and into PSUM, a few elements at a time.
 
 use std::cell::RefCell;
 use std::ops::Range;
 
 use super::ahead::Ahead;
 use super::array::{Panel, Square};
-use super::fast::Tree;
 use super::operand::{BLOCK, Planes, Span};
-use super::order::Chain;
-use super::share::Destination;
-use super::{Array, Cell, Ledger, Operand, QUAD, QUADRANTS, Reading, Share, Store, fast, wide};
+use super::order::TREE_DEPTH;
+use super::sink::Sink;
+use super::{Array, Cell, Ledger, Operand, QUAD, QUADRANTS, Reading, Store, packed, plain, wide};
+use crate::simd::prefetch_rows;
 use crate::transpose::transpose;
 use crate::{Format, LANES, Row, Simd};
+
+/// Elements that are widened and then multiplied: a multiple of every kernel's tile, and so few that they are written
+/// and read in the first-level cache.
+pub(super) const STEP: usize = 24;
+
+/// The partial sums of a step that wait for a partner.
+pub(super) type Tree = [[Row; STEP]; TREE_DEPTH];
 
 /// What one row of the array contributes to a chain.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,30 +47,18 @@ impl Term {
     }
 }
 
-/// The work of one kernel call: widened elements against one quadrant of columns.
-pub(super) struct Block<'a> {
+/// Widened elements, at most [`STEP`] of them.
+pub(super) struct Step<'a> {
     pub term: Term,
     pub rows: usize,
     pub elements: usize,
-    /// Both by the operand's quadrant.
-    pub panels: &'a [Panel],
+    /// By the operand's quadrant.
     pub moving: &'a [Planes; QUADRANTS],
-    /// The next block's elements, likewise.
-    pub following: &'a [Ahead; QUADRANTS],
-    /// Where this block's sums will go.
-    pub results: Ahead,
+    /// The next step's elements, likewise. Each tile asks for a few, which spreads the requests over the whole time.
+    pub following: [Ahead; QUADRANTS],
 }
 
-impl Block<'_> {
-    /// A tile's part in fetching what comes after the block, so that the requests are spread over its whole time.
-    #[inline(always)]
-    pub fn fetch_ahead(&self, chain: &Chain, tile: Range<usize>) {
-        self.following[chain.quadrant].fetch(tile.clone());
-        if chain.quadrant == 0 {
-            self.results.fetch(tile);
-        }
-    }
-
+impl Step<'_> {
     /// For each row of a quadrant, the 16 values of one element that its tags can choose.
     pub fn choices(&self, simd: Simd, element: usize) -> Square {
         let offered: [Row; QUADRANTS * QUAD] = std::array::from_fn(|tag| self.moving[tag / QUAD][tag % QUAD][element]);
@@ -74,16 +69,18 @@ impl Block<'_> {
 }
 
 pub(super) struct Scratch {
-    /// One for each part of an fp32.
-    pub moving: [Box<[Planes; QUADRANTS]>; 2],
-    /// Likewise, and for each of two quadrants of columns.
-    trees: [Box<[Tree; 2]>; 2],
+    pub moving: Box<[Planes; QUADRANTS]>,
+    /// One for each of two quadrants of columns.
+    trees: Box<[Tree; 2]>,
+    /// For each quadrant of columns, results that cannot go straight to PSUM.
+    pub staged: Box<[[Row; BLOCK]; QUADRANTS]>,
 }
 
 thread_local! {
     pub(super) static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
-        moving: std::array::from_fn(|_| bytemuck::zeroed_box()),
-        trees: std::array::from_fn(|_| bytemuck::zeroed_box()),
+        moving: bytemuck::zeroed_box(),
+        trees: bytemuck::zeroed_box(),
+        staged: bytemuck::zeroed_box(),
     });
 }
 
@@ -114,138 +111,120 @@ pub struct Product<'a> {
     pub store: Store,
 }
 
-/// A block of elements that has been widened.
-struct Widened<'a> {
-    planes: &'a [Planes; QUADRANTS],
-    span: Span,
-    elements: usize,
-    /// The next block's elements, by quadrant.
-    following: &'a [Ahead; QUADRANTS],
+impl Product<'_> {
+    /// Lends `work` a stream through some quadrants of columns.
+    pub(super) fn stream(&self, quadrants: &[usize], work: impl FnOnce(&mut Stream)) {
+        let Self { simd, moving, store, .. } = *self;
+        let mut columns = [&[][..]; QUADRANTS];
+        for (panels, &quadrant) in columns.iter_mut().zip(quadrants) {
+            *panels = &self.array.panels[quadrant][self.first_rows..][..moving.quadrants()];
+        }
+        let (columns, panels) = (&columns[..quadrants.len()], || columns.into_iter().flatten());
+        let all_fp4 = || moving.format == Format::E2m1 && panels().all(|panel| panel.format == Format::E2m1);
+        let term = match moving.cell {
+            Cell::Single => Term::Product,
+            Cell::Pair { .. } => Term::Pair,
+            Cell::Quad { .. } if all_fp4() => Term::ExactQuad,
+            Cell::Quad { .. } => Term::Quad,
+            Cell::Choice { .. } => Term::Chosen,
+        };
+        let weights = Weights { simd, columns, term, span: panels().fold(Span::EMPTY, |all, it| all.union(it.span)) };
+        SCRATCH.with_borrow_mut(|scratch| work(&mut Stream { weights, moving, store, scratch }));
+    }
 }
 
-impl Product<'_> {
-    /// Computes and stores blocks of a share until all are claimed.
-    pub(super) fn finish(&self, share: &Share) {
-        let Self { simd, moving, .. } = *self;
-        let readings = match moving.reading {
-            Reading::LowAndHigh => &[Reading::Low, Reading::High][..],
-            _ => std::slice::from_ref(&moving.reading),
-        };
-        SCRATCH.with_borrow_mut(|scratch| {
-            while let Some(elements) = share.claim(moving.elements()) {
-                let mut spans = [Span::EMPTY; 2];
-                for ((&reading, planes), span) in readings.iter().zip(&mut scratch.moving).zip(&mut spans) {
-                    let part = Operand { reading, ..*moving };
-                    for (quadrant, planes) in planes[..moving.quadrants()].iter_mut().enumerate() {
-                        *span = span.union(part.widen(simd, quadrant, elements.clone(), planes));
-                    }
-                }
-                let next = elements.end..moving.elements().min(elements.end + BLOCK);
-                let following = &moving.data.map(|it| Ahead::of(it.memory, it.offsets, next.clone()));
-                let destinations = share.destinations(&elements);
-                for (index, pair) in destinations[..share.count()].chunks(2).enumerate() {
-                    for (part, trees) in scratch.trees[..readings.len()].iter_mut().enumerate() {
-                        let (planes, span) = (&*scratch.moving[part], spans[part]);
-                        self.sum(pair, &Widened { planes, span, elements: elements.len(), following }, trees);
-                    }
-                    for (which, columns) in share.columns()[2 * index..][..pair.len()].iter_mut().enumerate() {
-                        let [sums, high] = scratch.trees.each_mut().map(|trees| &mut trees[which][0][..elements.len()]);
-                        if readings.len() == 2 {
-                            add(simd, sums, high);
-                        }
-                        columns.store(simd, self.store, sums, elements.start);
-                    }
-                }
-            }
-        });
-    }
+/// One thread's way through some quadrants of columns.
+pub(super) struct Stream<'a> {
+    weights: Weights<'a>,
+    moving: &'a Operand<'a>,
+    store: Store,
+    scratch: &'a mut Scratch,
+}
 
-    /// For one or two quadrants of columns.
-    fn sum(&self, destinations: &[Destination], widened: &Widened, trees: &mut [Tree; 2]) {
-        let Widened { planes: moving, span, elements, following } = *widened;
-        let block = |&Destination { quadrant, results }| {
-            let panels = &self.array.panels[quadrant][self.first_rows..][..self.moving.quadrants()];
-            let all_fp4 =
-                || self.moving.format == Format::E2m1 && panels.iter().all(|panel| panel.format == Format::E2m1);
-            let term = match self.moving.cell {
-                Cell::Single => Term::Product,
-                Cell::Pair { .. } => Term::Pair,
-                Cell::Quad { .. } if all_fp4() => Term::ExactQuad,
-                Cell::Quad { .. } => Term::Quad,
-                Cell::Choice { .. } => Term::Chosen,
-            };
-            let fits = term.fits_fp32(panels.iter().fold(Span::EMPTY, |all, panel| all.union(panel.span)), span);
-            (Block { term, rows: self.moving.rows, elements, panels, moving, following, results }, fits)
-        };
-        match [0, 1].map(|which| destinations.get(which).map(block)) {
-            [Some((one, true)), Some((other, true))] if one.term == Term::Product => {
-                fast::sum_both(self.simd, [&one, &other], trees)
+impl Stream<'_> {
+    /// Computes some elements, for which each quadrant's sink has the rows.
+    pub fn fill(&mut self, elements: Range<usize>, sinks: &mut [Sink]) {
+        for elements in pieces(elements, STEP) {
+            let mut rows: [Sink; QUADRANTS] = Default::default();
+            for (rows, sink) in rows.iter_mut().zip(&mut *sinks) {
+                *rows = sink.take(elements.len());
             }
-            blocks => {
-                for ((block, fits), tree) in blocks.into_iter().flatten().zip(trees) {
-                    if fits { fast::sum(self.simd, &block, tree) } else { wide::sum(self.simd, &block, &mut tree[0]) }
-                }
+            let rows = &mut rows[..sinks.len()];
+            if self.moving.reading == Reading::LowAndHigh {
+                self.stage(elements);
+                rows.iter_mut().zip(&*self.scratch.staged).for_each(|(rows, sums)| rows.put(self.weights.simd, sums));
+            } else {
+                self.weights.sum(self.moving, elements, rows, &mut self.scratch.moving, &mut self.scratch.trees);
             }
         }
     }
 
-    /// Transpose mode: stores the bits of the array's row that each moving element selects with its one nonzero
-    /// value, or zeros if it has none. Fails with the position of an element that has several.
-    pub fn select(&self, columns: &mut [Columns]) -> Result<(), usize> {
-        let Self { simd, moving, .. } = *self;
-        SCRATCH.with_borrow_mut(|scratch| {
-            let (planes, results) = (&mut scratch.moving[0][0], &mut scratch.trees[0][0][0]);
-            for elements in blocks(moving.elements()) {
-                let mut selected = [0u128; BLOCK];
-                for quadrant in 0..moving.quadrants() {
-                    moving.widen(simd, quadrant, elements.clone(), planes);
-                    let used = u32::MAX >> (LANES - moving.lanes(quadrant));
-                    simd.run(
-                        #[inline(always)]
-                        || {
-                            for (selected, values) in selected.iter_mut().zip(&planes[0][..elements.len()]) {
-                                *selected |= u128::from(nonzero(values) & used) << (quadrant * LANES);
-                            }
-                        },
-                    );
-                }
-                if let Some(element) = selected.iter().position(|rows| rows & rows.wrapping_sub(1) != 0) {
-                    return Err(elements.start + element);
-                }
-                for columns in columns.iter_mut() {
-                    for (result, rows) in results[..elements.len()].iter_mut().zip(selected) {
-                        let row = self.first_rows * LANES + rows.trailing_zeros() as usize;
-                        *result = if rows == 0 { Row::ZERO } else { *self.array.row(row, columns.quadrant) };
-                    }
-                    columns.store(simd, self.store, &results[..elements.len()], elements.start);
-                }
+    /// Computes and stores all elements, in order.
+    pub fn store(&mut self, columns: &mut [Columns]) {
+        for elements in pieces(0..self.moving.elements(), STEP) {
+            self.stage(elements.clone());
+            for (columns, sums) in columns.iter_mut().zip(&*self.scratch.staged) {
+                columns.store(self.weights.simd, self.store, &sums[..elements.len()], elements.start);
             }
-            Ok(())
-        })
+        }
+    }
+
+    /// Leaves a step's results in the scratch. The two parts of an fp32 meet there, before they meet PSUM.
+    fn stage(&mut self, elements: Range<usize>) {
+        let Scratch { moving: planes, trees, staged } = self.scratch;
+        let readings = match self.moving.reading {
+            Reading::LowAndHigh => &[Reading::Low, Reading::High][..],
+            _ => std::slice::from_ref(&self.moving.reading),
+        };
+        for (part, &reading) in readings.iter().enumerate() {
+            let mut sinks = staged.each_mut().map(|rows| Sink { rows: &mut rows[..elements.len()], adds: part > 0 });
+            let sinks = &mut sinks[..self.weights.columns.len()];
+            self.weights.sum(&Operand { reading, ..*self.moving }, elements.clone(), sinks, planes, trees);
+        }
     }
 }
 
-fn blocks(elements: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..elements).step_by(BLOCK).map(move |start| start..elements.min(start + BLOCK))
+/// What some quadrants of columns hold.
+struct Weights<'a> {
+    simd: Simd,
+    /// For each, a panel for each of the operand's quadrants.
+    columns: &'a [&'a [Panel]],
+    term: Term,
+    span: Span,
 }
 
-#[inline(always)]
-fn nonzero(values: &Row) -> u32 {
-    let mut lanes = 0;
-    for lane in 0..LANES {
-        lanes |= u32::from(values.0[lane] << 1 != 0) << lane;
-    }
-    lanes
-}
-
-fn add(simd: Simd, sums: &mut [Row], others: &[Row]) {
-    let (sums, others): (&mut [f32], &[f32]) = (bytemuck::cast_slice_mut(sums), bytemuck::cast_slice(others));
-    simd.run(
-        #[inline(always)]
-        || {
-            for (sum, other) in sums.iter_mut().zip(others) {
-                *sum += other;
+impl Weights<'_> {
+    /// Widens a step's elements, and gives them to the quickest kernel that is right for their values.
+    fn sum(
+        &self,
+        moving: &Operand,
+        elements: Range<usize>,
+        sinks: &mut [Sink],
+        planes: &mut [Planes; QUADRANTS],
+        trees: &mut [Tree; 2],
+    ) {
+        let Self { simd, columns, term, .. } = *self;
+        let fits = term.fits_fp32(self.span, moving.widen_all(simd, elements.clone(), planes));
+        let next = elements.end..moving.elements().min(elements.end + STEP);
+        let following = moving.data.map(|it| Ahead::of(it.memory, it.offsets, next.clone()));
+        let step = &Step { term, rows: moving.rows, elements: elements.len(), moving: planes, following };
+        if fits && term == Term::Product {
+            return plain::sum(simd, step, columns, sinks, trees);
+        }
+        let [tree, _] = trees;
+        for (panels, sink) in columns.iter().zip(sinks) {
+            prefetch_rows(sink.rows.as_ptr(), 0..step.elements);
+            if fits {
+                packed::sum(simd, step, panels, tree)
+            } else {
+                wide::sum(simd, step, panels, &mut tree[0])
             }
-        },
-    );
+            sink.put(simd, &tree[0]);
+        }
+    }
+}
+
+/// Consecutive ranges of at most `length`.
+pub(super) fn pieces(all: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
+    all.clone().step_by(length).map(move |start| start..all.end.min(start + length))
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Columns;
 use super::operand::is_run;
+use super::sink::Sink;
 use crate::minifloat::Minifloat;
 use crate::{Dither, LANES, Overflow, Row, Simd, canonical};
 
@@ -84,11 +85,6 @@ impl Columns<'_> {
             };
         }
         match store {
-            Store::F32
-                if simd.run(
-                    #[inline(always)]
-                    || self.write_run(results, first),
-                ) => {}
             Store::F32 => write!(4, false, |old, new, adds, _| total(old, new, adds)),
             Store::I32 => write!(4, false, |old, new, adds, _| integer(new).wrapping_add(if adds { old } else { 0 })),
             Store::Bf16 => write!(2, false, |old, new, adds, _| {
@@ -103,31 +99,22 @@ impl Columns<'_> {
         }
     }
 
-    /// The usual case: fp32 results for adjacent words of all lanes, which are all marked or all unmarked.
-    #[inline(always)]
-    fn write_run(&mut self, results: &[Row], first: usize) -> bool {
-        let (offsets, start) = (&self.offsets[first..][..results.len()], self.offsets[first]);
-        if !is_run(offsets, start, 4) || self.lanes != LANES {
-            return false;
+    /// The usual case: fp32 results go to adjacent words of all lanes, which are all marked or all unmarked.
+    pub(super) fn can_be_sink(&self) -> bool {
+        let Some(&start) = self.offsets.first() else { return false };
+        self.lanes == LANES && is_run(self.offsets, start, 4) && {
+            let marks = &self.ledger.marks[start as usize / HALF..][..2 * self.offsets.len()];
+            let (all, any) = marks.iter().fold((u8::MAX, 0), |(all, any), mark| (all & mark, any | mark));
+            any == 0 || all == LANES as u8
         }
-        let marks = &mut self.ledger.marks[start as usize / HALF..][..2 * results.len()];
-        let (all, any) = marks.iter().fold((u8::MAX, 0), |(all, any), mark| (all & mark, any | mark));
-        if any != 0 && all != LANES as u8 {
-            return false;
-        }
-        marks.fill(LANES as u8);
-        let words: &mut [u32] = bytemuck::cast_slice_mut(&mut self.memory[start as usize / Row::WORD..]);
-        let pairs = words.iter_mut().zip(bytemuck::cast_slice::<_, u32>(results));
-        if any == 0 {
-            for (word, &result) in pairs {
-                *word = total(0, result, false);
-            }
-        } else {
-            for (word, &result) in pairs {
-                *word = total(*word, result, true);
-            }
-        }
-        true
+    }
+
+    /// Marks the destination of that case, and lends its rows.
+    pub(super) fn sink(&mut self) -> Sink<'_> {
+        let (start, count) = (self.offsets[0] as usize, self.offsets.len());
+        let adds = self.ledger.marked_lanes(self.offsets[0]) > 0;
+        self.ledger.mark(start..start + count * Row::WORD, true);
+        Sink { rows: &mut self.memory[start / Row::WORD..][..count], adds }
     }
 
     /// `code` gets an element's old bits, the result, whether the element is marked, and random bits.

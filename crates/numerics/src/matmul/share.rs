@@ -1,80 +1,86 @@
 //! Divides a product among threads. Processors seldom run equally fast, so the division is not fixed in advance.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::ahead::Ahead;
-use super::operand::BLOCK;
+use super::product::STEP;
+use super::sink::Sink;
 use super::{Columns, Product, QUADRANTS, Store};
 
-/// The columns of a product that one thread starts on. Their elements are claimed a block at a time.
+/// The columns of a product that one thread starts on.
 // Aligned so that two threads' claims do not meet in a cache line.
 #[repr(align(128))]
 pub struct Share<'s, 'a> {
+    /// The array's quadrants, and then padding.
+    quadrants: [usize; QUADRANTS],
     count: usize,
-    claimed: AtomicUsize,
-    columns: Mutex<&'s mut [Columns<'a>]>,
+    rest: Mutex<Rest<'s, 'a>>,
 }
 
-/// What the sums of a block need to know of their columns, so that they hold no lock.
-#[derive(Clone, Copy)]
-pub(super) struct Destination {
-    pub quadrant: usize,
-    pub results: Ahead,
+/// Where the results go that no thread has claimed.
+enum Rest<'s, 'a> {
+    /// Each element has a row of its own, so any thread may compute it at any time.
+    Rows { elements: Range<usize>, sinks: [Sink<'s>; QUADRANTS] },
+    /// Order matters to the draws of random bits and to results that meet in one element, so the owner does all.
+    Ordered(&'s mut [Columns<'a>]),
 }
 
 impl<'s, 'a> Share<'s, 'a> {
-    /// Of at most four quadrants.
-    pub fn new(columns: &'s mut [Columns<'a>]) -> Self {
-        Self { count: columns.len(), claimed: AtomicUsize::new(0), columns: Mutex::new(columns) }
+    /// Of at most four quadrants, for a product that gives `store`.
+    pub fn new(columns: &'s mut [Columns<'a>], store: Store) -> Self {
+        let quadrants = std::array::from_fn(|which| columns.get(which).map_or(0, |it| it.quadrant));
+        let (count, elements) = (columns.len(), 0..columns.first().map_or(0, |it| it.offsets.len()));
+        let rest = if store == Store::F32 && columns.iter().all(Columns::can_be_sink) {
+            let mut sinks = columns.iter_mut().map(Columns::sink);
+            Rest::Rows { elements, sinks: std::array::from_fn(|_| sinks.next().unwrap_or_default()) }
+        } else {
+            Rest::Ordered(columns)
+        };
+        Self { quadrants, count, rest: Mutex::new(rest) }
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.count
+    fn quadrants(&self) -> &[usize] {
+        &self.quadrants[..self.count]
     }
 
-    /// One for each of its [`Columns`], and then padding.
-    pub(super) fn destinations(&self, elements: &Range<usize>) -> [Destination; QUADRANTS] {
-        let mut destinations = [Destination { quadrant: 0, results: Ahead::NOTHING }; QUADRANTS];
-        for (destination, it) in destinations.iter_mut().zip(self.columns().iter()) {
-            *destination =
-                Destination { quadrant: it.quadrant, results: Ahead::of(it.memory, it.offsets, elements.clone()) };
-        }
-        destinations
+    fn rest(&self) -> MutexGuard<'_, Rest<'s, 'a>> {
+        self.rest.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn columns(&self) -> MutexGuard<'_, &'s mut [Columns<'a>]> {
-        self.columns.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The next elements and their rows. Taking half of the rest makes claims few, and the last ones short.
+    fn claim(&self) -> Option<(Range<usize>, [Sink<'s>; QUADRANTS])> {
+        let Rest::Rows { elements, sinks } = &mut *self.rest() else { return None };
+        let (first, count) = (elements.start, elements.len().min((elements.len() / 2 / STEP).max(1) * STEP));
+        elements.start += count;
+        let rows = |which| if which < self.count { count } else { 0 };
+        (count > 0).then(|| (first..first + count, std::array::from_fn(|which| sinks[which].take(rows(which)))))
     }
 
-    /// The next block that no thread has.
-    pub(super) fn claim(&self, elements: usize) -> Option<Range<usize>> {
-        let start = self.claimed.fetch_add(BLOCK, Relaxed);
-        (start < elements).then(|| start..elements.min(start + BLOCK))
+    fn take_ordered(&self) -> Option<&'s mut [Columns<'a>]> {
+        let Rest::Ordered(columns) = &mut *self.rest() else { return None };
+        Some(std::mem::take(columns))
     }
 }
 
 impl Product<'_> {
     /// Computes and stores the results of some quadrants. Each call widens the moving operand anew.
     pub fn run(&self, columns: &mut [Columns]) {
-        self.finish(&Share::new(columns));
+        self.run_shared(&[Share::new(columns, self.store)], 0);
     }
 
     /// One thread's part: its `own` share, and then what the others have not yet begun. The product is complete when
-    /// a call for each share has returned, and its bits do not depend on who did which block.
+    /// a call for each share has returned, and its bits do not depend on who did which elements.
     pub fn run_shared(&self, shares: &[Share], own: usize) {
-        self.finish(&shares[own]);
-        for share in shares[own + 1..].iter().chain(&shares[..own]) {
-            if share.claimed.load(Relaxed) < self.moving.elements() && self.stores_in_any_order(share) {
-                self.finish(share);
-            }
+        if let Some(columns) = shares[own].take_ordered() {
+            self.stream(shares[own].quadrants(), |stream| stream.store(columns));
         }
-    }
-
-    /// Order matters to the draws of random bits, and to results that meet in one element.
-    fn stores_in_any_order(&self, share: &Share) -> bool {
-        let ascends = |offsets: &[u32]| offsets.windows(2).fold(true, |all, pair| all & (pair[0] < pair[1]));
-        self.store != Store::StochasticBf16 && share.columns().iter().all(|columns| ascends(columns.offsets))
+        for share in shares[own..].iter().chain(&shares[..own]) {
+            let Some(first) = share.claim() else { continue };
+            self.stream(share.quadrants(), |stream| {
+                for (elements, mut sinks) in std::iter::once(first).chain(std::iter::from_fn(|| share.claim())) {
+                    stream.fill(elements, &mut sinks[..share.count]);
+                }
+            });
+        }
     }
 }

@@ -1,11 +1,10 @@
 //! Seeded products of every kind, at every SIMD level, against an exact model.
 
 mod exact;
+mod shares;
 
 use exact::Exact;
-use hadal_numerics::matmul::{
-    Array, Cell, Columns, Elements, Ledger, Operand, Product, Reading, Share, Store, quantize,
-};
+use hadal_numerics::matmul::{Array, Cell, Columns, Elements, Ledger, Operand, Product, Reading, Store, quantize};
 use hadal_numerics::{Dither, Format, Overflow, Row, Simd, canonical};
 
 struct Random(u32);
@@ -287,45 +286,6 @@ fn a_sum_of_negative_zeros_is_positive() {
     for (simd, rows) in Simd::available().into_iter().flat_map(|simd| [(simd, 32), (simd, 128)]) {
         let [weights, moving] = [&minus_one, &zero].map(|it| Operand { rows, ..single_row(it, &[0], Format::Bf16) });
         assert_eq!(first_column(simd, &weights, &moving), [0], "{simd:?} {rows}");
-    }
-}
-
-/// What a product of 128 columns leaves in PSUM, in two shares that `run` is given.
-fn in_shares(offsets: &[u32], run: impl Fn(&[Share])) -> Vec<Vec<Row>> {
-    let (mut psum, mut ledgers) = (vec![vec![Row::ZERO; offsets.len()]; 4], vec![Ledger::new(1, 0); 4]);
-    let mut columns: Vec<_> = (psum.iter_mut().zip(&mut ledgers).enumerate())
-        .map(|(quadrant, (memory, ledger))| Columns { quadrant, lanes: 32, memory, offsets, ledger })
-        .collect();
-    run(&columns.chunks_mut(2).map(Share::new).collect::<Vec<_>>());
-    psum
-}
-
-#[test]
-fn a_thread_that_is_done_takes_only_blocks_whose_order_is_free() {
-    let (random, bf16, elements) = (&mut Random(11), (Format::Bf16, Reading::Value), 101);
-    let [weights, moving] = [128, elements].map(|count| Side::new(random, Kind::Single, [128, count], bf16, 0));
-    let (tags, operand) = (vec![vec![Row::ZERO; 128]; 4], moving.operand());
-    let sum = |column, element| canonical(model(&weights, &moving, moving.reading, &tags, column, element));
-    let wanted: Vec<Vec<_>> =
-        (0..4).map(|quadrant| (0..elements).map(|n| Row::from_fn(|m| sum(32 * quadrant + m, n))).collect()).collect();
-    let (apart, meeting): (Vec<_>, Vec<_>) = (0..elements as u32).map(|n| (4 * n, 4 * (n % 60))).unzip();
-    for simd in Simd::available() {
-        let mut array = Array::default();
-        array.load(simd, &weights.operand(), 0, 0);
-        let product = Product { simd, array: &array, first_rows: 0, moving: &operand, store: Store::F32 };
-        assert!(in_shares(&apart, |shares| product.run_shared(shares, 1)) == wanted, "{simd:?}");
-        let together = |shares: &[Share]| {
-            std::thread::scope(|scope| {
-                scope.spawn(|| product.run_shared(shares, 0));
-                product.run_shared(shares, 1);
-            })
-        };
-        assert!(in_shares(&apart, together) == wanted, "{simd:?}");
-        for (product, offsets) in [(product, &meeting), (Product { store: Store::StochasticBf16, ..product }, &apart)] {
-            let psum = in_shares(offsets, |shares| product.run_shared(shares, 1));
-            let is_written: Vec<_> = psum.iter().map(|rows| rows.iter().any(|row| *row != Row::ZERO)).collect();
-            assert_eq!(is_written, [false, false, true, true], "{simd:?} {:?}", product.store);
-        }
     }
 }
 
