@@ -8,7 +8,7 @@ from typing import Any
 
 import ml_dtypes  # noqa: F401  (it names bfloat16 and fp8 to NumPy)
 import numpy
-from peers import THREADS, UNLIMITED, Argument, Result, peak_memory, time_process, time_sgemm_operations
+from peers import THREADS, UNLIMITED, Argument, Result, peak_memory, time_process, time_sgemm, time_sgemm_operations
 
 HEADER_BYTES = 1024
 MIB = 1 << 20
@@ -24,6 +24,14 @@ def save_inputs(tensors: list[dict[str, Any]], folder: Path) -> None:
     for tensor in tensors:
         dtype = numpy.dtype(tensor["dtype"].replace("float32r", "float32"))
         numpy.save(folder / f"{tensor['name']}.npy", numpy.resize(values.astype(dtype), tensor["shape"]))
+
+
+def product_shapes(inputs: list[dict[str, Any]], operations: int) -> tuple[int, int, int] | None:
+    """The sizes m, k and n, if all that a program multiplies is one 16-bit matrix of its inputs by another."""
+    match [tensor["shape"] for tensor in inputs if tensor["dtype"] in ("float16", "bfloat16")]:
+        case [[m, k], [rows, n]] if k == rows and operations == 2 * m * k * n:
+            return m, k, n
+    return None
 
 
 def measure(hadal: Path, scratch: Path, neff: Path) -> list[Result]:
@@ -52,6 +60,8 @@ def measure(hadal: Path, scratch: Path, neff: Path) -> list[Result]:
         # An fp32 product is four products of parts.
         is_fp32 = any(tensor["dtype"] == "float32" for tensor in info["inputs"])
         results.append(("run / sgemm, fp32", ratio, UNLIMITED) if is_fp32 else ("run / sgemm", ratio, 2.0))
+        if shapes := product_shapes(info["inputs"], profile["operations"]):
+            results.append(("run / sgemm on the same shapes", seconds / time_sgemm(*shapes), 1.25))
 
     payload = scratch / "payload.gz"
     payload.write_bytes(neff.read_bytes()[HEADER_BYTES:])

@@ -55,10 +55,13 @@ impl<const BF16: bool> Kernel for Halves<'_, BF16> {
             let rows: &mut [[V; PARTS]] = bytemuck::cast_slice_mut(&mut planes[0]);
             if let Some(words) = from.words_of_step::<2>(elements.clone()) {
                 for ([low, high], words) in rows.as_chunks_mut().0.iter_mut().zip(words) {
+                    let mut values = [[V::zeroed(); PARTS]; 2];
                     for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
-                        [low[part], high[part]] = Self::values(words);
+                        [values[0][part], values[1][part]] = Self::values(words);
                         bound!(part, words);
                     }
+                    // Stores to one cache line leave faster when they follow each other.
+                    [*low, *high] = values;
                 }
                 continue;
             }

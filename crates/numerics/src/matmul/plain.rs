@@ -59,7 +59,7 @@ impl Plain<'_, '_> {
                     if $chain.quadrant == 0 {
                         sinks.iter().for_each(|sink| prefetch_rows(sink.rows.as_ptr(), first..first + $length));
                     }
-                    Tile::<V, PARTS, WIDTH, $length>::of_chain(weights, &moving[first..][..$length], $chain.terms)
+                    Tile::<V, PARTS, WIDTH, $length>::of_chain(weights, &moving[first..][..$length], &$chain)
                         .merge(&$chain, trees, &mut sinks, first);
                 }
             };
@@ -88,17 +88,22 @@ struct Tile<V, const PARTS: usize, const WIDTH: usize, const LENGTH: usize>([[[V
 
 impl<V: Vector, const PARTS: usize, const WIDTH: usize, const LENGTH: usize> Tile<V, PARTS, WIDTH, LENGTH> {
     #[inline(always)]
-    fn of_chain(weights: [&[Row; LANES]; WIDTH], moving: &[Row], terms: usize) -> Self {
+    fn of_chain(weights: [&[Row; LANES]; WIDTH], moving: &[Row], chain: &Chain) -> Self {
         let mut sums = Self([[[V::zeroed(); PARTS]; LENGTH]; WIDTH]);
-        sums.add_row::<true>(weights, moving, 0);
-        if terms == LANES {
+        // The hardware's chains start from +0, so its root is never -0. One such chain is enough for that.
+        if chain.quadrant == 0 {
+            sums.add_row::<false>(weights, moving, 0);
+        } else {
+            sums.add_row::<true>(weights, moving, 0);
+        }
+        if chain.terms == LANES {
             for pair in 1..LANES / 2 {
                 sums.add_row::<false>(weights, moving, 2 * pair - 1);
                 sums.add_row::<false>(weights, moving, 2 * pair);
             }
             sums.add_row::<false>(weights, moving, LANES - 1);
         } else {
-            for row in 1..terms.min(LANES) {
+            for row in 1..chain.terms.min(LANES) {
                 sums.add_row::<false>(weights, moving, row);
             }
         }
@@ -151,8 +156,7 @@ impl<V: Vector, const PARTS: usize, const WIDTH: usize, const LENGTH: usize> Til
         if chain.is_root {
             for (sums, sink) in self.0.into_iter().zip(sinks) {
                 for (element, sums) in sums.into_iter().enumerate() {
-                    // The hardware's chains start from +0, so its root is never -0.
-                    sink.put_row(first + element, sums.map(|sum| sum.add(V::zeroed())));
+                    sink.put_row(first + element, sums);
                 }
             }
         } else {
