@@ -15,13 +15,17 @@ pub(super) struct Ahead {
 impl Ahead {
     pub const NOTHING: Self = Self { start: std::ptr::null(), rows: 0 };
 
+    pub fn over(rows: &[Row]) -> Self {
+        Self { start: rows.as_ptr(), rows: rows.len() }
+    }
+
     /// The rows from the first of some elements to the last, unless those are too scattered to use them all.
     #[inline(always)]
     pub fn of(memory: &[Row], offsets: &[u32], elements: Range<usize>) -> Self {
         let Some(&[first, .., last]) = offsets.get(elements.clone()) else { return Self::NOTHING };
         let [first, last] = [first, last].map(|offset| offset as usize / Row::WORD);
         match memory.get(first..=last) {
-            Some(rows) if rows.len() <= elements.len() => Self { start: rows.as_ptr(), rows: rows.len() },
+            Some(rows) if rows.len() <= elements.len() => Self::over(rows),
             _ => Self::NOTHING,
         }
     }

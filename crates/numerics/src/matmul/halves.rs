@@ -1,32 +1,30 @@
 //! The commonest operands, bf16 and fp16. The two values of a word are widened together where they follow each other.
 
-use std::ops::Range;
-
 use super::Elements;
-use super::operand::{Planes, Span};
+use super::operand::{Planes, Span, Words};
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Format, Row, Simd};
 
-/// Fills each quadrant's first plane with some of its elements, and gives the span of their first `lanes`.
-pub(super) fn widen(
-    simd: Simd,
-    format: Format,
-    from: &[Elements],
-    elements: Range<usize>,
-    planes: &mut [Planes],
-    lanes: usize,
-) -> Span {
+/// What to widen.
+pub(super) enum Source<'a> {
+    /// Both halves of each word, in every quadrant.
+    Words(&'a Words<'a>),
+    /// Any elements of one quadrant.
+    Scattered(Elements<'a>),
+}
+
+/// Fills each quadrant's first plane, and gives the span of their first `lanes`.
+pub(super) fn widen(simd: Simd, format: Format, from: Source, planes: &mut [Planes], lanes: usize) -> Span {
     let mut span = Span::NARROW;
     match format {
-        Format::Bf16 => dispatch(simd, Halves::<true> { from, elements, planes, lanes, span: &mut span }),
-        _ => dispatch(simd, Halves::<false> { from, elements, planes, lanes, span: &mut span }),
+        Format::Bf16 => dispatch(simd, Halves::<true> { from, planes, lanes, span: &mut span }),
+        _ => dispatch(simd, Halves::<false> { from, planes, lanes, span: &mut span }),
     }
     span
 }
 
 struct Halves<'a, const BF16: bool> {
-    from: &'a [Elements<'a>],
-    elements: Range<usize>,
+    from: Source<'a>,
     planes: &'a mut [Planes],
     lanes: usize,
     span: &'a mut Span,
@@ -42,7 +40,7 @@ impl<const BF16: bool> Halves<'_, BF16> {
 impl<const BF16: bool> Kernel for Halves<'_, BF16> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        let Self { from, elements, planes, lanes, span } = self;
+        let Self { from, planes, lanes, span } = self;
         let (mut least, mut most) = (*V::parts::<PARTS>(&Row::splat(u32::MAX)), [V::zeroed(); PARTS]);
         macro_rules! bound {
             ($part:ident, $halves:expr) => {
@@ -51,35 +49,38 @@ impl<const BF16: bool> Kernel for Halves<'_, BF16> {
                 }
             };
         }
-        for (from, planes) in from.iter().zip(planes) {
-            let rows: &mut [[V; PARTS]] = bytemuck::cast_slice_mut(&mut planes[0]);
-            if let Some(words) = from.words_of_step::<2>(elements.clone()) {
-                for ([low, high], words) in rows.as_chunks_mut().0.iter_mut().zip(words) {
-                    let mut values = [[V::zeroed(); PARTS]; 2];
-                    for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
-                        [values[0][part], values[1][part]] = Self::values(words);
-                        bound!(part, words);
+        match from {
+            Source::Words(words) => {
+                for (words, planes) in words.iter().zip(planes) {
+                    let (pairs, _) = bytemuck::cast_slice_mut::<_, [V; PARTS]>(&mut planes[0]).as_chunks_mut();
+                    for (pair, words) in pairs.iter_mut().zip(*words) {
+                        let mut values = [[V::zeroed(); PARTS]; 2];
+                        for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
+                            [values[0][part], values[1][part]] = Self::values(words);
+                            bound!(part, words);
+                        }
+                        // Stores to one cache line leave faster when they follow each other.
+                        *pair = values;
                     }
-                    // Stores to one cache line leave faster when they follow each other.
-                    [*low, *high] = values;
                 }
-                continue;
             }
-            let (offsets, mut done) = (&from.offsets[elements.clone()], 0);
-            while let Some(&offset) = offsets.get(done) {
-                let (words, half) = (&from.memory[offset as usize / Row::WORD], offset as usize / 2 % 2);
-                let is_pair = offsets.get(done + 1) == Some(&(offset ^ 2));
-                for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
-                    let [low, high] = Self::values(words);
-                    if is_pair {
-                        (rows[done + half][part], rows[done + 1 - half][part]) = (low, high);
-                        bound!(part, words);
-                    } else {
-                        rows[done][part] = if half == 0 { low } else { high };
-                        bound!(part, rows[done][part]);
+            Source::Scattered(Elements { memory, offsets }) => {
+                let (rows, mut done): (&mut [[V; PARTS]], _) = (bytemuck::cast_slice_mut(&mut planes[0][0]), 0);
+                while let Some(&offset) = offsets.get(done) {
+                    let (words, half) = (&memory[offset as usize / Row::WORD], offset as usize / 2 % 2);
+                    let is_pair = offsets.get(done + 1) == Some(&(offset ^ 2));
+                    for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
+                        let [low, high] = Self::values(words);
+                        if is_pair {
+                            (rows[done + half][part], rows[done + 1 - half][part]) = (low, high);
+                            bound!(part, words);
+                        } else {
+                            rows[done][part] = if half == 0 { low } else { high };
+                            bound!(part, rows[done][part]);
+                        }
                     }
+                    done += 1 + usize::from(is_pair);
                 }
-                done += 1 + usize::from(is_pair);
             }
         }
         if BF16 {

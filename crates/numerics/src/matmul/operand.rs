@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::product::STEP;
+use super::halves::Source;
 use super::{QUAD, QUADRANTS, SCALE_GROUP, bytes, halves, nibbles};
 use crate::{Format, LANES, Row, Simd, canonical, convert};
 
@@ -35,16 +35,8 @@ pub(super) fn is_run(offsets: &[u32], start: u32, step: u32) -> bool {
     offsets.iter().zip(0..).fold(0, |gaps, (&offset, index)| gaps | offset ^ (start + step * index)) == 0
 }
 
-impl<'a> Elements<'a> {
-    /// The words that some of the elements fill in order, `EACH` to a word, if they do and are a whole step.
-    #[inline(always)]
-    pub(super) fn words_of_step<const EACH: usize>(&self, elements: Range<usize>) -> Option<&'a [Row]> {
-        let offsets: &[u32; STEP] = self.offsets[elements].try_into().ok()?;
-        let first = offsets[0] as usize / Row::WORD;
-        let is_in_order = is_run(offsets, (first * Row::WORD) as u32, (Row::WORD / EACH) as u32);
-        is_in_order.then(|| &self.memory[first..][..STEP / EACH])
-    }
-}
+/// The whole words that elements fill in order, in each quadrant.
+pub(super) type Words<'a> = [&'a [Row]; QUADRANTS];
 
 /// The values that one partition gives to one cell of the array.
 #[derive(Clone, Copy, Debug)]
@@ -158,7 +150,7 @@ impl Span {
     }
 }
 
-impl Operand<'_> {
+impl<'a> Operand<'a> {
     /// The number of cells that each partition fills or feeds.
     pub fn elements(&self) -> usize {
         self.data[0].offsets.len()
@@ -183,43 +175,54 @@ impl Operand<'_> {
         }
     }
 
-    /// As [`Self::widen`], for every quadrant.
-    pub(super) fn widen_all(&self, simd: Simd, elements: Range<usize>, planes: &mut [Planes; QUADRANTS]) -> Span {
-        let whole = self.rows / LANES;
-        let together = self.widen_plain(simd, 0..whole, elements.clone(), &mut planes[..whole]);
-        let (first, span) = together.map_or((0, Span::EMPTY), |span| (whole, span));
-        (first..self.quadrants()).fold(span, |span, quadrant| {
-            span.union(self.widen(simd, quadrant, elements.clone(), &mut planes[quadrant]))
-        })
+    /// The usual case: single values of 8 or 16 bits, which follow each other from the start of a word in all 128 rows.
+    #[inline(always)]
+    pub(super) fn words(&self) -> Option<Words<'a>> {
+        let (offsets, bytes) = (self.data[0].offsets, self.format.bytes());
+        let first = *offsets.first()? as usize / Row::WORD;
+        let is_usual = self.is_plain() && self.rows == QUADRANTS * LANES && bytes < Row::WORD;
+        let is_alike = self.data.iter().all(|it| std::ptr::eq(it.offsets, offsets));
+        (is_usual && is_alike && is_run(offsets, (first * Row::WORD) as u32, bytes as u32))
+            .then(|| self.data.map(|it| &it.memory[first..][..offsets.len() * bytes / Row::WORD]))
     }
 
-    /// The quick way of the commonest operands, for quadrants that have equally many lanes.
-    fn widen_plain(
+    fn is_plain(&self) -> bool {
+        matches!((self.cell, self.reading), (Cell::Single, Reading::Value))
+    }
+
+    /// The rows of its [`Self::words`] that hold some elements, if they hold no others.
+    pub(super) fn within(&self, words: Words<'a>, elements: &Range<usize>) -> Option<Words<'a>> {
+        let [start, end] = [elements.start, elements.end].map(|element| element * self.format.bytes());
+        ((start | end) % Row::WORD == 0).then(|| words.map(|rows| &rows[start / Row::WORD..end / Row::WORD]))
+    }
+
+    /// As [`Self::widen`], for every quadrant. It is quicker if given the `words` of just these elements.
+    pub(super) fn widen_all(
         &self,
         simd: Simd,
-        quadrants: Range<usize>,
         elements: Range<usize>,
-        planes: &mut [Planes],
-    ) -> Option<Span> {
-        if !matches!((self.cell, self.reading), (Cell::Single, Reading::Value)) || quadrants.is_empty() {
-            return None;
-        }
-        let (lanes, from) = (self.lanes(quadrants.start), &self.data[quadrants]);
-        match self.format {
-            Format::Bf16 | Format::F16 => Some(halves::widen(simd, self.format, from, elements, planes, lanes)),
-            _ => bytes::widen(simd, self.format, from, elements, planes).then_some(Span::NARROW),
-        }
+        words: Option<Words>,
+        planes: &mut [Planes; QUADRANTS],
+    ) -> Span {
+        let quick = words.and_then(|words| match self.format {
+            Format::Bf16 | Format::F16 => Some(halves::widen(simd, self.format, Source::Words(&words), planes, LANES)),
+            _ => bytes::widen(simd, self.format, &words, planes).then_some(Span::NARROW),
+        });
+        quick.unwrap_or_else(|| {
+            (planes[..self.quadrants()].iter_mut().enumerate()).fold(Span::EMPTY, |span, (quadrant, planes)| {
+                span.union(self.widen(simd, quadrant, elements.clone(), planes))
+            })
+        })
     }
 
     /// Fills the first rows of `planes` with at most [`BLOCK`] elements of one quadrant.
     pub(super) fn widen(&self, simd: Simd, quadrant: usize, elements: Range<usize>, planes: &mut Planes) -> Span {
-        if let Some(span) =
-            self.widen_plain(simd, quadrant..quadrant + 1, elements.clone(), std::slice::from_mut(planes))
-        {
-            return span;
-        }
         let Elements { memory, offsets } = self.data[quadrant];
         let (offsets, count) = (&offsets[elements.clone()], elements.len());
+        if self.is_plain() && matches!(self.format, Format::Bf16 | Format::F16) {
+            let from = Source::Scattered(Elements { memory, offsets });
+            return halves::widen(simd, self.format, from, std::slice::from_mut(planes), self.lanes(quadrant));
+        }
         let (values, stride) = match self.cell {
             Cell::Single => (1, 0),
             Cell::Pair { stride } => (2, stride),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::ahead::Ahead;
 use super::array::{Panel, Square};
-use super::operand::{BLOCK, Planes, Span};
+use super::operand::{BLOCK, Planes, Span, Words};
 use super::order::TREE_DEPTH;
 use super::sink::Sink;
 use super::{Array, Cell, Ledger, Operand, QUAD, QUADRANTS, Reading, Store, packed, plain, wide};
@@ -112,8 +112,8 @@ pub struct Product<'a> {
 }
 
 impl Product<'_> {
-    /// Lends `work` a stream through some quadrants of columns.
-    pub(super) fn stream(&self, quadrants: &[usize], work: impl FnOnce(&mut Stream)) {
+    /// Lends `work` a stream through some quadrants of columns. The `words` are the moving operand's.
+    pub(super) fn stream(&self, quadrants: &[usize], words: Option<Words>, work: impl FnOnce(&mut Stream)) {
         let Self { simd, moving, store, .. } = *self;
         let mut columns = [&[][..]; QUADRANTS];
         for (panels, &quadrant) in columns.iter_mut().zip(quadrants) {
@@ -129,7 +129,7 @@ impl Product<'_> {
             Cell::Choice { .. } => Term::Chosen,
         };
         let weights = Weights { simd, columns, term, span: panels().fold(Span::EMPTY, |all, it| all.union(it.span)) };
-        SCRATCH.with_borrow_mut(|scratch| work(&mut Stream { weights, moving, store, scratch }));
+        SCRATCH.with_borrow_mut(|scratch| work(&mut Stream { weights, moving, words, store, scratch }));
     }
 }
 
@@ -137,6 +137,7 @@ impl Product<'_> {
 pub(super) struct Stream<'a> {
     weights: Weights<'a>,
     moving: &'a Operand<'a>,
+    words: Option<Words<'a>>,
     store: Store,
     scratch: &'a mut Scratch,
 }
@@ -154,7 +155,14 @@ impl Stream<'_> {
                 self.stage(elements);
                 rows.iter_mut().zip(&*self.scratch.staged).for_each(|(rows, sums)| rows.put(self.weights.simd, sums));
             } else {
-                self.weights.sum(self.moving, elements, rows, &mut self.scratch.moving, &mut self.scratch.trees);
+                self.weights.sum(
+                    self.moving,
+                    self.words,
+                    elements,
+                    rows,
+                    &mut self.scratch.moving,
+                    &mut self.scratch.trees,
+                );
             }
         }
     }
@@ -179,7 +187,7 @@ impl Stream<'_> {
         for (part, &reading) in readings.iter().enumerate() {
             let mut sinks = staged.each_mut().map(|rows| Sink { rows: &mut rows[..elements.len()], adds: part > 0 });
             let sinks = &mut sinks[..self.weights.columns.len()];
-            self.weights.sum(&Operand { reading, ..*self.moving }, elements.clone(), sinks, planes, trees);
+            self.weights.sum(&Operand { reading, ..*self.moving }, self.words, elements.clone(), sinks, planes, trees);
         }
     }
 }
@@ -195,18 +203,23 @@ struct Weights<'a> {
 
 impl Weights<'_> {
     /// Widens a step's elements, and gives them to the quickest kernel that is right for their values.
-    fn sum(
+    fn sum<'m>(
         &self,
-        moving: &Operand,
+        moving: &Operand<'m>,
+        words: Option<Words<'m>>,
         elements: Range<usize>,
         sinks: &mut [Sink],
         planes: &mut [Planes; QUADRANTS],
         trees: &mut [Tree; 2],
     ) {
         let Self { simd, columns, term, .. } = *self;
-        let fits = term.fits_fp32(self.span, moving.widen_all(simd, elements.clone(), planes));
         let next = elements.end..moving.elements().min(elements.end + STEP);
-        let following = moving.data.map(|it| Ahead::of(it.memory, it.offsets, next.clone()));
+        let [words, next_words] = [&elements, &next].map(|elements| moving.within(words?, elements));
+        let fits = term.fits_fp32(self.span, moving.widen_all(simd, elements.clone(), words, planes));
+        let following = match next_words {
+            Some(words) => words.map(Ahead::over),
+            None => moving.data.map(|it| Ahead::of(it.memory, it.offsets, next.clone())),
+        };
         let step = &Step { term, rows: moving.rows, elements: elements.len(), moving: planes, following };
         if fits && term == Term::Product {
             return plain::sum(simd, step, columns, sinks, trees);

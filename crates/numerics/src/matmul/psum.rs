@@ -100,9 +100,10 @@ impl Columns<'_> {
     }
 
     /// The usual case: fp32 results go to adjacent words of all lanes, which are all marked or all unmarked.
+    #[inline(always)]
     pub(super) fn can_be_sink(&self) -> bool {
         let Some(&start) = self.offsets.first() else { return false };
-        self.lanes == LANES && is_run(self.offsets, start, 4) && {
+        self.lanes == LANES && start % 4 == 0 && is_run(self.offsets, start, 4) && {
             let marks = &self.ledger.marks[start as usize / HALF..][..2 * self.offsets.len()];
             let (all, any) = marks.iter().fold((u8::MAX, 0), |(all, any), mark| (all & mark, any | mark));
             any == 0 || all == LANES as u8
@@ -113,7 +114,9 @@ impl Columns<'_> {
     pub(super) fn sink(&mut self) -> Sink<'_> {
         let (start, count) = (self.offsets[0] as usize, self.offsets.len());
         let adds = self.ledger.marked_lanes(self.offsets[0]) > 0;
-        self.ledger.mark(start..start + count * Row::WORD, true);
+        if !adds {
+            self.ledger.mark(start..start + count * Row::WORD, true);
+        }
         Sink { rows: &mut self.memory[start / Row::WORD..][..count], adds }
     }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::operand::Words;
 use super::product::STEP;
 use super::sink::Sink;
 use super::{Columns, Product, QUADRANTS, Store};
@@ -14,6 +15,8 @@ pub struct Share<'s, 'a> {
     /// The array's quadrants, and then padding.
     quadrants: [usize; QUADRANTS],
     count: usize,
+    /// The moving operand's. They spare other threads its offsets, which lie in the cache of the one that made them.
+    words: Option<Words<'s>>,
     rest: Mutex<Rest<'s, 'a>>,
 }
 
@@ -26,17 +29,27 @@ enum Rest<'s, 'a> {
 }
 
 impl<'s, 'a> Share<'s, 'a> {
-    /// Of at most four quadrants, for a product that gives `store`.
-    pub fn new(columns: &'s mut [Columns<'a>], store: Store) -> Self {
+    /// Of at most four quadrants.
+    pub fn new(product: &Product<'s>, columns: &'s mut [Columns<'a>]) -> Self {
         let quadrants = std::array::from_fn(|which| columns.get(which).map_or(0, |it| it.quadrant));
         let (count, elements) = (columns.len(), 0..columns.first().map_or(0, |it| it.offsets.len()));
-        let rest = if store == Store::F32 && columns.iter().all(Columns::can_be_sink) {
+        let (words, are_sinks) = product.simd.run(
+            #[inline(always)]
+            || {
+                let mut are_sinks = product.store == Store::F32;
+                for columns in &*columns {
+                    are_sinks &= columns.can_be_sink();
+                }
+                (if count > 0 { product.moving.words() } else { None }, are_sinks)
+            },
+        );
+        let rest = if are_sinks {
             let mut sinks = columns.iter_mut().map(Columns::sink);
             Rest::Rows { elements, sinks: std::array::from_fn(|_| sinks.next().unwrap_or_default()) }
         } else {
             Rest::Ordered(columns)
         };
-        Self { quadrants, count, rest: Mutex::new(rest) }
+        Self { quadrants, count, words, rest: Mutex::new(rest) }
     }
 
     fn quadrants(&self) -> &[usize] {
@@ -65,18 +78,18 @@ impl<'s, 'a> Share<'s, 'a> {
 impl Product<'_> {
     /// Computes and stores the results of some quadrants. Each call widens the moving operand anew.
     pub fn run(&self, columns: &mut [Columns]) {
-        self.run_shared(&[Share::new(columns, self.store)], 0);
+        self.run_shared(&[Share::new(self, columns)], 0);
     }
 
     /// One thread's part: its `own` share, and then what the others have not yet begun. The product is complete when
     /// a call for each share has returned, and its bits do not depend on who did which elements.
     pub fn run_shared(&self, shares: &[Share], own: usize) {
         if let Some(columns) = shares[own].take_ordered() {
-            self.stream(shares[own].quadrants(), |stream| stream.store(columns));
+            self.stream(shares[own].quadrants(), shares[own].words, |stream| stream.store(columns));
         }
         for share in shares[own..].iter().chain(&shares[..own]) {
             let Some(first) = share.claim() else { continue };
-            self.stream(share.quadrants(), |stream| {
+            self.stream(share.quadrants(), share.words, |stream| {
                 for (elements, mut sinks) in std::iter::once(first).chain(std::iter::from_fn(|| share.claim())) {
                     stream.fill(elements, &mut sinks[..share.count]);
                 }

@@ -266,15 +266,14 @@ fn every_fp8_code_is_multiplied_at_each_place_in_a_word() {
     let one = [Row::splat(0x3f80)];
     for format in [Format::E3m4, Format::E4m3, Format::E4m3Fn, Format::E5m2] {
         for (code, place) in (0..=255).flat_map(|code| (0..4).map(move |place| (code, place))) {
-            let (word, mut wanted) = ([Row::splat(code << (8 * place))], [0; 4]);
-            wanted[place] = canonical(format.decode(code.into()) + 0.0);
-            for simd in Simd::available() {
-                let got = first_column(
-                    simd,
-                    &single_row(&one, &[0], Format::Bf16),
-                    &single_row(&word, &[0, 1, 2, 3], format),
-                );
-                assert_eq!(got, wanted, "{simd:?} {format:?} {code:#x}");
+            let word = [Row::splat(code << (8 * place))];
+            // All 128 rows are widened in another way than fewer.
+            for (simd, rows) in Simd::available().into_iter().flat_map(|simd| [(simd, 1), (simd, 128)]) {
+                let mut wanted = [0; 4];
+                wanted[place] = canonical(rows as f32 * format.decode(code.into()) + 0.0);
+                let weights = Operand { rows, ..single_row(&one, &[0], Format::Bf16) };
+                let moving = Operand { rows, ..single_row(&word, &[0, 1, 2, 3], format) };
+                assert_eq!(first_column(simd, &weights, &moving), wanted, "{simd:?} {format:?} {code:#x} {rows}");
             }
         }
     }

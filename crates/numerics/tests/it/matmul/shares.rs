@@ -29,7 +29,9 @@ fn whole_quadrants_are_stored_and_then_added_to() {
         (Kind::Single, value(Format::Bf16), 128, 0),
         (Kind::Single, value(Format::Bf16), 33, -70),
         (Kind::Single, value(Format::F16), 70, 0),
-        (Kind::Single, value(Format::E4m3), 7, 0),
+        (Kind::Single, value(Format::F16), 128, 0),
+        (Kind::Single, value(Format::E4m3), 128, 0),
+        (Kind::Single, value(Format::E5m2), 7, 0),
         (Kind::Single, [(Format::F32, Reading::High), (Format::F32, Reading::LowAndHigh)], 40, 0),
         (Kind::Quad, value(Format::E2m1), 32, 0),
     ];
@@ -58,10 +60,10 @@ fn whole_quadrants_are_stored_and_then_added_to() {
 }
 
 /// What a product of 128 columns leaves in PSUM, in two shares that `run` is given.
-fn in_shares(offsets: &[u32], store: Store, run: impl Fn(&[Share])) -> Psum {
+fn in_shares(product: &Product, offsets: &[u32], run: impl Fn(&[Share])) -> Psum {
     let (mut psum, mut ledgers) = (vec![vec![Row::ZERO; offsets.len()]; 4], vec![Ledger::new(1, 0); 4]);
     let mut columns = columns(&mut psum, &mut ledgers, offsets);
-    run(&columns.chunks_mut(2).map(|columns| Share::new(columns, store)).collect::<Vec<_>>());
+    run(&columns.chunks_mut(2).map(|columns| Share::new(product, columns)).collect::<Vec<_>>());
     psum
 }
 
@@ -75,16 +77,17 @@ fn a_thread_that_is_done_takes_only_elements_whose_order_is_free() {
         let mut array = Array::default();
         array.load(simd, &weights.operand(), 0, 0);
         let product = Product { simd, array: &array, first_rows: 0, moving: &operand, store: Store::F32 };
-        assert!(in_shares(&apart, Store::F32, |shares| product.run_shared(shares, 1)) == wanted, "{simd:?}");
+        assert!(in_shares(&product, &apart, |shares| product.run_shared(shares, 1)) == wanted, "{simd:?}");
         let together = |shares: &[Share]| {
             std::thread::scope(|scope| {
                 scope.spawn(|| product.run_shared(shares, 0));
                 product.run_shared(shares, 1);
             })
         };
-        assert!(in_shares(&apart, Store::F32, together) == wanted, "{simd:?}");
+        assert!(in_shares(&product, &apart, together) == wanted, "{simd:?}");
         for (store, offsets) in [(Store::F32, &meeting), (Store::StochasticBf16, &apart)] {
-            let psum = in_shares(offsets, store, |shares| Product { store, ..product }.run_shared(shares, 1));
+            let product = Product { store, ..product };
+            let psum = in_shares(&product, offsets, |shares| product.run_shared(shares, 1));
             let is_written: Vec<_> = psum.iter().map(|rows| rows.iter().any(|row| *row != Row::ZERO)).collect();
             assert_eq!(is_written, [false, false, true, true], "{simd:?} {store:?}");
         }
