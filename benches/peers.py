@@ -54,8 +54,11 @@ def time_sgemm(m: int, k: int, n: int, repeats: int = 3) -> float:
 
 
 def time_sgemm_operations(operations: float) -> float:
-    """The seconds that `sgemm` takes for this many floating-point operations, at its rate on large square matrices."""
-    size = 3072
+    """The seconds that `sgemm` takes for this many floating-point operations, on square matrices.
+
+    They are sized to the work. Past bounds that keep `sgemm` efficient and its memory small, the time is scaled.
+    """
+    size = min(max(64 * round((operations / 2) ** (1 / 3) / 64), 3072), 8192)
     return time_sgemm(size, size, size) * operations / (2 * size**3)
 
 
