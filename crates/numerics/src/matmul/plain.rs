@@ -114,27 +114,25 @@ impl<V: Vector, const PARTS: usize, const WIDTH: usize, const LENGTH: usize> Til
     #[inline(always)]
     fn add_row<const OPENS: bool>(&mut self, weights: [&[Row; LANES]; WIDTH], moving: &[Row], row: usize) {
         macro_rules! add {
-            ($strip:ident, $element:ident, $part:ident) => {{
-                let (w, x) =
-                    (V::parts::<PARTS>(&weights[$strip][row])[$part], V::splat(moving[$element].floats()[row]));
-                let sum = &mut self.0[$strip][$element][$part];
-                *sum = if OPENS { w.mul(x) } else { w.mul_add(x, *sum) };
+            ($sum:expr, $w:ident, $moving:ident) => {{
+                let x = V::splat($moving.floats()[row]);
+                $sum = if OPENS { $w.mul(x) } else { $w.mul_add(x, $sum) };
             }};
         }
         // The shorter side is held in registers while the longer one passes.
         if WIDTH * PARTS < LENGTH {
-            for element in 0..LENGTH {
-                for strip in 0..WIDTH {
-                    for part in 0..PARTS {
-                        add!(strip, element, part);
+            for (element, moving) in moving[..LENGTH].iter().enumerate() {
+                for (sums, weights) in self.0.iter_mut().zip(&weights) {
+                    for (sum, w) in sums[element].iter_mut().zip(V::parts::<PARTS>(&weights[row])) {
+                        add!(*sum, w, moving);
                     }
                 }
             }
         } else {
-            for strip in 0..WIDTH {
-                for part in 0..PARTS {
-                    for element in 0..LENGTH {
-                        add!(strip, element, part);
+            for (sums, weights) in self.0.iter_mut().zip(&weights) {
+                for (part, w) in V::parts::<PARTS>(&weights[row]).iter().enumerate() {
+                    for (sums, moving) in sums.iter_mut().zip(&moving[..LENGTH]) {
+                        add!(sums[part], w, moving);
                     }
                 }
             }
