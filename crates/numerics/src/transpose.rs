@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use crate::simd::{prefetch, prefetch_rows};
+use crate::vector::{Kernel, Vector, dispatch};
 use crate::{LANES, Row, Simd};
 
 /// Words and lanes in one SIMD block.
@@ -140,8 +141,33 @@ pub fn rows_to_flat(simd: Simd, rows: &[Row], flat: &mut [u8], runs: &Runs) {
 
 /// Lane `i` of `from[j]` becomes lane `j` of `to[i]`. Both hold at most 32 rows.
 pub fn transpose(simd: Simd, from: &[Row], to: &mut [Row]) {
+    if let (Ok(from), Ok(to)) = (from.try_into(), to.try_into()) {
+        return dispatch(simd, Square { from, to });
+    }
     let runs = Runs { lanes: 0..from.len(), start: 0, step: size_of::<Row>() as isize };
     flat_to_rows(simd, bytemuck::cast_slice(from), &runs, to);
+}
+
+/// A whole transposition, within the caches.
+struct Square<'a> {
+    from: &'a [Row; LANES],
+    to: &'a mut [Row; LANES],
+}
+
+impl Kernel for Square<'_> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        let (quads, _) = bytemuck::cast_slice_mut::<_, [V; PARTS]>(self.to).as_chunks_mut::<4>();
+        for (quad, to) in quads.iter_mut().enumerate() {
+            let mut rows = [[V::zeroed(); PARTS]; 4];
+            for (part, from) in self.from.chunks_exact(LANES / PARTS).enumerate() {
+                for (row, lane) in rows.iter_mut().zip(V::lanes_of(from, quad)) {
+                    row[part] = lane;
+                }
+            }
+            *to = rows;
+        }
+    }
 }
 
 /// Transposes 8 runs of 8 words, each side's runs being its `step` bytes apart.

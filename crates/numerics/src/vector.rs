@@ -31,6 +31,10 @@ pub(crate) trait Vector: Pod {
     fn narrow_half(self) -> Self;
     /// The entries of `table` that the words' lowest four bits name.
     fn pick(self, table: &Row) -> Self;
+    /// A bit for each value that is not a zero of either sign.
+    fn nonzero(self) -> u32;
+    /// Four adjacent lanes, from `4 * quad` on, of as many rows as a register has values: a register for each lane.
+    fn lanes_of(rows: &[Row], quad: usize) -> [Self; 4];
 
     /// The registers that make up a row.
     #[inline(always)]
@@ -150,6 +154,16 @@ impl Vector for [f32; 4] {
     fn pick(self, table: &Row) -> Self {
         lanes!(|i| table.floats()[self[i].to_bits() as usize % 16])
     }
+
+    #[inline(always)]
+    fn nonzero(self) -> u32 {
+        (0..4).fold(0, |bits, i| bits | u32::from(self[i] != 0.0) << i)
+    }
+
+    #[inline(always)]
+    fn lanes_of(rows: &[Row], quad: usize) -> [Self; 4] {
+        [0, 1, 2, 3].map(|lane| lanes!(|i| rows[i].floats()[4 * quad + lane]))
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -178,17 +192,30 @@ mod x86 {
         kernel.run::<Avx512, 2, 12, 4>();
     }
 
+    #[inline(always)]
+    fn four(row: &Row, quad: usize) -> __m128 {
+        bytemuck::cast_ref::<_, [__m128; 8]>(row)[quad]
+    }
+
+    /// Transposes each 4 by 4 block of four registers.
+    macro_rules! transpose_fours {
+        ($v:ident, $low:ident, $high:ident, $shuffle:ident) => {{
+            let [a, b, c, d] = [$low($v[0], $v[1]), $low($v[2], $v[3]), $high($v[0], $v[1]), $high($v[2], $v[3])];
+            [$shuffle::<0x44>(a, b), $shuffle::<0xee>(a, b), $shuffle::<0x44>(c, d), $shuffle::<0xee>(c, d)]
+        }};
+    }
+
     macro_rules! result {
         () => {
             Self
         };
-        ($pair:ty) => {
-            $pair
+        ($other:ty) => {
+            $other
         };
     }
 
     macro_rules! vector {
-        ($name:ident($register:ty): $(fn $method:ident($($parameter:tt)*) $(-> $pair:ty)? $body:block)*) => {
+        ($name:ident($register:ty): $(fn $method:ident($($parameter:tt)*) $(-> $other:ty)? $body:block)*) => {
             #[derive(Clone, Copy)]
             #[repr(transparent)]
             struct $name($register);
@@ -200,7 +227,7 @@ mod x86 {
 
             impl Vector for $name {$(
                 #[inline(always)]
-                fn $method($($parameter)*) -> result!($($pair)?) {
+                fn $method($($parameter)*) -> result!($($other)?) {
                     // SAFETY: only the function above that enables these instructions names the type.
                     cast(unsafe { $body })
                 }
@@ -253,6 +280,14 @@ mod x86 {
             let (low, high) = (_mm256_permutevar8x32_ps(low.0, indices), _mm256_permutevar8x32_ps(high.0, indices));
             _mm256_blendv_ps(low, high, is_high)
         }
+        fn nonzero(self) -> u32 { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, _mm256_setzero_ps())) }
+        fn lanes_of(rows: &[Row], quad: usize) -> [Self; 4] {
+            let mut v = [_mm256_setzero_ps(); 4];
+            for (row, v) in v.iter_mut().enumerate() {
+                *v = _mm256_set_m128(four(&rows[row + 4], quad), four(&rows[row], quad));
+            }
+            transpose_fours!(v, _mm256_unpacklo_ps, _mm256_unpackhi_ps, _mm256_shuffle_ps)
+        }
     }
 
     vector! { Avx512(__m512):
@@ -262,7 +297,8 @@ mod x86 {
         fn mul(self, other: Self) { _mm512_mul_ps(self.0, other.0) }
         fn mul_add(self, factor: Self, addend: Self) { _mm512_fmadd_ps(self.0, factor.0, addend.0) }
         fn canonical(self) {
-            _mm512_mask_mov_ps(self.0, _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(self.0, self.0), _mm512_set1_ps(NAN))
+            // A digit for each class of value: both kinds of NaN take the first operand, and the rest stay.
+            _mm512_fixupimm_ps::<0>(_mm512_set1_ps(NAN), self.0, _mm512_set1_epi32(0x1111_1100))
         }
         fn widen_half(self, high: bool) {
             let words = _mm512_srlv_epi32(_mm512_castps_si512(self.0), _mm512_set1_epi32(16 * i32::from(high)));
@@ -294,5 +330,16 @@ mod x86 {
             _mm512_castsi512_ps(_mm512_cvtepu16_epi32(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values)))
         }
         fn pick(self, table: &Row) { _mm512_permutexvar_ps(_mm512_castps_si512(self.0), Self::parts::<2>(table)[0].0) }
+        fn nonzero(self) -> u32 { u32::from(_mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps())) }
+        fn lanes_of(rows: &[Row], quad: usize) -> [Self; 4] {
+            let mut v = [_mm512_setzero_ps(); 4];
+            for (row, v) in v.iter_mut().enumerate() {
+                *v = _mm512_castps128_ps512(four(&rows[row], quad));
+                *v = _mm512_insertf32x4::<1>(*v, four(&rows[row + 4], quad));
+                *v = _mm512_insertf32x4::<2>(*v, four(&rows[row + 8], quad));
+                *v = _mm512_insertf32x4::<3>(*v, four(&rows[row + 12], quad));
+            }
+            transpose_fours!(v, _mm512_unpacklo_ps, _mm512_unpackhi_ps, _mm512_shuffle_ps)
+        }
     }
 }

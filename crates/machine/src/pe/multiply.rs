@@ -184,9 +184,7 @@ impl Multiplication {
             product.run(parts);
             return Ok(());
         }
-        let mut chunks = parts.chunks_mut(parts.len().div_ceil(threads));
-        let (count, shares) =
-            (chunks.len(), [(); QUADRANTS].map(|()| Share::new(&product, chunks.next().unwrap_or_default())));
+        let (shares, count) = Share::divide(&product, parts, threads);
         let mut owners: [_; QUADRANTS] = std::array::from_fn(|own| own);
         shared.team.each(work, &mut owners[..count], &|own| product.run_shared(&shares[..count], *own));
         Ok(())

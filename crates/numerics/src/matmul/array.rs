@@ -1,7 +1,8 @@
 //! The weights and sparsity tags that the array holds.
 
-use super::operand::{PLANES, Span};
-use super::product::SCRATCH;
+use super::operand::PLANES;
+use super::scratch::SCRATCH;
+use super::span::Span;
 use super::{Operand, QUADRANTS};
 use crate::transpose::transpose;
 use crate::{Format, LANES, Row, Simd};

@@ -1,46 +1,31 @@
-//! The commonest operands, bf16 and fp16. The two values of a word are widened together where they follow each other.
+//! bf16 and fp16 at any offsets. The two values of a word are widened together where they follow each other.
 
 use super::Elements;
-use super::operand::{Planes, Span, Words};
+use super::span::Span;
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Format, Row, Simd};
 
-/// What to widen.
-pub(super) enum Source<'a> {
-    /// Both halves of each word, in every quadrant.
-    Words(&'a Words<'a>),
-    /// Any elements of one quadrant.
-    Scattered(Elements<'a>),
-}
-
-/// Fills each quadrant's first plane, and gives the span of their first `lanes`.
-pub(super) fn widen(simd: Simd, format: Format, from: Source, planes: &mut [Planes], lanes: usize) -> Span {
+/// Fills the first of `rows`, and gives the span of their first `lanes`.
+pub(super) fn widen(simd: Simd, format: Format, from: Elements, rows: &mut [Row], lanes: usize) -> Span {
     let mut span = Span::NARROW;
     match format {
-        Format::Bf16 => dispatch(simd, Halves::<true> { from, planes, lanes, span: &mut span }),
-        _ => dispatch(simd, Halves::<false> { from, planes, lanes, span: &mut span }),
+        Format::Bf16 => dispatch(simd, Halves::<true> { from, rows, lanes, span: &mut span }),
+        _ => dispatch(simd, Halves::<false> { from, rows, lanes, span: &mut span }),
     }
     span
 }
 
 struct Halves<'a, const BF16: bool> {
-    from: Source<'a>,
-    planes: &'a mut [Planes],
+    from: Elements<'a>,
+    rows: &'a mut [Row],
     lanes: usize,
     span: &'a mut Span,
-}
-
-impl<const BF16: bool> Halves<'_, BF16> {
-    #[inline(always)]
-    fn values<V: Vector>(words: V) -> [V; 2] {
-        if BF16 { words.split_halves() } else { words.widen_halves() }
-    }
 }
 
 impl<const BF16: bool> Kernel for Halves<'_, BF16> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        let Self { from, planes, lanes, span } = self;
+        let Self { from: Elements { memory, offsets }, rows, lanes, span } = self;
         let (mut least, mut most) = (*V::parts::<PARTS>(&Row::splat(u32::MAX)), [V::zeroed(); PARTS]);
         macro_rules! bound {
             ($part:ident, $halves:expr) => {
@@ -49,39 +34,21 @@ impl<const BF16: bool> Kernel for Halves<'_, BF16> {
                 }
             };
         }
-        match from {
-            Source::Words(words) => {
-                for (words, planes) in words.iter().zip(planes) {
-                    let (pairs, _) = bytemuck::cast_slice_mut::<_, [V; PARTS]>(&mut planes[0]).as_chunks_mut();
-                    for (pair, words) in pairs.iter_mut().zip(*words) {
-                        let mut values = [[V::zeroed(); PARTS]; 2];
-                        for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
-                            [values[0][part], values[1][part]] = Self::values(words);
-                            bound!(part, words);
-                        }
-                        // Stores to one cache line leave faster when they follow each other.
-                        *pair = values;
-                    }
+        let (rows, mut done): (&mut [[V; PARTS]], _) = (bytemuck::cast_slice_mut(rows), 0);
+        while let Some(&offset) = offsets.get(done) {
+            let (words, half) = (&memory[offset as usize / Row::WORD], offset as usize / 2 % 2);
+            let is_pair = offsets.get(done + 1) == Some(&(offset ^ 2));
+            for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
+                let [low, high] = if BF16 { words.split_halves() } else { words.widen_halves() };
+                if is_pair {
+                    (rows[done + half][part], rows[done + 1 - half][part]) = (low, high);
+                    bound!(part, words);
+                } else {
+                    rows[done][part] = if half == 0 { low } else { high };
+                    bound!(part, rows[done][part]);
                 }
             }
-            Source::Scattered(Elements { memory, offsets }) => {
-                let (rows, mut done): (&mut [[V; PARTS]], _) = (bytemuck::cast_slice_mut(&mut planes[0][0]), 0);
-                while let Some(&offset) = offsets.get(done) {
-                    let (words, half) = (&memory[offset as usize / Row::WORD], offset as usize / 2 % 2);
-                    let is_pair = offsets.get(done + 1) == Some(&(offset ^ 2));
-                    for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
-                        let [low, high] = Self::values(words);
-                        if is_pair {
-                            (rows[done + half][part], rows[done + 1 - half][part]) = (low, high);
-                            bound!(part, words);
-                        } else {
-                            rows[done][part] = if half == 0 { low } else { high };
-                            bound!(part, rows[done][part]);
-                        }
-                    }
-                    done += 1 + usize::from(is_pair);
-                }
-            }
+            done += 1 + usize::from(is_pair);
         }
         if BF16 {
             let (mut least, mut most): (Row, Row) = (bytemuck::cast(least), bytemuck::cast(most));

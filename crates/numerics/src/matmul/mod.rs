@@ -10,7 +10,8 @@
 
 mod ahead;
 mod array;
-mod bytes;
+mod feed;
+mod grid;
 mod halves;
 mod nibbles;
 mod operand;
@@ -20,9 +21,14 @@ mod plain;
 mod product;
 mod psum;
 mod quantize;
+mod scratch;
 mod select;
 mod share;
 mod sink;
+mod span;
+mod step;
+mod stream;
+mod tree;
 mod wide;
 
 pub use array::{Array, Strip};

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::halves::Source;
-use super::{QUAD, QUADRANTS, SCALE_GROUP, bytes, halves, nibbles};
+use super::span::Span;
+use super::{QUAD, QUADRANTS, SCALE_GROUP, halves, nibbles};
 use crate::{Format, LANES, Row, Simd, canonical, convert};
 
 /// The most elements widened at a time: those of a quadrant of columns.
@@ -28,15 +28,6 @@ pub struct Elements<'a> {
     pub memory: &'a [Row],
     pub offsets: &'a [u32],
 }
-
-/// Whether offsets follow each other from `start`, `step` bytes apart. It has no early exit, so that it vectorises.
-#[inline(always)]
-pub(super) fn is_run(offsets: &[u32], start: u32, step: u32) -> bool {
-    offsets.iter().zip(0..).fold(0, |gaps, (&offset, index)| gaps | offset ^ (start + step * index)) == 0
-}
-
-/// The whole words that elements fill in order, in each quadrant.
-pub(super) type Words<'a> = [&'a [Row]; QUADRANTS];
 
 /// The values that one partition gives to one cell of the array.
 #[derive(Clone, Copy, Debug)]
@@ -96,61 +87,7 @@ pub struct Operand<'a> {
     pub cell: Cell<'a>,
 }
 
-/// The binary places that some values can occupy.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Span {
-    /// Every value is a multiple of 2 to this power.
-    pub finest: i32,
-    /// The largest exponent.
-    pub highest: i32,
-}
-
-impl Span {
-    /// The span of zeros.
-    pub const EMPTY: Self = Self { finest: 1000, highest: -1000 };
-    /// Infinities and NaNs, which no sum of exponents makes safe.
-    const UNBOUNDED: Self = Self { finest: -10_000, highest: 10_000 };
-    /// All finite values of fp16, which cover those of the 8-bit formats.
-    pub const NARROW: Self = Self { finest: -24, highest: 15 };
-
-    pub fn union(self, other: Self) -> Self {
-        Self { finest: self.finest.min(other.finest), highest: self.highest.max(other.highest) }
-    }
-
-    /// The span of the first `lanes` of rows whose values have at most `fraction_bits` after their leading one.
-    #[inline(always)]
-    fn of(rows: &[Row], lanes: usize, fraction_bits: i32) -> Self {
-        let (mut least, mut most) = (Row::splat(u32::MAX), Row::ZERO);
-        for row in rows {
-            for lane in 0..LANES {
-                let magnitude = row.0[lane] << 1;
-                // Subtracting 1 sends zero to the far end.
-                least.0[lane] = least.0[lane].min(magnitude.wrapping_sub(1));
-                most.0[lane] = most.0[lane].max(magnitude);
-            }
-        }
-        Self::between(&least, &most, lanes, fraction_bits)
-    }
-
-    /// From each lane's extremes of the doubled bits, the least having had 1 subtracted.
-    #[inline(always)]
-    pub fn between(least: &Row, most: &Row, lanes: usize, fraction_bits: i32) -> Self {
-        let (mut smallest, mut largest) = (u32::MAX, 0);
-        for lane in 0..LANES {
-            let used = u32::from((lane as u32) < lanes as u32).wrapping_neg();
-            (smallest, largest) = (smallest.min(least.0[lane] | !used), largest.max(most.0[lane] & used));
-        }
-        let [lowest, highest] = [smallest.wrapping_add(1), largest].map(|magnitude| (magnitude >> 24) as i32 - 127);
-        match (largest, lowest, highest) {
-            (0, ..) => Self::EMPTY,
-            (.., 128) => Self::UNBOUNDED,
-            (_, -127, _) => Self { finest: -149, highest },
-            _ => Self { finest: lowest - fraction_bits, highest },
-        }
-    }
-}
-
-impl<'a> Operand<'a> {
+impl Operand<'_> {
     /// The number of cells that each partition fills or feeds.
     pub fn elements(&self) -> usize {
         self.data[0].offsets.len()
@@ -175,53 +112,13 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// The usual case: single values of 8 or 16 bits, which follow each other from the start of a word in all 128 rows.
-    #[inline(always)]
-    pub(super) fn words(&self) -> Option<Words<'a>> {
-        let (offsets, bytes) = (self.data[0].offsets, self.format.bytes());
-        let first = *offsets.first()? as usize / Row::WORD;
-        let is_usual = self.is_plain() && self.rows == QUADRANTS * LANES && bytes < Row::WORD;
-        let is_alike = self.data.iter().all(|it| std::ptr::eq(it.offsets, offsets));
-        (is_usual && is_alike && is_run(offsets, (first * Row::WORD) as u32, bytes as u32))
-            .then(|| self.data.map(|it| &it.memory[first..][..offsets.len() * bytes / Row::WORD]))
-    }
-
-    fn is_plain(&self) -> bool {
-        matches!((self.cell, self.reading), (Cell::Single, Reading::Value))
-    }
-
-    /// The rows of its [`Self::words`] that hold some elements, if they hold no others.
-    pub(super) fn within(&self, words: Words<'a>, elements: &Range<usize>) -> Option<Words<'a>> {
-        let [start, end] = [elements.start, elements.end].map(|element| element * self.format.bytes());
-        ((start | end) % Row::WORD == 0).then(|| words.map(|rows| &rows[start / Row::WORD..end / Row::WORD]))
-    }
-
-    /// As [`Self::widen`], for every quadrant. It is quicker if given the `words` of just these elements.
-    pub(super) fn widen_all(
-        &self,
-        simd: Simd,
-        elements: Range<usize>,
-        words: Option<Words>,
-        planes: &mut [Planes; QUADRANTS],
-    ) -> Span {
-        let quick = words.and_then(|words| match self.format {
-            Format::Bf16 | Format::F16 => Some(halves::widen(simd, self.format, Source::Words(&words), planes, LANES)),
-            _ => bytes::widen(simd, self.format, &words, planes).then_some(Span::NARROW),
-        });
-        quick.unwrap_or_else(|| {
-            (planes[..self.quadrants()].iter_mut().enumerate()).fold(Span::EMPTY, |span, (quadrant, planes)| {
-                span.union(self.widen(simd, quadrant, elements.clone(), planes))
-            })
-        })
-    }
-
     /// Fills the first rows of `planes` with at most [`BLOCK`] elements of one quadrant.
     pub(super) fn widen(&self, simd: Simd, quadrant: usize, elements: Range<usize>, planes: &mut Planes) -> Span {
         let Elements { memory, offsets } = self.data[quadrant];
         let (offsets, count) = (&offsets[elements.clone()], elements.len());
-        if self.is_plain() && matches!(self.format, Format::Bf16 | Format::F16) {
-            let from = Source::Scattered(Elements { memory, offsets });
-            return halves::widen(simd, self.format, from, std::slice::from_mut(planes), self.lanes(quadrant));
+        if let (Cell::Single, Reading::Value, Format::Bf16 | Format::F16) = (self.cell, self.reading, self.format) {
+            let from = Elements { memory, offsets };
+            return halves::widen(simd, self.format, from, &mut planes[0], self.lanes(quadrant));
         }
         let (values, stride) = match self.cell {
             Cell::Single => (1, 0),

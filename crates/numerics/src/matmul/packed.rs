@@ -3,18 +3,21 @@
 use super::array::{Panel, Square};
 use super::operand::{PLANES, Planes};
 use super::order::{Chain, chains};
-use super::product::{STEP, Step, Term, Tree};
+use super::sink::Sink;
+use super::step::{STEP, Step, Term};
+use super::tree::{Tree, merge};
 use crate::Simd;
 use crate::vector::{Kernel, Vector, dispatch};
 
-/// Leaves a step's sums with one quadrant of columns in `tree[0]`.
-pub(super) fn sum(simd: Simd, step: &Step, panels: &[Panel], tree: &mut Tree) {
+/// Puts a step's sums with one quadrant of columns into its sink.
+pub(super) fn sum(simd: Simd, step: &Step, panels: &[Panel], tree: &mut Tree, sink: &mut Sink) {
+    let sink = sink.take(step.elements);
     match step.term {
         Term::Product => unreachable!("plain products have a kernel of their own"),
-        Term::Pair => dispatch(simd, Dense::<2, true> { step, panels, tree }),
-        Term::Quad => dispatch(simd, Dense::<4, true> { step, panels, tree }),
-        Term::ExactQuad => dispatch(simd, Dense::<4, false> { step, panels, tree }),
-        Term::Chosen => dispatch(simd, Sparse { simd, step, panels, tree }),
+        Term::Pair => dispatch(simd, Dense::<2, true> { step, panels, tree, sink }),
+        Term::Quad => dispatch(simd, Dense::<4, true> { step, panels, tree, sink }),
+        Term::ExactQuad => dispatch(simd, Dense::<4, false> { step, panels, tree, sink }),
+        Term::Chosen => dispatch(simd, Sparse { simd, step, panels, tree, sink }),
     }
 }
 
@@ -23,19 +26,21 @@ struct Dense<'a, const VALUES: usize, const ROUNDS: bool> {
     step: &'a Step<'a>,
     panels: &'a [Panel],
     tree: &'a mut Tree,
+    sink: Sink<'a>,
 }
 
 impl<const VALUES: usize, const ROUNDS: bool> Kernel for Dense<'_, VALUES, ROUNDS> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        let Self { step, panels, tree } = self;
+        let Self { step, panels, tree, mut sink } = self;
         for chain in chains(step.rows, VALUES == 4) {
             let (weights, moving) = (&*panels[chain.quadrant].planes, &step.moving[chain.quadrant]);
             // The last tile may run past the elements, into rows that nobody reads.
             for tile in 0..step.elements.div_ceil(PACKED_TILE).min(STEP / PACKED_TILE) {
                 let first = tile * PACKED_TILE;
                 step.following[chain.quadrant].fetch(first..first + PACKED_TILE);
-                merge(&chain, Self::chain::<V, PARTS, PACKED_TILE>(&chain, weights, moving, first), tree, first);
+                let sums = Self::chain::<V, PARTS, PACKED_TILE>(&chain, weights, moving, first);
+                merge(&chain, sums, first, tree, &mut sink);
             }
         }
     }
@@ -122,37 +127,19 @@ fn round_11<V: Vector>(value: V) -> V {
     shifted.sub(shifted.sub(value))
 }
 
-#[inline(always)]
-fn merge<V: Vector, const PARTS: usize, const TILE: usize>(
-    chain: &Chain,
-    mut sums: [[V; PARTS]; TILE],
-    tree: &mut Tree,
-    first: usize,
-) {
-    for waiting in tree[chain.merges.clone()].iter().rev() {
-        for (element, sums) in sums.iter_mut().enumerate() {
-            for (sum, &other) in sums.iter_mut().zip(V::parts::<PARTS>(&waiting[first + element])) {
-                *sum = other.add(*sum);
-            }
-        }
-    }
-    for (element, sums) in sums.into_iter().enumerate() {
-        tree[chain.merges.start][first + element] = bytemuck::cast(sums);
-    }
-}
-
 /// Cells whose tags choose their moving values.
 struct Sparse<'a> {
     simd: Simd,
     step: &'a Step<'a>,
     panels: &'a [Panel],
     tree: &'a mut Tree,
+    sink: Sink<'a>,
 }
 
 impl Kernel for Sparse<'_> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        let Self { simd, step, panels, tree } = self;
+        let Self { simd, step, panels, tree, mut sink } = self;
         for element in 0..step.elements {
             let choices = step.choices(simd, element);
             for chain in chains(step.rows, false) {
@@ -164,7 +151,7 @@ impl Kernel for Sparse<'_> {
                         *sum = V::parts::<PARTS>(weights)[part].mul_add(chosen, *sum);
                     }
                 }
-                merge(&chain, [sums], tree, element);
+                merge(&chain, [sums], element, tree, &mut sink);
             }
         }
     }

@@ -1,85 +1,140 @@
 //! The kernel for plain products, whose sums can neither overflow nor underflow. Nearly all of a program's time is here.
 
 use super::QUADRANTS;
+use super::ahead::Ahead;
 use super::array::Panel;
-use super::order::{Chain, chains};
-use super::product::{STEP, Step, Tree};
+use super::feed::Feed;
+use super::order::Chain;
 use super::sink::Sink;
+use super::step::{FED_STEP, Step};
+use super::tree::{Tree, merge};
 use crate::simd::prefetch_rows;
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{LANES, Row, Simd};
 
 const ROWS: usize = QUADRANTS * LANES;
 
-/// Puts a step's sums with each quadrant of columns into its sink.
-pub(super) fn sum(simd: Simd, step: &Step, columns: &[&[Panel]], sinks: &mut [Sink], trees: &mut [Tree; 2]) {
-    dispatch(simd, Plain { step, columns, sinks, trees });
+/// Where the kernel gets a step's elements.
+pub(super) enum Moving<'a> {
+    Widened(&'a Step<'a>),
+    /// It widens them itself, from `first` on, one quadrant at a time.
+    Fed {
+        feed: &'a Feed<'a>,
+        first: usize,
+        space: &'a mut [Row],
+    },
 }
 
-struct Plain<'a, 's> {
-    step: &'a Step<'a>,
-    columns: &'a [&'a [Panel]],
-    sinks: &'a mut [Sink<'s>],
-    trees: &'a mut [Tree; 2],
+/// Puts a step's sums with each quadrant of columns into its sink. Returns `false`, with the sinks as they were, if a
+/// feed meets a value that is not for this kernel.
+pub(super) fn sum(
+    simd: Simd,
+    moving: Moving,
+    [rows, elements]: [usize; 2],
+    columns: &[&[Panel]],
+    sinks: &mut [Sink],
+    trees: &mut [Tree; QUADRANTS],
+) -> bool {
+    let mut is_done = false;
+    dispatch(simd, Plain { moving, strips: Strips { rows, elements, columns, sinks, trees }, is_done: &mut is_done });
+    is_done
 }
 
-impl Kernel for Plain<'_, '_> {
+struct Plain<'a, 'm, 's> {
+    moving: Moving<'m>,
+    strips: Strips<'a, 's>,
+    is_done: &'a mut bool,
+}
+
+impl Kernel for Plain<'_, '_, '_> {
+    /// One chain serves the whole step before the next starts, so that its weights stay in the first-level cache.
     #[inline(always)]
-    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(mut self) {
-        let mut done = 0;
-        // With 32 registers, 64 columns by 6 elements need fewer loads than 32 by 12, and are a seventh faster.
-        while TILE >= 12 && done + 2 <= self.sinks.len() {
-            self.quadrants::<V, PARTS, 2, 6, 2>(done);
-            done += 2;
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        let Self { mut moving, mut strips, is_done } = self;
+        for quadrant in 0..strips.rows.div_ceil(LANES) {
+            let (rows, ahead) = match &mut moving {
+                Moving::Widened(step) => (&step.moving[quadrant][0][..], step.following[quadrant]),
+                Moving::Fed { feed, first, space } => {
+                    if !feed.widen::<V, PARTS>(quadrant, [*first, strips.elements], space) {
+                        return;
+                    }
+                    (&**space, feed.after(quadrant, [*first, strips.elements]))
+                }
+            };
+            let mut done = 0;
+            // With 32 registers, 64 columns by 6 elements need fewer loads than 32 by 12, and are a seventh faster.
+            while TILE >= 12 && done + 2 <= strips.sinks.len() {
+                strips.chain::<V, PARTS, 2, 6, 2>(done, quadrant, rows, ahead);
+                done += 2;
+            }
+            for which in done..strips.sinks.len() {
+                strips.chain::<V, PARTS, 1, TILE, PACKED_TILE>(which, quadrant, rows, ahead);
+            }
         }
-        for which in done..self.sinks.len() {
-            self.quadrants::<V, PARTS, 1, TILE, PACKED_TILE>(which);
-        }
+        *is_done = true;
     }
 }
 
-impl Plain<'_, '_> {
-    /// For `WIDTH` quadrants of columns. One chain serves the whole step before the next starts, so that its weights
-    /// stay in the first-level cache. What whole tiles leave goes in short ones, of which the last may run past the step.
+/// The quadrants of columns that a step goes through.
+struct Strips<'a, 's> {
+    rows: usize,
+    elements: usize,
+    columns: &'a [&'a [Panel]],
+    sinks: &'a mut [Sink<'s>],
+    trees: &'a mut [Tree; QUADRANTS],
+}
+
+impl Strips<'_, '_> {
+    /// Sums a quadrant of rows in `WIDTH` of them. What whole tiles leave goes in short ones, of which the last may run
+    /// past the step.
     #[inline(always)]
-    fn quadrants<V: Vector, const PARTS: usize, const WIDTH: usize, const TILE: usize, const SHORT: usize>(
+    fn chain<V: Vector, const PARTS: usize, const WIDTH: usize, const TILE: usize, const SHORT: usize>(
         &mut self,
         which: usize,
+        quadrant: usize,
+        moving: &[Row],
+        ahead: Ahead,
     ) {
-        let (step, columns, trees) = (self.step, &self.columns[which..][..WIDTH], &mut *self.trees);
+        let (columns, trees) = (&self.columns[which..][..WIDTH], &mut self.trees[which..][..WIDTH]);
+        let weights = std::array::from_fn(|strip| &columns[strip][quadrant].planes[0]);
         let sinks = self.sinks[which..].first_chunk_mut::<WIDTH>().expect("each quadrant has a sink");
-        let mut sinks = sinks.each_mut().map(|sink| sink.take(step.elements));
+        let elements = self.elements.next_multiple_of(SHORT).min(FED_STEP);
         macro_rules! tiles {
             ($chain:ident, $elements:expr, $length:expr) => {
-                let weights = std::array::from_fn(|strip| &columns[strip][$chain.quadrant].planes[0]);
-                let (moving, following) = (&step.moving[$chain.quadrant][0], step.following[$chain.quadrant]);
                 for tile in $elements.start / $length..$elements.end / $length {
                     let first = tile * $length;
-                    following.fetch(first..first + $length);
-                    if $chain.quadrant == 0 {
+                    ahead.fetch(first..first + $length);
+                    if $chain.is_root {
                         sinks.iter().for_each(|sink| prefetch_rows(sink.rows.as_ptr(), first..first + $length));
                     }
-                    Tile::<V, PARTS, WIDTH, $length>::of_chain(weights, &moving[first..][..$length], &$chain)
-                        .merge(&$chain, trees, &mut sinks, first);
+                    let tile =
+                        Tile::<V, PARTS, WIDTH, $length>::of_chain(weights, &moving[first..][..$length], &$chain);
+                    // Not a loop, which the compiler may keep, and then the sums go through memory.
+                    merge(&$chain, tile.0[0], first, &mut trees[0], &mut sinks[0]);
+                    if WIDTH == 2 {
+                        merge(&$chain, tile.0[1], first, &mut trees[1], &mut sinks[1]);
+                    }
                 }
             };
         }
-        if (step.rows, step.elements) == (ROWS, STEP) {
-            // A tile's chain is so brief that the work between chains shows, so the usual shapes are constants.
-            macro_rules! usual_chains {
-                ($($index:literal)*) => {$(
-                    let chain = const { Chain::new($index, ROWS, false) };
-                    tiles!(chain, 0..STEP, TILE);
-                )*};
+        // A tile's chain is so brief that the work between chains shows, so the usual shapes are constants.
+        macro_rules! usual {
+            ($index:literal) => {{
+                let chain = const { Chain::new($index, ROWS, false) };
+                tiles!(chain, 0..elements, TILE);
+            }};
+        }
+        let chain = Chain::new(quadrant, self.rows, false);
+        match (self.rows, quadrant) {
+            (ROWS, 0) => usual!(0),
+            (ROWS, 1) => usual!(1),
+            (ROWS, 2) => usual!(2),
+            (ROWS, 3) => usual!(3),
+            _ => {
+                tiles!(chain, 0..elements, TILE);
             }
-            usual_chains!(0 1 2 3);
-            return;
         }
-        let elements = step.elements.next_multiple_of(SHORT).min(STEP);
-        for chain in chains(step.rows, false) {
-            tiles!(chain, 0..elements, TILE);
-            tiles!(chain, elements / TILE * TILE..elements, SHORT);
-        }
+        tiles!(chain, elements / TILE * TILE..elements, SHORT);
     }
 }
 
@@ -134,33 +189,6 @@ impl<V: Vector, const PARTS: usize, const WIDTH: usize, const LENGTH: usize> Til
                     for (sums, moving) in sums.iter_mut().zip(&moving[..LENGTH]) {
                         add!(sums[part], w, moving);
                     }
-                }
-            }
-        }
-    }
-
-    /// Adds the sums that wait for these, and leaves the result in the tree or, at its root, in the sinks.
-    #[inline(always)]
-    fn merge(mut self, chain: &Chain, trees: &mut [Tree; 2], sinks: &mut [Sink; WIDTH], first: usize) {
-        for place in chain.merges.clone().rev() {
-            for (sums, tree) in self.0.iter_mut().zip(&*trees) {
-                for (sums, waiting) in sums.iter_mut().zip(&tree[place][first..][..LENGTH]) {
-                    for (sum, waiting) in sums.iter_mut().zip(V::parts::<PARTS>(waiting)) {
-                        *sum = waiting.add(*sum);
-                    }
-                }
-            }
-        }
-        if chain.is_root {
-            for (sums, sink) in self.0.into_iter().zip(sinks) {
-                for (element, sums) in sums.into_iter().enumerate() {
-                    sink.put_row(first + element, sums);
-                }
-            }
-        } else {
-            for (sums, tree) in self.0.into_iter().zip(trees) {
-                for (sums, row) in sums.into_iter().zip(&mut tree[chain.merges.start][first..][..LENGTH]) {
-                    *row = bytemuck::cast(sums);
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Columns;
-use super::operand::is_run;
+use super::grid::is_run;
 use super::sink::Sink;
 use crate::minifloat::Minifloat;
 use crate::{Dither, LANES, Overflow, Row, Simd, canonical};
@@ -154,7 +154,7 @@ impl Columns<'_> {
 }
 
 #[inline(always)]
-fn total(old: u32, new: u32, adds: bool) -> u32 {
+pub(super) fn total(old: u32, new: u32, adds: bool) -> u32 {
     let (old, new) = (f32::from_bits(old), f32::from_bits(new));
     canonical(if adds { old + new } else { new })
 }

@@ -1,8 +1,10 @@
 //! The array in transpose mode, where the moving operand only selects rows.
 
 use super::operand::BLOCK;
-use super::product::{SCRATCH, pieces};
+use super::scratch::SCRATCH;
+use super::step::pieces;
 use super::{Columns, Product};
+use crate::vector::{Kernel, Vector, dispatch};
 use crate::{LANES, Row};
 
 impl Product<'_> {
@@ -17,14 +19,8 @@ impl Product<'_> {
                 for quadrant in 0..moving.quadrants() {
                     moving.widen(simd, quadrant, elements.clone(), planes);
                     let used = u32::MAX >> (LANES - moving.lanes(quadrant));
-                    simd.run(
-                        #[inline(always)]
-                        || {
-                            for (selected, values) in selected.iter_mut().zip(&planes[0][..elements.len()]) {
-                                *selected |= u128::from(nonzero(values) & used) << (quadrant * LANES);
-                            }
-                        },
-                    );
+                    let (values, selected) = (&planes[0][..elements.len()], &mut selected);
+                    dispatch(simd, Nonzero { values, used, first_row: quadrant * LANES, selected });
                 }
                 if let Some(element) = selected.iter().position(|rows| rows & rows.wrapping_sub(1) != 0) {
                     return Err(elements.start + element);
@@ -42,11 +38,23 @@ impl Product<'_> {
     }
 }
 
-#[inline(always)]
-fn nonzero(values: &Row) -> u32 {
-    let mut lanes = 0;
-    for lane in 0..LANES {
-        lanes |= u32::from(values.0[lane] << 1 != 0) << lane;
+/// Notes for each element the rows of a quadrant, among those `used`, where its value is not zero.
+struct Nonzero<'a> {
+    values: &'a [Row],
+    used: u32,
+    first_row: usize,
+    selected: &'a mut [u128; BLOCK],
+}
+
+impl Kernel for Nonzero<'_> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        for (selected, values) in self.selected.iter_mut().zip(self.values) {
+            let mut lanes = 0;
+            for (part, values) in V::parts::<PARTS>(values).iter().enumerate() {
+                lanes |= values.nonzero() << (part * LANES / PARTS);
+            }
+            *selected |= u128::from(lanes & self.used) << self.first_row;
+        }
     }
-    lanes
 }

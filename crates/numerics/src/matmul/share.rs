@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::operand::Words;
-use super::product::STEP;
+use super::grid::Grid;
 use super::sink::Sink;
+use super::step::STEP;
+use super::stream::Stream;
 use super::{Columns, Product, QUADRANTS, Store};
 
 /// The columns of a product that one thread starts on.
@@ -15,8 +16,8 @@ pub struct Share<'s, 'a> {
     /// The array's quadrants, and then padding.
     quadrants: [usize; QUADRANTS],
     count: usize,
-    /// The moving operand's. They spare other threads its offsets, which lie in the cache of the one that made them.
-    words: Option<Words<'s>>,
+    /// The moving operand's.
+    grid: Option<Grid>,
     rest: Mutex<Rest<'s, 'a>>,
 }
 
@@ -31,16 +32,27 @@ enum Rest<'s, 'a> {
 impl<'s, 'a> Share<'s, 'a> {
     /// Of at most four quadrants.
     pub fn new(product: &Product<'s>, columns: &'s mut [Columns<'a>]) -> Self {
+        Self::on_grid(product, product.grid(), columns)
+    }
+
+    /// Equal shares for at most this many threads, and their number. The others are empty.
+    pub fn divide(product: &Product<'s>, columns: &'s mut [Columns<'a>], threads: usize) -> ([Self; QUADRANTS], usize) {
+        let (grid, mut chunks) = (product.grid(), columns.chunks_mut(columns.len().div_ceil(threads)));
+        let count = chunks.len();
+        (std::array::from_fn(|_| Self::on_grid(product, grid, chunks.next().unwrap_or_default())), count)
+    }
+
+    fn on_grid(product: &Product, grid: Option<Grid>, columns: &'s mut [Columns<'a>]) -> Self {
         let quadrants = std::array::from_fn(|which| columns.get(which).map_or(0, |it| it.quadrant));
         let (count, elements) = (columns.len(), 0..columns.first().map_or(0, |it| it.offsets.len()));
-        let (words, are_sinks) = product.simd.run(
+        let are_sinks = product.simd.run(
             #[inline(always)]
             || {
                 let mut are_sinks = product.store == Store::F32;
                 for columns in &*columns {
                     are_sinks &= columns.can_be_sink();
                 }
-                (if count > 0 { product.moving.words() } else { None }, are_sinks)
+                are_sinks
             },
         );
         let rest = if are_sinks {
@@ -49,7 +61,7 @@ impl<'s, 'a> Share<'s, 'a> {
         } else {
             Rest::Ordered(columns)
         };
-        Self { quadrants, count, words, rest: Mutex::new(rest) }
+        Self { quadrants, count, grid, rest: Mutex::new(rest) }
     }
 
     fn quadrants(&self) -> &[usize] {
@@ -65,8 +77,7 @@ impl<'s, 'a> Share<'s, 'a> {
         let Rest::Rows { elements, sinks } = &mut *self.rest() else { return None };
         let (first, count) = (elements.start, elements.len().min((elements.len() / 2 / STEP).max(1) * STEP));
         elements.start += count;
-        let rows = |which| if which < self.count { count } else { 0 };
-        (count > 0).then(|| (first..first + count, std::array::from_fn(|which| sinks[which].take(rows(which)))))
+        (count > 0).then(|| (first..first + count, Sink::take_each(&mut sinks[..self.count], count)))
     }
 
     fn take_ordered(&self) -> Option<&'s mut [Columns<'a>]> {
@@ -76,6 +87,13 @@ impl<'s, 'a> Share<'s, 'a> {
 }
 
 impl Product<'_> {
+    fn grid(&self) -> Option<Grid> {
+        self.simd.run(
+            #[inline(always)]
+            || Grid::of(self.moving),
+        )
+    }
+
     /// Computes and stores the results of some quadrants. Each call widens the moving operand anew.
     pub fn run(&self, columns: &mut [Columns]) {
         self.run_shared(&[Share::new(self, columns)], 0);
@@ -85,11 +103,11 @@ impl Product<'_> {
     /// a call for each share has returned, and its bits do not depend on who did which elements.
     pub fn run_shared(&self, shares: &[Share], own: usize) {
         if let Some(columns) = shares[own].take_ordered() {
-            self.stream(shares[own].quadrants(), shares[own].words, |stream| stream.store(columns));
+            Stream::with(self, shares[own].quadrants(), shares[own].grid, |stream| stream.store(columns));
         }
         for share in shares[own..].iter().chain(&shares[..own]) {
             let Some(first) = share.claim() else { continue };
-            self.stream(share.quadrants(), share.words, |stream| {
+            Stream::with(self, share.quadrants(), share.grid, |stream| {
                 for (elements, mut sinks) in std::iter::once(first).chain(std::iter::from_fn(|| share.claim())) {
                     stream.fill(elements, &mut sinks[..share.count]);
                 }

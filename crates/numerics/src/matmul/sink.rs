@@ -1,7 +1,9 @@
 //! Adjacent rows that take fp32 sums. Where PSUM's own rows can serve, a kernel stores straight from its registers.
 
+use super::QUADRANTS;
+use super::psum::total;
 use crate::vector::Vector;
-use crate::{Row, Simd, canonical};
+use crate::{Row, Simd};
 
 /// A row for each element.
 #[derive(Default)]
@@ -17,25 +19,46 @@ impl Sink<'_> {
         Self { rows: self.rows.split_off_mut(..count).expect("each element has a row"), adds: self.adds }
     }
 
-    /// Takes the sums of an element, unless that lies past its end.
+    /// The same for each of some sinks. Empty ones follow.
+    #[inline]
+    pub fn take_each(sinks: &mut [Self], count: usize) -> [Self; QUADRANTS] {
+        std::array::from_fn(|which| sinks.get_mut(which).map_or_else(Self::default, |sink| sink.take(count)))
+    }
+
+    /// Takes the sums of the elements from `first` on, except those past its end.
     #[inline(always)]
-    pub fn put_row<V: Vector, const PARTS: usize>(&mut self, element: usize, sums: [V; PARTS]) {
-        if let Some(row) = self.rows.get_mut(element) {
-            for (word, sum) in bytemuck::cast_mut::<_, [V; PARTS]>(row).iter_mut().zip(sums) {
-                *word = if self.adds { word.add(sum) } else { sum }.canonical();
-            }
+    pub fn put_tile<V: Vector, const PARTS: usize, const LENGTH: usize>(
+        &mut self,
+        first: usize,
+        sums: [[V; PARTS]; LENGTH],
+    ) {
+        let rows: &mut [[V; PARTS]] = bytemuck::cast_slice_mut(&mut self.rows[first..]);
+        macro_rules! put {
+            ($rows:expr, $adds:expr) => {
+                for (element, sums) in sums.into_iter().enumerate() {
+                    let Some(row) = $rows.get_mut(element) else { continue };
+                    for (word, sum) in row.iter_mut().zip(sums) {
+                        *word = if $adds { word.add(sum) } else { sum }.canonical();
+                    }
+                }
+            };
+        }
+        match (rows.first_chunk_mut::<LENGTH>(), self.adds) {
+            (Some(rows), true) => put!(rows, true),
+            (Some(rows), false) => put!(rows, false),
+            (None, adds) => put!(rows, adds),
         }
     }
 
     /// Takes the sums of all its elements.
     pub fn put(&mut self, simd: Simd, sums: &[Row]) {
-        let (words, sums): (&mut [u32], &[f32]) = (bytemuck::cast_slice_mut(self.rows), bytemuck::cast_slice(sums));
+        let (words, sums): (&mut [u32], &[u32]) = (bytemuck::cast_slice_mut(self.rows), bytemuck::cast_slice(sums));
         let adds = self.adds;
         simd.run(
             #[inline(always)]
             || {
                 for (word, &sum) in words.iter_mut().zip(sums) {
-                    *word = canonical(if adds { f32::from_bits(*word) + sum } else { sum });
+                    *word = total(*word, sum, adds);
                 }
             },
         );

@@ -3,7 +3,7 @@
 use super::array::Panel;
 use super::operand::EXCESS;
 use super::order::{TREE_DEPTH, chains};
-use super::product::{Step, Term};
+use super::step::{Step, Term};
 use crate::{LANES, Row, Simd};
 
 type Lanes = [f64; LANES];

@@ -1,4 +1,4 @@
-use hadal_numerics::transpose::{Runs, flat_to_rows, rows_to_flat};
+use hadal_numerics::transpose::{Runs, flat_to_rows, rows_to_flat, transpose};
 use hadal_numerics::{Row, Simd};
 
 #[test]
@@ -18,6 +18,19 @@ fn words_reach_their_lanes_and_come_back() {
             flat_to_rows(simd, &flat, &runs, &mut rows);
             rows_to_flat(simd, &rows, &mut back, &runs);
             assert!(rows == wanted_rows && back == wanted_back, "{simd:?} {runs:?} {words}");
+        }
+    }
+}
+
+#[test]
+fn rows_become_lanes() {
+    let from: Vec<_> = (0..32).map(|row| Row::from_fn(|lane| (100 * row + lane) as u32)).collect();
+    for simd in Simd::available() {
+        for (rows, lanes) in [(32, 32), (32, 9), (17, 32)] {
+            let mut to = vec![Row::splat(9999); lanes];
+            transpose(simd, &from[..rows], &mut to);
+            let wanted = |lane| Row::from_fn(|row| if row < rows { from[row].0[lane] } else { 9999 });
+            assert!(to == Vec::from_iter((0..lanes).map(wanted)), "{simd:?} {rows} {lanes}");
         }
     }
 }

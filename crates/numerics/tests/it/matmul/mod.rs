@@ -1,6 +1,7 @@
 //! Seeded products of every kind, at every SIMD level, against an exact model.
 
 mod exact;
+mod grids;
 mod shares;
 
 use exact::Exact;
@@ -267,7 +268,7 @@ fn every_fp8_code_is_multiplied_at_each_place_in_a_word() {
     for format in [Format::E3m4, Format::E4m3, Format::E4m3Fn, Format::E5m2] {
         for (code, place) in (0..=255).flat_map(|code| (0..4).map(move |place| (code, place))) {
             let word = [Row::splat(code << (8 * place))];
-            // All 128 rows are widened in another way than fewer.
+            // Whole quadrants are widened in another way than single rows.
             for (simd, rows) in Simd::available().into_iter().flat_map(|simd| [(simd, 1), (simd, 128)]) {
                 let mut wanted = [0; 4];
                 wanted[place] = canonical(rows as f32 * format.decode(code.into()) + 0.0);

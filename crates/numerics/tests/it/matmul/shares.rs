@@ -6,16 +6,16 @@ use hadal_numerics::{Format, Row, Simd, canonical};
 use super::{Kind, Random, Side, model};
 
 /// Rows for each quadrant of PSUM.
-type Psum = Vec<Vec<Row>>;
+pub type Psum = Vec<Vec<Row>>;
 
-fn exact_sums(weights: &Side, moving: &Side) -> Psum {
+pub fn exact_sums(weights: &Side, moving: &Side) -> Psum {
     let tags = vec![vec![Row::ZERO; weights.offsets.len()]; 4];
     let sum = |column, element| canonical(model(weights, moving, moving.reading, &tags, column, element));
     let quadrant = |at: usize| (0..moving.offsets.len()).map(|n| Row::from_fn(|m| sum(32 * at + m, n))).collect();
     (0..weights.offsets.len() / 32).map(quadrant).collect()
 }
 
-fn columns<'a>(psum: &'a mut Psum, ledgers: &'a mut [Ledger], offsets: &'a [u32]) -> Vec<Columns<'a>> {
+pub fn columns<'a>(psum: &'a mut Psum, ledgers: &'a mut [Ledger], offsets: &'a [u32]) -> Vec<Columns<'a>> {
     (psum.iter_mut().zip(ledgers).enumerate())
         .map(|(quadrant, (memory, ledger))| Columns { quadrant, lanes: 32, memory, offsets, ledger })
         .collect()

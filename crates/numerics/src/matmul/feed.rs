@@ -1,0 +1,150 @@
+//! Widens a grid of narrow floats by whole words, from within the plain kernel. Each quadrant is widened just before
+//! it is multiplied and into the same few rows, which therefore never leave the first-level cache.
+
+use super::ahead::Ahead;
+use super::grid::Grid;
+use super::span::Span;
+use super::step::FED_STEP;
+use super::{Operand, QUADRANTS};
+use crate::vector::Vector;
+use crate::{Format, Row, Simd};
+
+const BF16_FRACTION_BITS: i32 = 7;
+
+#[derive(Clone, Copy)]
+enum Encoding {
+    Bf16,
+    F16,
+    /// An 8-bit float. It goes through the host's fp16 conversion, `shift` bits down, and is then multiplied.
+    Byte {
+        shift: u32,
+        factor: f32,
+    },
+}
+
+/// A moving operand, and the values of it that the plain kernel can take.
+pub(super) struct Feed<'a> {
+    memory: [&'a [Row]; QUADRANTS],
+    quadrants: usize,
+    grid: Grid,
+    encoding: Encoding,
+    /// The extremes that [`Vector::bound_halves`] may find, in both halves of a word.
+    bounds: [u32; 2],
+}
+
+impl<'a> Feed<'a> {
+    /// For bf16, fp16 and 8-bit floats, unless the weights leave them no `room`.
+    pub fn new(simd: Simd, operand: &Operand<'a>, grid: Grid, room: Span) -> Option<Self> {
+        let (encoding, least, most) = match operand.format {
+            Format::Bf16 => {
+                // Neither subnormals nor infinities.
+                let lowest = (room.finest + BF16_FRACTION_BITS + 127).max(1);
+                let highest = (room.highest + 127).min(254);
+                (lowest <= highest).then(|| (Encoding::Bf16, (lowest << 8) as u16 - 1, (highest << 8) as u16 | 0xff))?
+            }
+            _ if !room.contains(Span::NARROW) => return None,
+            Format::F16 => (Encoding::F16, 0, u16::MAX),
+            // Without the host's own conversion, the way through fp16 is the longer one.
+            format if format.bits() == 8 && simd != Simd::PORTABLE => {
+                let (shift, factor, largest) = format.minifloat()?.within_half();
+                (Encoding::Byte { shift, factor }, 0, largest << 1)
+            }
+            _ => return None,
+        };
+        let (memory, bounds) = (operand.data.map(|it| it.memory), [least, most].map(|it| u32::from(it) * 0x1_0001));
+        Some(Self { memory, quadrants: operand.quadrants(), grid, encoding, bounds })
+    }
+
+    /// Fills the first of `rows` with `count` elements of a quadrant. Returns whether the plain kernel can take them,
+    /// and the others that share their words.
+    #[inline(always)]
+    pub fn widen<V: Vector, const PARTS: usize>(
+        &self,
+        quadrant: usize,
+        [first, count]: [usize; 2],
+        rows: &mut [Row],
+    ) -> bool {
+        let allowed = [V::splat(f32::from_bits(self.bounds[0])), V::splat(f32::from_bits(self.bounds[1]))];
+        let [mut least, mut most] = allowed;
+        let rows = bytemuck::cast_slice_mut::<_, [V; PARTS]>(rows);
+        macro_rules! each_word {
+            (|$words:ident| $values:expr) => {
+                self.each_word(
+                    quadrant,
+                    [first, count],
+                    rows,
+                    #[inline(always)]
+                    |$words: V| $values,
+                )
+            };
+        }
+        match self.encoding {
+            Encoding::Bf16 => each_word!(|words| {
+                [least, most] = words.bound_halves(least, most);
+                words.split_halves()
+            }),
+            Encoding::F16 => each_word!(|words| words.widen_halves()),
+            Encoding::Byte { shift, factor } => each_word!(|words| {
+                let ([even, odd], factor) = (words.bytes_to_halves(shift), V::splat(factor));
+                [_, most] = even.bound_halves(least, most);
+                [_, most] = odd.bound_halves(least, most);
+                let ([first, third], [second, fourth]) = (even.widen_halves(), odd.widen_halves());
+                [first.mul(factor), second.mul(factor), third.mul(factor), fourth.mul(factor)]
+            }),
+        }
+        bytemuck::bytes_of(&least) == bytemuck::bytes_of(&allowed[0])
+            && bytemuck::bytes_of(&most) == bytemuck::bytes_of(&allowed[1])
+    }
+
+    /// `widen` gives the `N` values of each word. A run's last word may write past it, where the next run then goes.
+    #[inline(always)]
+    fn each_word<V: Vector, const PARTS: usize, const N: usize>(
+        &self,
+        quadrant: usize,
+        [first, count]: [usize; 2],
+        rows: &mut [[V; PARTS]],
+        mut widen: impl FnMut(V) -> [V; N],
+    ) {
+        macro_rules! values {
+            ($words:expr) => {{
+                let mut values = [[V::zeroed(); PARTS]; N];
+                for (part, &words) in V::parts::<PARTS>($words).iter().enumerate() {
+                    for (values, value) in values.iter_mut().zip(widen(words)) {
+                        values[part] = value;
+                    }
+                }
+                values
+            }};
+        }
+        let mut done = 0;
+        while done < count {
+            let (offset, length) = self.grid.run_from(first + done);
+            let (end, skipped) = (count.min(done + length), offset % Row::WORD * N / Row::WORD);
+            let mut words = self.memory[quadrant][offset / Row::WORD..].iter();
+            if skipped > 0
+                && let Some(words) = words.next()
+            {
+                for (place, values) in values!(words).into_iter().enumerate().filter(|(place, _)| *place >= skipped) {
+                    rows[done + place - skipped] = values;
+                }
+                done += N - skipped;
+            }
+            let (wholes, _) = rows[done..][..end.saturating_sub(done).next_multiple_of(N)].as_chunks_mut::<N>();
+            for (whole, words) in wholes.iter_mut().zip(words) {
+                // Stores to one cache line leave faster when they follow each other.
+                *whole = values!(words);
+            }
+            done = end;
+        }
+    }
+
+    /// The words that are widened after those of a quadrant, in a step of `count` elements from `first` on.
+    #[inline(always)]
+    pub fn after(&self, quadrant: usize, [first, count]: [usize; 2]) -> Ahead {
+        let (quadrant, first) = if quadrant + 1 < self.quadrants { (quadrant + 1, first) } else { (0, first + count) };
+        let (offset, _) = self.grid.run_from(first);
+        let bytes = if matches!(self.encoding, Encoding::Byte { .. }) { FED_STEP } else { 2 * FED_STEP };
+        let words = offset / Row::WORD..(offset + bytes).div_ceil(Row::WORD);
+        self.memory[quadrant].get(words).map_or(Ahead::NOTHING, Ahead::over)
+    }
+}
