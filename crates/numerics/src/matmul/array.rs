@@ -3,7 +3,8 @@
 use super::operand::PLANES;
 use super::scratch::SCRATCH;
 use super::span::Span;
-use super::{Operand, QUADRANTS};
+use super::{Elements, Operand, QUADRANTS};
+use crate::simd::prefetch_rows;
 use crate::transpose::transpose;
 use crate::{Format, LANES, Row, Simd};
 
@@ -85,6 +86,12 @@ impl Strip<'_> {
         let elements = start..weights.elements().min(start + LANES);
         if elements.is_empty() {
             return;
+        }
+        // Weights are seldom in a near cache, and often too scattered for the host to foresee.
+        for Elements { memory, offsets } in &weights.data[..weights.quadrants()] {
+            for row in offsets[elements.clone()].iter().map(|&offset| offset as usize / Row::WORD) {
+                prefetch_rows(memory.as_ptr(), row..row + 1);
+            }
         }
         SCRATCH.with_borrow_mut(|scratch| {
             let staging = &mut scratch.moving[0];
