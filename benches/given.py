@@ -8,7 +8,7 @@ from typing import Any
 
 import ml_dtypes  # noqa: F401  (it names bfloat16 and fp8 to NumPy)
 import numpy
-from peers import THREADS, UNLIMITED, Argument, Result, peak_memory, time_process, time_sgemm, time_sgemm_operations
+from peers import THREADS, UNLIMITED, Argument, Result, peak_memory, ratio_in_turns, time_process, time_sgemm, time_sgemm_operations
 
 HEADER_BYTES = 1024
 MIB = 1 << 20
@@ -56,12 +56,13 @@ def measure(hadal: Path, scratch: Path, neff: Path) -> list[Result]:
         )
         results += [("run / XLA", seconds / float(peer.stdout), 3.0)] if peer.stdout.strip() else []
     elif profile["operations"] > 1e10:
-        ratio = seconds / time_sgemm_operations(profile["operations"])
+        ratio = ratio_in_turns(lambda: time_process(run, 2), lambda: time_sgemm_operations(profile["operations"]))
         # An fp32 product is four products of parts.
         is_fp32 = any(tensor["dtype"] == "float32" for tensor in info["inputs"])
         results.append(("run / sgemm, fp32", ratio, UNLIMITED) if is_fp32 else ("run / sgemm", ratio, 2.0))
         if shapes := product_shapes(info["inputs"], profile["operations"]):
-            results.append(("run / sgemm on the same shapes", seconds / time_sgemm(*shapes), 1.25))
+            ratio = ratio_in_turns(lambda: time_process(run, 1), lambda: time_sgemm(*shapes, repeats=1))
+            results.append(("run / sgemm on the same shapes", ratio, 1.25))
 
     payload = scratch / "payload.gz"
     payload.write_bytes(neff.read_bytes()[HEADER_BYTES:])

@@ -1,8 +1,9 @@
 """Times each mode of the tensor engine against `sgemm` on the same number of operations."""
 
+from functools import partial
 from pathlib import Path
 
-from peers import Result, assemble, time_run, time_sgemm_operations
+from peers import Result, assemble, ratio_in_turns, time_run, time_sgemm_operations
 
 PROGRAM = """
 .target trn3
@@ -53,8 +54,6 @@ def measure(hadal: Path, scratch: Path) -> list[Result]:
         count = round(OPERATIONS / limit / each)
         text = PROGRAM % {"type": dtype, "count": count, "load": load, "multiply": multiply}
         neff = assemble(hadal, scratch, "mode", text)
-        # They take turns, so that a busy spell of the host does not fall on one alone.
-        turns = [(time_run(hadal, neff, repeats=2), time_sgemm_operations(count * each)) for _ in range(3)]
-        own, peer = map(min, zip(*turns, strict=True))
-        results.append((f"PE, {label} / sgemm", own / peer, limit))
+        ratio = ratio_in_turns(partial(time_run, hadal, neff, repeats=2), partial(time_sgemm_operations, count * each))
+        results.append((f"PE, {label} / sgemm", ratio, limit))
     return results

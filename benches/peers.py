@@ -38,6 +38,12 @@ def best(action: Callable[[], object], repeats: int = 5) -> float:
     return min(once() for _ in range(repeats))
 
 
+def ratio_in_turns(own: Callable[[], float], peer: Callable[[], float], turns: int = 3) -> float:
+    """The ratio of two best times. They take turns, so that a busy spell of the host does not fall on one alone."""
+    own_times, peer_times = zip(*((own(), peer()) for _ in range(turns)), strict=True)
+    return float(min(own_times) / min(peer_times))
+
+
 def time_process(argv: Sequence[Argument], repeats: int = 5) -> float:
     """The seconds that the fastest of several runs of a command takes. It must succeed."""
     words = [str(word) for word in argv]
