@@ -1,14 +1,16 @@
 //! The threads of a run. Each core has a leader, and the other threads take pieces of its instructions.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
+use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
 
 /// The least work that pays for being handed to another thread.
 const PIECE: u64 = 384;
 /// The looks for a piece that an idle thread takes before it offers its processor to others.
 const SPINS: u32 = 256;
+/// Likewise, the looks of a thread that waits for another to finish a piece.
+const PATIENCE: u32 = 1024;
 /// An instruction has a piece for each quadrant, so more threads than this for a core would find nothing to do.
 const MOST_FOR_A_CORE: usize = 4;
 
@@ -63,7 +65,7 @@ impl Team {
     fn help(&self) {
         let mut idle = 0;
         while self.leaders.load(Relaxed) > 0 {
-            idle = if rayon::yield_now() == Some(Yield::Executed) { 0 } else { idle + 1 };
+            idle = if rayon_core::yield_now() == Some(Yield::Executed) { 0 } else { idle + 1 };
             if idle == SPINS {
                 idle = 0;
                 std::thread::yield_now();
@@ -100,5 +102,22 @@ fn spread<T: Send>(threads: usize, pieces: &mut [T], run: &(dyn Fn(&mut T) + Syn
         return pieces.iter_mut().for_each(run);
     }
     let (own, others) = pieces.split_at_mut(pieces.len().div_ceil(2));
-    rayon::join(|| spread(threads.div_ceil(2), own, run), || spread(threads / 2, others, run));
+    let is_done = &AtomicBool::new(false);
+    rayon_core::join(
+        move || {
+            spread(threads.div_ceil(2), own, run);
+            if rayon_core::current_thread_has_pending_tasks() == Some(false) {
+                linger(is_done);
+            }
+        },
+        move || {
+            spread(threads / 2, others, run);
+            is_done.store(true, Relaxed);
+        },
+    );
+}
+
+/// Waits briefly for pieces that another thread has taken. `join` would make a system call, which outlasts most waits.
+fn linger(is_done: &AtomicBool) {
+    (0..PATIENCE).take_while(|_| !is_done.load(Relaxed)).for_each(|_| std::hint::spin_loop());
 }

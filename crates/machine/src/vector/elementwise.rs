@@ -39,7 +39,7 @@ pub(super) fn tensor_tensor(cx: &mut Lowering, op: &TensorTensor, family: Family
     require!(src0.space == Space::Sbuf || src1.space == Space::Sbuf, "only one source can be in PSUM");
     grouped(cx, op.lanes, move |group| {
         let simd = group.port.simd;
-        group.map([&src0, &src1], &dst, |_, [a, b], results| alu.map(simd, Each(a), Each(b), results));
+        group.sweep([&src0, &src1], &dst, |[a, b], results| alu.map(simd, Each(a), Each(b), results));
     })
 }
 
@@ -68,6 +68,9 @@ pub(super) fn tensor_scalar(cx: &mut Lowering, op: &TensorScalar, family: Family
     let (imm0, imm1) = (first.scalar(cx, op.imm0, raw, op.lanes)?, second.scalar(cx, op.imm1, raw, op.lanes)?);
     grouped(cx, op.lanes, move |group| {
         let (simd, imm0, imm1) = (group.port.simd, imm0.row(group), imm1.row(group));
+        if order == Order::Straight && !second.needs_operand() {
+            return group.sweep([&src], &dst, |[x], results| first.map(simd, Each(x), Same(&imm0), results));
+        }
         group.map([&src], &dst, |_, [x], results| {
             order.arrange(simd, x, results);
             first.map(simd, if order == Order::Straight { Each(x) } else { InPlace }, Same(&imm0), results);

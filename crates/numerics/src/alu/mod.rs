@@ -157,12 +157,25 @@ fn settled<const FLOAT: bool>(word: u32) -> u32 {
 
 #[inline(always)]
 fn map<const FLOAT: bool>(a: Operand, b: Operand, results: &mut [Row], word: impl Fn(u32, u32) -> u32) {
-    for (position, result) in results.iter_mut().enumerate() {
-        let (a, b) = (a.at(position, result), b.at(position, result));
-        *result = Row::from_fn(
-            #[inline(always)]
-            |lane| settled::<FLOAT>(word(a.0[lane], b.0[lane])),
-        );
+    macro_rules! each {
+        ($a:expr, $b:expr) => {
+            for (position, result) in results.iter_mut().enumerate() {
+                // Or else the compiler vectorises across rows, with gathers.
+                std::hint::black_box(());
+                let (a, b) = ($a, $b);
+                let (a, b) = (a.at(position, result), b.at(position, result));
+                *result = Row::from_fn(
+                    #[inline(always)]
+                    |lane| settled::<FLOAT>(word(a.0[lane], b.0[lane])),
+                );
+            }
+        };
+    }
+    // The usual forms have loops of their own, which do not ask at each row where its operands are.
+    match (a, b) {
+        (Operand::Each(a), Operand::Each(b)) => each!(Operand::Each(a), Operand::Each(b)),
+        (Operand::Each(a), Operand::Same(&b)) => each!(Operand::Each(a), Operand::Same(&b)),
+        _ => each!(a, b),
     }
 }
 
