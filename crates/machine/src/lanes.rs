@@ -68,7 +68,12 @@ impl Group<'_> {
     }
 
     /// As [`Self::map`], for a computation that passes once over any number of rows and so gains nothing from blocks.
-    pub fn sweep<const N: usize>(&mut self, sources: [&Tile; N], dst: &Tile, compute: impl Fn([&[Row]; N], &mut [Row])) {
+    pub fn sweep<const N: usize>(
+        &mut self,
+        sources: [&Tile; N],
+        dst: &Tile,
+        compute: impl Fn([&[Row]; N], &mut [Row]),
+    ) {
         if !self.port.directly(sources, dst, &compute) {
             self.map(sources, dst, |_, inputs, results| compute(inputs, results));
         }

@@ -8,7 +8,11 @@ use crate::Row;
 
 /// An instruction set that this host is known to have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Simd(Level);
+pub struct Simd {
+    level: Level,
+    /// Whether it multiplies and adds pairs of bf16 values, and gains by that.
+    has_pairs: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Level {
@@ -23,7 +27,7 @@ pub(crate) enum Level {
 
 impl Simd {
     /// Plain Rust, for any host.
-    pub const PORTABLE: Self = Self(Level::Portable);
+    pub const PORTABLE: Self = Self { level: Level::Portable, has_pairs: false };
 
     /// The instruction sets of this host, slowest first.
     pub fn available() -> Vec<Self> {
@@ -33,7 +37,9 @@ impl Simd {
             if has!("avx2") && has!("fma") && has!("f16c") {
                 let wide = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
                 let levels = [Level::Portable, Level::Avx2].into_iter().chain(wide.then_some(Level::Avx512));
-                return levels.map(Self).collect();
+                let has_pairs = wide && has!("avx512bf16") && is_amd();
+                let paired = has_pairs.then_some(Self { level: Level::Avx512, has_pairs });
+                return levels.map(|level| Self { level, has_pairs: false }).chain(paired).collect();
             }
         }
         vec![Self::PORTABLE]
@@ -49,9 +55,10 @@ impl Simd {
         *BEST
     }
 
-    /// `portable`, `avx2` or `avx512`.
+    /// `portable`, `avx2`, `avx512` or `avx512bf16`.
     pub fn name(self) -> &'static str {
-        match self.0 {
+        match self.level {
+            _ if self.has_pairs => "avx512bf16",
             Level::Portable => "portable",
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 => "avx2",
@@ -61,14 +68,18 @@ impl Simd {
     }
 
     pub(crate) fn level(self) -> Level {
-        self.0
+        self.level
+    }
+
+    pub(crate) fn has_pairs(self) -> bool {
+        self.has_pairs
     }
 
     /// Runs `kernel` compiled for this instruction set. That reaches only code which is inlined, so the closure and
     /// all that it calls need `#[inline(always)]`.
     #[inline(always)]
     pub fn run<R>(self, kernel: impl FnOnce() -> R) -> R {
-        match self.0 {
+        match self.level {
             Level::Portable => kernel(),
             // SAFETY: only `available` makes this level, having detected its features.
             #[cfg(target_arch = "x86_64")]
@@ -78,6 +89,12 @@ impl Simd {
             Level::Avx512 => unsafe { with_avx512(kernel) },
         }
     }
+}
+
+/// AMD's processors take a pair of bf16 products in the time of one FMA. No others are known to.
+#[cfg(target_arch = "x86_64")]
+fn is_amd() -> bool {
+    std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Auth")
 }
 
 const CACHE_LINE: usize = 64;

@@ -63,6 +63,31 @@ pub(crate) fn dispatch(simd: Simd, kernel: impl Kernel) {
     }
 }
 
+/// A register that also takes two bf16 values in each word.
+pub(crate) trait Pairs: Vector {
+    /// A row of values that bf16 holds, with each even lane in the high half of a word and the next in the low one.
+    fn pack(row: &Row) -> Self;
+    /// Adds the product of the high halves and then that of the low ones, rounding each sum. Subnormals become zeros.
+    fn add_products(self, factors: Self, addend: Self) -> Self;
+}
+
+/// Code for the hosts that have [`Pairs`].
+pub(crate) trait PairedKernel {
+    fn run<V: Pairs, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self);
+}
+
+/// # Panics
+/// Unless [`Simd::has_pairs`].
+#[inline(always)]
+pub(crate) fn dispatch_paired(simd: Simd, _kernel: impl PairedKernel) {
+    assert!(simd.has_pairs());
+    // SAFETY: the host has these instructions, or `simd` would not say so.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        x86::avx512_bf16(_kernel);
+    }
+}
+
 /// The bits that [`Vector::bytes_to_halves`] fills.
 #[inline(always)]
 fn byte_in_half(shift: u32) -> i16 {
@@ -172,7 +197,7 @@ mod x86 {
 
     use bytemuck::{Pod, Zeroable, cast};
 
-    use super::{Kernel, Vector};
+    use super::{Kernel, PairedKernel, Pairs, Vector};
     use crate::{CANONICAL_NAN, Row};
 
     /// The bytes of four words' low halves, and of their high ones.
@@ -189,6 +214,11 @@ mod x86 {
 
     #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
     pub fn avx512(kernel: impl Kernel) {
+        kernel.run::<Avx512, 2, 12, 4>();
+    }
+
+    #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")]
+    pub fn avx512_bf16(kernel: impl PairedKernel) {
         kernel.run::<Avx512, 2, 12, 4>();
     }
 
@@ -228,7 +258,7 @@ mod x86 {
             impl Vector for $name {$(
                 #[inline(always)]
                 fn $method($($parameter)*) -> result!($($other)?) {
-                    // SAFETY: only the function above that enables these instructions names the type.
+                    // SAFETY: only the functions above that enable these instructions name the type.
                     cast(unsafe { $body })
                 }
             )*}
@@ -340,6 +370,22 @@ mod x86 {
                 *v = _mm512_insertf32x4::<3>(*v, four(&rows[row + 12], quad));
             }
             transpose_fours!(v, _mm512_unpacklo_ps, _mm512_unpackhi_ps, _mm512_shuffle_ps)
+        }
+    }
+
+    impl Pairs for Avx512 {
+        #[inline(always)]
+        fn pack(row: &Row) -> Self {
+            let tops: [u16; 32] = std::array::from_fn(|half| 2 * (half ^ 1) as u16 + 1);
+            let &[first, second] = Self::parts(row);
+            // SAFETY: only `avx512_bf16` hands this type out as `Pairs`, and it enables the instruction.
+            cast(unsafe { _mm512_permutex2var_epi16(cast(first), cast(tops), cast(second)) })
+        }
+
+        #[inline(always)]
+        fn add_products(self, factors: Self, addend: Self) -> Self {
+            // SAFETY: as above.
+            Self(unsafe { _mm512_dpbf16_ps(addend.0, cast(self), cast(factors)) })
         }
     }
 }

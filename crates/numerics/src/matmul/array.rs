@@ -18,8 +18,26 @@ pub(super) type Square = [Row; LANES];
 pub(super) struct Panel {
     pub planes: Box<[Square; PLANES]>,
     pub tags: Box<Square>,
+    /// The weights once more, if `is_paired`: as bf16 values, each even row in the high halves and the next in the low.
+    pub pairs: Box<[Row; LANES / 2]>,
+    pub is_paired: bool,
     pub span: Span,
     pub format: Format,
+}
+
+impl Panel {
+    fn pair(&mut self, simd: Simd) {
+        simd.run(
+            #[inline(always)]
+            || {
+                for (pair, [even, odd]) in self.pairs.iter_mut().zip(self.planes[0].as_chunks().0) {
+                    // Or else the compiler vectorises across rows, with gathers.
+                    std::hint::black_box(());
+                    *pair = Row::from_fn(|lane| even.0[lane] & !0xffff | odd.0[lane] >> 16);
+                }
+            },
+        );
+    }
 }
 
 /// The stationary side of every product, widened to fp32.
@@ -33,6 +51,8 @@ impl Default for Array {
         let panel = |_| Panel {
             planes: bytemuck::zeroed_box(),
             tags: bytemuck::zeroed_box(),
+            pairs: bytemuck::zeroed_box(),
+            is_paired: false,
             span: Span::EMPTY,
             format: Format::F32,
         };
@@ -103,6 +123,10 @@ impl Strip<'_> {
                     [elements.len(), weights.lanes(quadrant)].map(|count| count.next_multiple_of(TRANSPOSE_BLOCK));
                 for (from, to) in staging.iter().zip(&mut panel.planes[..weights.planes()]) {
                     transpose(simd, &from[..columns], &mut to[..rows]);
+                }
+                panel.is_paired = simd.has_pairs() && weights.fits_pairs() && !panel.span.has_subnormals();
+                if panel.is_paired {
+                    panel.pair(simd);
                 }
             }
         });

@@ -10,6 +10,7 @@ use crate::vector::Vector;
 use crate::{Format, Row, Simd};
 
 const BF16_FRACTION_BITS: i32 = 7;
+const F32_FRACTION_BITS: i32 = 23;
 
 #[derive(Clone, Copy)]
 enum Encoding {
@@ -30,6 +31,8 @@ pub(super) struct Feed<'a> {
     encoding: Encoding,
     /// The extremes that [`Vector::bound_halves`] may find, in both halves of a word.
     bounds: [u32; 2],
+    /// Whether the kernel takes two rows at a time.
+    pub in_pairs: bool,
 }
 
 impl<'a> Feed<'a> {
@@ -52,7 +55,13 @@ impl<'a> Feed<'a> {
             _ => return None,
         };
         let (memory, bounds) = (operand.data.map(|it| it.memory), [least, most].map(|it| u32::from(it) * 0x1_0001));
-        Some(Self { memory, quadrants: operand.quadrants(), grid, encoding, bounds })
+        Some(Self { memory, quadrants: operand.quadrants(), grid, encoding, bounds, in_pairs: false })
+    }
+
+    /// The same for weights that are paired. There is less room, as the host makes zeros of subnormal sums.
+    pub fn in_pairs(simd: Simd, operand: &Operand<'a>, grid: Grid, room: Span) -> Option<Self> {
+        let room = Span { finest: room.finest + F32_FRACTION_BITS, ..room };
+        Self::new(simd, operand, grid, room).filter(|_| operand.fits_pairs()).map(|it| Self { in_pairs: true, ..it })
     }
 
     /// Fills the first of `rows` with `count` elements of a quadrant. Returns whether the plain kernel can take them,

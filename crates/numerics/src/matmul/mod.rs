@@ -28,6 +28,7 @@ mod sink;
 mod span;
 mod step;
 mod stream;
+mod tile;
 mod tree;
 mod wide;
 

@@ -102,6 +102,15 @@ impl Operand<'_> {
         (self.rows - quadrant * LANES).min(LANES)
     }
 
+    /// Whether it has whole quadrants of single values that bf16 can hold.
+    pub(super) fn fits_pairs(&self) -> bool {
+        use Format::{Bf16, E3m4, E4m3, E4m3Fn, E5m2};
+        matches!(
+            (self.cell, self.reading, self.format),
+            (Cell::Single, Reading::Value, Bf16 | E3m4 | E4m3 | E4m3Fn | E5m2)
+        ) && self.rows.is_multiple_of(LANES)
+    }
+
     /// The planes that [`Self::widen`] fills.
     pub(super) fn planes(&self) -> usize {
         match self.cell {

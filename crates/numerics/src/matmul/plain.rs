@@ -7,9 +7,10 @@ use super::feed::Feed;
 use super::order::Chain;
 use super::sink::Sink;
 use super::step::{FED_STEP, Step};
+use super::tile::{InPairs, Pace, Singly, Tile};
 use super::tree::{Tree, merge};
 use crate::simd::prefetch_rows;
-use crate::vector::{Kernel, Vector, dispatch};
+use crate::vector::{Kernel, PairedKernel, Pairs, Vector, dispatch, dispatch_paired};
 use crate::{LANES, Row, Simd};
 
 const ROWS: usize = QUADRANTS * LANES;
@@ -36,7 +37,13 @@ pub(super) fn sum(
     trees: &mut [Tree; QUADRANTS],
 ) -> bool {
     let mut is_done = false;
-    dispatch(simd, Plain { moving, strips: Strips { rows, elements, columns, sinks, trees }, is_done: &mut is_done });
+    let in_pairs = matches!(moving, Moving::Fed { feed, .. } if feed.in_pairs);
+    let kernel = Plain { moving, strips: Strips { rows, elements, columns, sinks, trees }, is_done: &mut is_done };
+    if in_pairs {
+        dispatch_paired(simd, kernel);
+    } else {
+        dispatch(simd, kernel);
+    }
     is_done
 }
 
@@ -47,9 +54,23 @@ struct Plain<'a, 'm, 's> {
 }
 
 impl Kernel for Plain<'_, '_, '_> {
-    /// One chain serves the whole step before the next starts, so that its weights stay in the first-level cache.
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        self.chains::<V, Singly, PARTS, TILE, PACKED_TILE>();
+    }
+}
+
+impl PairedKernel for Plain<'_, '_, '_> {
+    #[inline(always)]
+    fn run<V: Pairs, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        self.chains::<V, InPairs, PARTS, TILE, PACKED_TILE>();
+    }
+}
+
+impl Plain<'_, '_, '_> {
+    /// One chain serves the whole step before the next starts, so that its weights stay in the first-level cache.
+    #[inline(always)]
+    fn chains<V: Vector, P: Pace<V>, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
         let Self { mut moving, mut strips, is_done } = self;
         for quadrant in 0..strips.rows.div_ceil(LANES) {
             let (rows, ahead) = match &mut moving {
@@ -58,17 +79,18 @@ impl Kernel for Plain<'_, '_, '_> {
                     if !feed.widen::<V, PARTS>(quadrant, [*first, strips.elements], space) {
                         return;
                     }
+                    P::arrange(&mut space[..strips.elements]);
                     (&**space, feed.after(quadrant, [*first, strips.elements]))
                 }
             };
             let mut done = 0;
             // With 32 registers, 64 columns by 6 elements need fewer loads than 32 by 12, and are a seventh faster.
             while TILE >= 12 && done + 2 <= strips.sinks.len() {
-                strips.chain::<V, PARTS, 2, 6, 2>(done, quadrant, rows, ahead);
+                strips.chain::<V, P, PARTS, 2, 6, 2>(done, quadrant, rows, ahead);
                 done += 2;
             }
             for which in done..strips.sinks.len() {
-                strips.chain::<V, PARTS, 1, TILE, PACKED_TILE>(which, quadrant, rows, ahead);
+                strips.chain::<V, P, PARTS, 1, TILE, PACKED_TILE>(which, quadrant, rows, ahead);
             }
         }
         *is_done = true;
@@ -88,7 +110,7 @@ impl Strips<'_, '_> {
     /// Sums a quadrant of rows in `WIDTH` of them. What whole tiles leave goes in short ones, of which the last may run
     /// past the step.
     #[inline(always)]
-    fn chain<V: Vector, const PARTS: usize, const WIDTH: usize, const TILE: usize, const SHORT: usize>(
+    fn chain<V: Vector, P: Pace<V>, const PARTS: usize, const WIDTH: usize, const TILE: usize, const SHORT: usize>(
         &mut self,
         which: usize,
         quadrant: usize,
@@ -96,7 +118,7 @@ impl Strips<'_, '_> {
         ahead: Ahead,
     ) {
         let (columns, trees) = (&self.columns[which..][..WIDTH], &mut self.trees[which..][..WIDTH]);
-        let weights = std::array::from_fn(|strip| &columns[strip][quadrant].planes[0]);
+        let weights = std::array::from_fn(|strip| P::weights(&columns[strip][quadrant]));
         let sinks = self.sinks[which..].first_chunk_mut::<WIDTH>().expect("each quadrant has a sink");
         let elements = self.elements.next_multiple_of(SHORT).min(FED_STEP);
         macro_rules! tiles {
@@ -108,7 +130,7 @@ impl Strips<'_, '_> {
                         sinks.iter().for_each(|sink| prefetch_rows(sink.rows.as_ptr(), first..first + $length));
                     }
                     let tile =
-                        Tile::<V, PARTS, WIDTH, $length>::of_chain(weights, &moving[first..][..$length], &$chain);
+                        Tile::<V, PARTS, WIDTH, $length>::of_chain::<P>(weights, &moving[first..][..$length], &$chain);
                     // Not a loop, which the compiler may keep, and then the sums go through memory.
                     merge(&$chain, tile.0[0], first, &mut trees[0], &mut sinks[0]);
                     if WIDTH == 2 {
@@ -135,62 +157,5 @@ impl Strips<'_, '_> {
             }
         }
         tiles!(chain, elements / TILE * TILE..elements, SHORT);
-    }
-}
-
-/// Sums in registers: by quadrant of columns, then by element.
-struct Tile<V, const PARTS: usize, const WIDTH: usize, const LENGTH: usize>([[[V; PARTS]; LENGTH]; WIDTH]);
-
-impl<V: Vector, const PARTS: usize, const WIDTH: usize, const LENGTH: usize> Tile<V, PARTS, WIDTH, LENGTH> {
-    #[inline(always)]
-    fn of_chain(weights: [&[Row; LANES]; WIDTH], moving: &[Row], chain: &Chain) -> Self {
-        let mut sums = Self([[[V::zeroed(); PARTS]; LENGTH]; WIDTH]);
-        // The hardware's chains start from +0, so its root is never -0. One such chain is enough for that.
-        if chain.quadrant == 0 {
-            sums.add_row::<false>(weights, moving, 0);
-        } else {
-            sums.add_row::<true>(weights, moving, 0);
-        }
-        if chain.terms == LANES {
-            for pair in 1..LANES / 2 {
-                sums.add_row::<false>(weights, moving, 2 * pair - 1);
-                sums.add_row::<false>(weights, moving, 2 * pair);
-            }
-            sums.add_row::<false>(weights, moving, LANES - 1);
-        } else {
-            for row in 1..chain.terms.min(LANES) {
-                sums.add_row::<false>(weights, moving, row);
-            }
-        }
-        sums
-    }
-
-    /// The row that `OPENS` a chain gives its products as they are, which is quicker than adding them to zeros.
-    #[inline(always)]
-    fn add_row<const OPENS: bool>(&mut self, weights: [&[Row; LANES]; WIDTH], moving: &[Row], row: usize) {
-        macro_rules! add {
-            ($sum:expr, $w:ident, $moving:ident) => {{
-                let x = V::splat($moving.floats()[row]);
-                $sum = if OPENS { $w.mul(x) } else { $w.mul_add(x, $sum) };
-            }};
-        }
-        // The shorter side is held in registers while the longer one passes.
-        if WIDTH * PARTS < LENGTH {
-            for (element, moving) in moving[..LENGTH].iter().enumerate() {
-                for (sums, weights) in self.0.iter_mut().zip(&weights) {
-                    for (sum, w) in sums[element].iter_mut().zip(V::parts::<PARTS>(&weights[row])) {
-                        add!(*sum, w, moving);
-                    }
-                }
-            }
-        } else {
-            for (sums, weights) in self.0.iter_mut().zip(&weights) {
-                for (part, w) in V::parts::<PARTS>(&weights[row]).iter().enumerate() {
-                    for (sums, moving) in sums.iter_mut().zip(&moving[..LENGTH]) {
-                        add!(sums[part], w, moving);
-                    }
-                }
-            }
-        }
     }
 }

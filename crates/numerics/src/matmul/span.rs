@@ -23,6 +23,11 @@ impl Span {
         other.finest >= self.finest && other.highest <= self.highest
     }
 
+    /// Exact for the span of bf16 values.
+    pub fn has_subnormals(self) -> bool {
+        self.finest <= -149
+    }
+
     pub fn union(self, other: Self) -> Self {
         Self { finest: self.finest.min(other.finest), highest: self.highest.max(other.highest) }
     }

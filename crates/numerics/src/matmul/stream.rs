@@ -41,7 +41,10 @@ impl Stream<'_> {
             Cell::Choice { .. } => Term::Chosen,
         };
         let room = term.room(panels().fold(Span::EMPTY, |all, it| all.union(it.span)));
-        let feed = grid.and_then(|grid| Feed::new(simd, moving, grid, room));
+        let feed = grid.and_then(|grid| {
+            let paired = panels().all(|panel| panel.is_paired).then(|| Feed::in_pairs(simd, moving, grid, room));
+            paired.flatten().or_else(|| Feed::new(simd, moving, grid, room))
+        });
         SCRATCH.with_borrow_mut(|Scratch { moving: planes, trees, staged }| {
             let multiplier = Multiplier { simd, columns, term, room, moving, feed, planes, trees };
             work(&mut Stream { multiplier, store, staged });

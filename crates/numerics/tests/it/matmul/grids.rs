@@ -78,3 +78,31 @@ fn single_values_at_the_edges_of_fp32_are_summed_exactly() {
         check(&weights, &moving);
     }
 }
+
+/// Every weight is `weight`, and every element has `values` in its first rows and zeros in the rest.
+fn check_uniform(format: Format, weight: u32, values: &[u32]) {
+    let random = &mut Random(15);
+    let [mut weights, mut moving] =
+        [64, ELEMENTS].map(|count| Side::new(random, Kind::Single, [32, count], (format, Reading::Value), 0));
+    for row in 0..32 {
+        (0..64).for_each(|column| weights.set(row, column, weight));
+        (0..ELEMENTS).for_each(|element| moving.set(row, element, values.get(row).copied().unwrap_or(0)));
+    }
+    check(&weights, &moving);
+}
+
+#[test]
+fn subnormal_weights_and_sums_are_kept() {
+    check_uniform(Format::Bf16, 0x0055, &[0x6481, 0x64c3]);
+    for exponent in [56, 69, 78, 79] {
+        check_uniform(Format::Bf16, 0x1fff, &[exponent << 7 | 0x7f, exponent << 7 | 0x807e]);
+    }
+}
+
+#[test]
+fn weights_of_a_byte_may_be_infinite_or_nan() {
+    for weight in [0x7c, 0xfc, 0x7d] {
+        check_uniform(Format::E5m2, weight, &[0x3c; 32]);
+        check_uniform(Format::E5m2, weight, &[0x3c]);
+    }
+}

@@ -36,7 +36,7 @@ fn whole_quadrants_are_stored_and_then_added_to() {
         (Kind::Quad, value(Format::E2m1), 32, 0),
     ];
     for (kind, formats, rows, centre) in cases {
-        // Three quadrants take a wide tile and a narrow one. The elements are a whole step, a tile and an odd rest.
+        // Three quadrants take a wide tile and a narrow one. The elements are whole tiles and an odd rest.
         let weights = Side::new(random, kind, [rows, 96], formats[0], centre);
         let moving = Side::new(random, kind, [rows, 37], formats[1], centre);
         let mut once = exact_sums(&weights, &moving);
