@@ -1,10 +1,12 @@
 """Times single instructions on 128 x 512 fp32 against NumPy on the same arrays."""
 
+import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy
-from peers import Result, assemble, best, time_run
+from peers import Result, assemble, ratio_in_turns, time_run
 
 COUNT = 20000
 PROGRAM = """
@@ -21,10 +23,6 @@ PROGRAM = """
 UNARY = "dst=sbuf+0x1000[512] src=sbuf[512]"
 BINARY = "dst=sbuf+0x1000[512] src0=sbuf[512] src1=sbuf+0x800[512]"
 FOLD = "dst=sbuf+0x1000[1] src=sbuf[512]"
-
-
-def time_numpy(action: Callable[[], object]) -> float:
-    return best(lambda: [action() for _ in range(500)]) / 500
 
 
 def measure(hadal: Path, scratch: Path) -> list[Result]:
@@ -45,5 +43,6 @@ def measure(hadal: Path, scratch: Path) -> list[Result]:
     for label, instruction, peer, limit in cases:
         engine, first = ("act", "activation_table_load set=0") if label == "exp" else ("dve", "nop")
         neff = assemble(hadal, scratch, "loop", PROGRAM % (engine, first, COUNT, instruction))
-        results.append((f"{label}, 128 x 512 / NumPy", time_run(hadal, neff) / COUNT / time_numpy(peer), limit))
+        own, other = partial(time_run, hadal, neff, repeats=1), partial(timeit.timeit, peer, number=COUNT)
+        results.append((f"{label}, 128 x 512 / NumPy", ratio_in_turns(own, other, turns=5), limit))
     return results
