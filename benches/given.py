@@ -8,7 +8,17 @@ from typing import Any
 
 import ml_dtypes  # noqa: F401  (it names bfloat16 and fp8 to NumPy)
 import numpy
-from peers import THREADS, UNLIMITED, Argument, Result, peak_memory, ratio_in_turns, time_process, time_sgemm, time_sgemm_operations
+from peers import (
+    THREADS,
+    UNLIMITED,
+    Argument,
+    Result,
+    peak_memory,
+    ratio_in_turns,
+    time_process,
+    time_sgemm,
+    time_sgemm_operations,
+)
 
 HEADER_BYTES = 1024
 MIB = 1 << 20
