@@ -6,7 +6,7 @@ use hadal_numerics::{Dither, LANES, LaneMask, Row};
 use crate::error::Result;
 use crate::memory::{QUADRANTS, Quadrants};
 use crate::port::Port;
-use crate::state::Unit;
+use crate::state::{Core, Shared, Unit};
 use crate::tile::Tile;
 
 /// The elements handled at a time: their rows stay in the first-level cache.
@@ -113,25 +113,35 @@ impl Group<'_> {
     }
 }
 
-impl Unit<'_, '_> {
-    /// Runs `body` for each group of an instruction's lanes, on as many threads as `work` is worth.
-    pub fn each_group(&mut self, lanes: u8, work: u64, body: &(dyn Fn(&mut Group) -> Result<()> + Sync)) -> Result<()> {
-        let (lanes, engine, simd) = (usize::from(lanes), self.site.engine, self.shared.simd);
-        let (overflow, stochastic) = (self.context().overflow(), self.shared.options.stochastic_rounding.is_some());
-        let (count, mut index) = (lanes.div_ceil(LANES), 0..);
-        let mut groups = self.core.lanes.0.each_mut().map(|(scratch, states)| {
+impl Core {
+    /// The groups of an instruction with this many lanes, and then empty ones.
+    #[inline]
+    pub fn groups(&mut self, shared: &Shared, engine: Engine, lanes: u8) -> [Group<'_>; QUADRANTS] {
+        let (lanes, simd, mut index) = (usize::from(lanes), shared.simd, 0..);
+        let overflow = shared.program.contexts[self.index].overflow();
+        let stochastic = shared.options.stochastic_rounding.is_some();
+        let mut groups = self.lanes.0.each_mut().map(|(scratch, states)| {
             let group = index.next().unwrap_or_default();
             let mask = LaneMask::of(0..lanes.saturating_sub(group * LANES).min(LANES));
             let port = Port { group, mask, simd, memory: Quadrants::none(), overflow, stochastic };
             Group { port, state: &mut states[engine as usize], scratch, result: Ok(()) }
         });
         // An operand of n groups starts on a multiple of n quadrants, so group g only ever meets every nth from g.
-        let Quadrants { sbuf, psum } = self.core.memory.split();
+        let (Quadrants { sbuf, psum }, period) = (self.memory.split(), lanes.div_ceil(LANES).next_power_of_two());
         for (quadrant, (sbuf, psum)) in sbuf.into_iter().zip(psum).enumerate() {
-            let memory = &mut groups[quadrant % count.next_power_of_two()].port.memory;
+            let memory = &mut groups[quadrant % period].port.memory;
             (memory.sbuf[quadrant], memory.psum[quadrant]) = (sbuf, psum);
         }
-        self.shared.team.each(work, &mut groups[..count], &|group| group.result = body(group));
+        groups
+    }
+}
+
+impl Unit<'_, '_> {
+    /// Runs `body` for each group of an instruction's lanes, on as many threads as `work` is worth.
+    pub fn each_group(&mut self, lanes: u8, work: u64, body: &(dyn Fn(&mut Group) -> Result<()> + Sync)) -> Result<()> {
+        let mut groups = self.core.groups(self.shared, self.site.engine, lanes);
+        let used = &mut groups[..usize::from(lanes).div_ceil(LANES)];
+        self.shared.team.each(work, used, &|group| group.result = body(group));
         groups.into_iter().try_for_each(|group| group.result)
     }
 }

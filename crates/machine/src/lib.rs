@@ -20,6 +20,7 @@ mod error;
 
 mod activation;
 mod address;
+mod backlog;
 mod control;
 mod dma;
 mod hbm;

@@ -9,6 +9,7 @@ use hadal_numerics::{Format, Overflow};
 
 use crate::control::Scalar;
 use crate::error::{Cause, Result};
+use crate::lanes::Group;
 use crate::observe::{Access, Blocker, Use};
 use crate::placement::Place;
 use crate::sequencer::{REGISTERS, Registers};
@@ -33,16 +34,47 @@ pub(crate) enum Flow {
 }
 
 /// The body of an instruction.
-pub(crate) type Kernel = Box<dyn Fn(&mut Unit) -> Result<Flow> + Send + Sync>;
+pub(crate) enum Kernel {
+    General(Box<GeneralBody>),
+    /// It cannot fail, and each group of its lanes works alone.
+    Lanewise {
+        lanes: u8,
+        body: Box<LanewiseBody>,
+    },
+}
+
+type GeneralBody = dyn Fn(&mut Unit) -> Result<Flow> + Send + Sync;
+type LanewiseBody = dyn Fn(&mut Group) + Send + Sync;
+
+impl Kernel {
+    #[inline]
+    pub fn run(&self, unit: &mut Unit, work: u64) -> Result<Flow> {
+        match self {
+            Self::General(body) => body(unit),
+            Self::Lanewise { lanes, body } => {
+                unit.each_group(*lanes, work, &|group| {
+                    body(group);
+                    Ok(())
+                })?;
+                Ok(Flow::Next)
+            }
+        }
+    }
+}
+
+/// A body that cannot fail, and whose groups of lanes work alone.
+pub(crate) fn grouped(lanes: u8, body: impl Fn(&mut Group) + Send + Sync + 'static) -> Result<Kernel> {
+    Ok(Kernel::Lanewise { lanes, body: Box::new(body) })
+}
 
 /// A body after which the engine goes on with the next instruction.
 pub(crate) fn kernel(body: impl Fn(&mut Unit) -> Result<()> + Send + Sync + 'static) -> Result<Kernel> {
-    Ok(Box::new(move |unit| body(unit).map(|()| Flow::Next)))
+    flow(move |unit| body(unit).map(|()| Flow::Next))
 }
 
 /// A body that says where the engine goes on.
 pub(crate) fn flow(body: impl Fn(&mut Unit) -> Result<Flow> + Send + Sync + 'static) -> Result<Kernel> {
-    Ok(Box::new(body))
+    Ok(Kernel::General(Box::new(body)))
 }
 
 /// The body of an instruction that only waits and updates.
@@ -88,7 +120,7 @@ impl Stream {
                 if !cx.late || cause.kind() == ErrorKind::Gap {
                     stream.refusals.push((site, cause.clone()));
                 }
-                Box::new(move |_| Err(cause.clone()))
+                Kernel::General(Box::new(move |_| Err(cause.clone())))
             });
             stream.work += cx.work;
             stream.needs_data |= cx.needs_data;

@@ -101,6 +101,7 @@ impl<'p> Machine<'p> {
                 Agent::Engine(engine) if state.is_ready(&machine.shared, engine) => {
                     state.sequencer_mut(engine).past_breakpoint = true;
                     act(state, &machine.shared, watch, agent, state.work + 1)?;
+                    state.catch_up(&machine.shared);
                     state.stop = None;
                 }
                 Agent::Queue(queue) if state.queues.sites(queue).next().is_some() => {

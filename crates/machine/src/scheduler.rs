@@ -54,6 +54,7 @@ impl Scheduler {
                 None => self.round_end = None,
             }
         }
+        self.core.catch_up(shared);
         Ok(())
     }
 
@@ -122,7 +123,7 @@ impl Scheduler {
 }
 
 /// Lets an engine run until the core's work reaches `until`, or a queue land one transfer. Returns whether the turn
-/// is over.
+/// is over. An engine may leave a backlog.
 pub(crate) fn act(
     core: &mut Core,
     shared: &Shared,
@@ -136,6 +137,9 @@ pub(crate) fn act(
             let mut unit = Unit { core, shared, agent, site, watch };
             unit.run_engine(until).map_err(|cause| cause.at(shared.program, unit.site))
         }
-        Agent::Queue(queue) => crate::dma::land(core, &mut [], shared, watch, queue).map(|()| true),
+        Agent::Queue(queue) => {
+            core.catch_up(shared);
+            crate::dma::land(core, &mut [], shared, watch, queue).map(|()| true)
+        }
     }
 }

@@ -3,9 +3,10 @@
 use hadal_isa::{Engine, UpdateMode, Wait, WaitMode};
 
 use crate::Stop;
+use crate::backlog::ALL_LANES;
 use crate::control::{Shapes, sprint};
 use crate::error::Result;
-use crate::lowering::{Flow, INSTRUCTION_WORK, Lowering, Slot};
+use crate::lowering::{Flow, INSTRUCTION_WORK, Kernel, Lowering, Slot};
 use crate::observe::Blocker;
 use crate::state::{Core, Shared, Unit};
 use crate::sync::{aftermath, resolve_update, resolve_wait};
@@ -114,8 +115,7 @@ impl Unit<'_, '_> {
             let flow = if slot.late || self.watch.is_some() || self.shared.dry {
                 self.execute_slowly(slot)?
             } else {
-                self.core.work += slot.work;
-                (slot.kernel)(self)?
+                self.execute(slot)?
             };
             self.retire(slot, flow)?;
             if self.pauses(|observer, view| observer.pauses(view)) || flow == Flow::Yield {
@@ -160,9 +160,21 @@ impl Unit<'_, '_> {
         }
     }
 
+    #[inline]
+    fn execute(&mut self, slot: &Slot) -> Result<Flow> {
+        self.core.work += slot.work;
+        if let Kernel::Lanewise { lanes: ALL_LANES, .. } = slot.kernel {
+            self.put_off(slot);
+            return Ok(Flow::Next);
+        }
+        self.core.catch_up(self.shared);
+        slot.kernel.run(self, slot.work)
+    }
+
     /// Executes an instruction whose operands have to be looked at again: for their registers, or for an observer.
     #[inline(never)]
     fn execute_slowly(&mut self, slot: &Slot) -> Result<Flow> {
+        self.core.catch_up(self.shared);
         let mut accesses = self.watch.as_mut().map(|watch| &mut watch.accesses);
         accesses.iter_mut().for_each(|accesses| accesses.clear());
         let (mut fresh, mut work) = (None, slot.work);
@@ -177,7 +189,7 @@ impl Unit<'_, '_> {
         self.core.work += work + if slot.late { LATE_WORK } else { 0 };
         self.tell(|observer, step, view| observer.before(step, view));
         let kernel = fresh.as_ref().unwrap_or(&slot.kernel);
-        let flow = if self.shared.dry && slot.computes { Flow::Next } else { kernel(self)? };
+        let flow = if self.shared.dry && slot.computes { Flow::Next } else { kernel.run(self, work)? };
         self.tell(|observer, step, view| observer.after(step, view));
         Ok(flow)
     }

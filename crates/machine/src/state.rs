@@ -3,6 +3,7 @@
 use hadal_isa::{Engine, Update};
 use hadal_numerics::Simd;
 
+use crate::backlog::Backlog;
 use crate::hbm::Hbm;
 use crate::lanes::Lanes;
 use crate::lowering::Context;
@@ -37,6 +38,7 @@ pub(crate) struct Core {
     sequencers: [Sequencer; 5],
     pub queues: dma::Queues,
     pub lanes: Lanes,
+    pub backlog: Backlog,
     pub pe: pe::State,
     pub vector: vector::State,
     pub activation: activation::State,
@@ -58,6 +60,7 @@ impl Core {
             sequencers: Engine::ALL.map(|_| Sequencer::new()),
             queues: dma::Queues::new(program.queues(index).len()),
             lanes: Lanes::new(options.stochastic_rounding.unwrap_or(0), index),
+            backlog: Backlog::default(),
             pe: pe::State::new(options.stochastic_rounding.unwrap_or(0), index),
             vector: vector::State::default(),
             activation: activation::State::default(),

@@ -8,7 +8,7 @@ use hadal_isa::layout::ReadAccumulator;
 
 pub(crate) use self::tables::Tables;
 use crate::error::Result;
-use crate::lowering::{Kernel, Lowering, kernel};
+use crate::lowering::{Kernel, Lowering, grouped, kernel};
 
 /// What a core keeps from one of these instructions to the next.
 #[derive(Default)]
@@ -42,11 +42,5 @@ fn read_accumulator(cx: &mut Lowering, op: &ReadAccumulator) -> Result<Kernel> {
     modelled!(!op.negate, "a negated read of the activation engine's accumulator");
     let dst = cx.destination(&op.dst, op.dtype, op.lanes)?;
     require!(op.count == 1 && dst.elements() == 1, "the accumulator holds one element for each lane");
-    let work = cx.work;
-    kernel(move |unit| {
-        unit.each_group(dst.lanes, work, &|group| {
-            group.map([], &dst, |state, [], results| results[0] = state.accumulator);
-            Ok(())
-        })
-    })
+    grouped(dst.lanes, move |group| group.map([], &dst, |state, [], results| results[0] = state.accumulator))
 }

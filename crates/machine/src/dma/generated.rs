@@ -163,12 +163,13 @@ pub(super) fn pseudo(cx: &mut Lowering, op: &Dma) -> Result<Kernel> {
         }
         kind => Err(cause!(IllegalInstruction, "{kind} is not a kind of transfer")),
     }?;
+    let work = cx.work;
     flow(move |unit| {
         // The loader moves each bound into its register.
         for (check, bound) in bounds.into_iter().filter(|(check, _)| check.is_enabled()) {
             unit.registers()[usize::from(check.register())] = bound as u32;
         }
-        kernel(unit)
+        kernel.run(unit, work)
     })
 }
 

@@ -9,10 +9,10 @@ use hadal_numerics::alu::{Alu, FloatOp};
 use hadal_numerics::{Format, Row};
 
 use super::arithmetic::{Family, Step, decode, scale};
-use super::operands::{grouped, holds, input, output, paired};
+use super::operands::{holds, input, output, paired};
 use crate::error::Result;
 use crate::lanes::Group;
-use crate::lowering::{Kernel, Lowering};
+use crate::lowering::{Kernel, Lowering, grouped};
 use crate::scalar::PerLane;
 use crate::tile::Tile;
 
@@ -102,7 +102,7 @@ pub(super) fn cache_reduce(cx: &mut Lowering, op: &TensorScalar) -> Result<Kerne
     let (step, accumulation) = (first_step(cx, op)?, Accumulation::loadable(cx, op, op.op1)?);
     modelled!(!op.swap1 || op.op1 != AluOp::SUBTRACT, "a cached reduction that subtracts the accumulator");
     let (src, dst, imm0) = operands(cx, op, step)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, imm0) = (group.port.simd, imm0.row(group));
         accumulation.map(group, [&src], &dst, |[x], results| step.map(simd, Each(x), Same(&imm0), results));
     })
@@ -113,7 +113,7 @@ pub(super) fn cache_cumulative(cx: &mut Lowering, op: &TensorScalar) -> Result<K
     let (step, accumulation) = (first_step(cx, op)?, Accumulation::loadable(cx, op, op.op1)?);
     let (src, dst, imm0) = operands(cx, op, step)?;
     let fold = Step::second(accumulation.fold, op.swap1);
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, imm0, mut running) = (group.port.simd, imm0.row(group), accumulation.begin(group));
         group.map([&src], &dst, |_, [x], results| {
             step.map(simd, Each(x), Same(&imm0), results);
@@ -131,7 +131,7 @@ pub(super) fn exponential(cx: &mut Lowering, op: &TensorScalar) -> Result<Kernel
     let (subtract, sum) =
         (Step::first(Alu::Float(FloatOp::Subtract), false), Accumulation::loadable(cx, op, AluOp::ADD)?);
     let (src, dst, imm0) = operands(cx, op, subtract)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, imm0) = (group.port.simd, imm0.row(group));
         sum.map(group, [&src], &dst, |[x], results| {
             subtract.map(simd, Each(x), Same(&imm0), results);
@@ -145,7 +145,7 @@ pub(super) fn read(cx: &mut Lowering, op: &ReadAccumulator) -> Result<Kernel> {
     holds(&dst, 1, "the destination")?;
     require!(op.count == 1, "the count is {}, and must be 1", op.count);
     let sign = if op.negate { -1.0 } else { 1.0 };
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let mut value = [group.state.accumulator];
         scale(group.port.simd, &mut value, sign);
         group.port.write(&dst, &value, &mut group.state.dither);

@@ -8,10 +8,10 @@ use hadal_numerics::alu::Operand::{Each, InPlace, Same};
 use hadal_numerics::alu::{Alu, FloatOp, Moments};
 use hadal_numerics::{Format, Row};
 
-use super::operands::{Order, STREAM, grouped, holds, input, output, paired, stream};
+use super::operands::{Order, STREAM, holds, input, output, paired, stream};
 use crate::error::Result;
 use crate::lanes::{BLOCK, buffers};
-use crate::lowering::{Kernel, Lowering};
+use crate::lowering::{Kernel, Lowering, grouped};
 use crate::scalar::{PerLane, pointer};
 
 /// The most elements that one instruction takes statistics of.
@@ -41,7 +41,7 @@ fn triples<const N: usize>(cx: &mut Lowering, op: &BatchNormStats, order: Order,
     require!(src.elements() <= LONGEST, "statistics take at most {LONGEST} elements, not {}", src.elements());
     holds(&dst, 3 * N, "the destination")?;
     order.check(&src)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let ([buffer], mut sets, mut seen) = (buffers(group.scratch, [STREAM]), counts.map(|_| Moments::default()), 0);
         stream(&group.port, &src, order, buffer, |rows| {
             for skipped in 0..N {
@@ -61,7 +61,7 @@ pub(super) fn aggregate(cx: &mut Lowering, op: &Summary) -> Result<Kernel> {
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?;
     require!(src.elements() % 3 == 0, "{} elements are not whole triples", src.elements());
     holds(&dst, 2, "the destination")?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (mut moments, mut walk, mut triple) = (Moments::default(), src.walk(), [Row::ZERO; 3]);
         for _ in 0..src.elements() / 3 {
             group.port.load(&src, &mut walk, &mut triple);
@@ -80,7 +80,7 @@ pub(super) fn gradient_sums(cx: &mut Lowering, op: &BatchNormGradAccumulate) -> 
     holds(&dst, 3, "the destination")?;
     let mut scalar = |at| input(cx, &pointer(ScalarForm::<u32>::Pointer(at))?, op.scalar_type, op.lanes);
     let (mean, r) = (PerLane::Pointer(scalar(op.mean)?), PerLane::Pointer(scalar(op.inverse_deviation)?));
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, mean, r) = (group.port.simd, mean.row(group), r.row(group));
         let [terms, gradients] = buffers(group.scratch, [BLOCK; 2]);
         let (mut x_walk, mut dy_walk, mut sums) = (x.walk(), dy.walk(), [Row::ZERO; 3]);
@@ -105,7 +105,7 @@ pub(super) fn load_parameters(cx: &mut Lowering, op: &BatchNormParamLoad) -> Res
     let src = input(cx, &op.src, op.dtype, op.lanes)?;
     holds(&src, 3, "the source")?;
     let (mean, count) = (cx.per_lane(op.mean.form(), Format::F32, op.lanes)?, op.count);
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let mut loaded = [Row::ZERO, Row::ZERO, Row::ZERO, Row::splat(count.to_bits()), mean.row(group)];
         group.port.read(&src, &mut loaded[..3]);
         for (held, loaded) in group.state.vector.batch_norm.0.iter_mut().zip(&loaded) {
@@ -121,7 +121,7 @@ pub(super) fn back_propagate(cx: &mut Lowering, op: &TensorTensor) -> Result<Ker
     let dy = input(cx, &op.src1, op.src1_type, op.lanes)?;
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?;
     paired(&[&x, &dy], &dst)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, mut terms) = (group.port.simd, [Row::ZERO; BLOCK]);
         group.map([&x, &dy], &dst, |state, [x, dy], results| {
             let ([a, b, c, count, mean], terms) = (&state.vector.batch_norm.0, &mut terms[..x.len()]);

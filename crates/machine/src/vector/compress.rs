@@ -5,11 +5,11 @@ use hadal_isa::{Dtype, Extreme, ReduceSpan};
 use hadal_numerics::matmul::{QUAD, SCALE_GROUP, quantize};
 use hadal_numerics::{Format, LANES, LaneMask, Row};
 
-use super::operands::{Order, grouped, holds, input, output};
+use super::operands::{Order, holds, input, output};
 use super::reduce::window;
 use crate::error::Result;
 use crate::lanes::{Group, buffers};
-use crate::lowering::{Kernel, Lowering};
+use crate::lowering::{Kernel, Lowering, grouped};
 use crate::observe::Use;
 use crate::tile::Tile;
 
@@ -30,7 +30,7 @@ pub(super) fn quantize_mx(cx: &mut Lowering, op: &QuantizeMx) -> Result<Kernel> 
     let dst = Tile { format, steps: [1, quads.steps[0], 0, 0], counts: [QUAD as u16, quads.counts[0], 1, 1], ..quads };
     holds(&dst, src.elements(), "the destination")?;
     let first_lane = usize::from(op.dst.scale_partition);
-    grouped(cx, op.lanes, move |Group { port, state, scratch, .. }| {
+    grouped(op.lanes, move |Group { port, state, scratch, .. }| {
         let [values, bytes] = buffers(scratch, [src.elements(), scales.elements()]);
         port.read(&src, values);
         quantize(port.simd, values, top, bytes, first_lane);
@@ -95,7 +95,7 @@ pub(super) fn records(cx: &mut Lowering, op: &SparsityCompress) -> Result<Kernel
     let fits = matches!(op.record_type, Dtype::U16 | Dtype::U32) && dst.format.bits() == 2 * format.bits();
     require!(fits, "a record of {} cannot hold {format} and a tag", op.record_type);
     holds(&dst, compression.kept(), "the destination")?;
-    grouped(cx, op.lanes, move |Group { port, state, scratch, .. }| {
+    grouped(op.lanes, move |Group { port, state, scratch, .. }| {
         let [values, tags] = compression.run(port, scratch);
         for (value, tag) in values.iter_mut().zip(tags) {
             let code = |lane: usize| format.encode_f32(value.floats()[lane], port.overflow) as u32;
@@ -117,7 +117,7 @@ pub(super) fn values_and_tags(cx: &mut Lowering, op: &SparsityCompressTag) -> Re
     );
     holds(&dst, compression.kept(), "the destination")?;
     holds(&tag_dst, compression.kept() / per_word, "the destination of the tags")?;
-    grouped(cx, op.lanes, move |Group { port, state, scratch, .. }| {
+    grouped(op.lanes, move |Group { port, state, scratch, .. }| {
         let [values, tags] = compression.run(port, scratch);
         for word in 0..tag_dst.elements() {
             let parts = &tags[word * per_word..][..per_word];

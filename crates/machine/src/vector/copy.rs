@@ -3,9 +3,9 @@
 use hadal_isa::layout::{Memset, Unary};
 use hadal_numerics::Row;
 
-use super::operands::{grouped, holds, input, output, paired, same_type};
+use super::operands::{holds, input, output, paired, same_type};
 use crate::error::Result;
-use crate::lowering::{Kernel, Lowering};
+use crate::lowering::{Kernel, Lowering, grouped};
 
 pub(super) fn copy(cx: &mut Lowering, op: &Unary) -> Result<Kernel> {
     same_type(op.src_type, op.dst_type)?;
@@ -14,7 +14,7 @@ pub(super) fn copy(cx: &mut Lowering, op: &Unary) -> Result<Kernel> {
     paired(&[&src], &dst)?;
     modelled!(!op.masked, "a copy under the lane mask");
     let (src, dst) = src.as_words().zip(dst.as_words()).unwrap_or((src, dst));
-    grouped(cx, op.lanes, move |group| group.copy(&src, &dst))
+    grouped(op.lanes, move |group| group.copy(&src, &dst))
 }
 
 pub(super) fn cast(cx: &mut Lowering, op: &Unary) -> Result<Kernel> {
@@ -22,7 +22,7 @@ pub(super) fn cast(cx: &mut Lowering, op: &Unary) -> Result<Kernel> {
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?;
     paired(&[&src], &dst)?;
     modelled!(!op.masked, "a cast under the lane mask");
-    grouped(cx, op.lanes, move |group| group.copy(&src, &dst))
+    grouped(op.lanes, move |group| group.copy(&src, &dst))
 }
 
 pub(super) fn memset(cx: &mut Lowering, op: &Memset) -> Result<Kernel> {
@@ -31,5 +31,5 @@ pub(super) fn memset(cx: &mut Lowering, op: &Memset) -> Result<Kernel> {
     let element = u32::MAX >> (32 - dst.format.bits());
     let word = (op.value & element) * (u32::MAX / element);
     let dst = dst.as_words().unwrap_or(dst);
-    grouped(cx, op.lanes, move |group| group.map([], &dst, |_, [], results| results.fill(Row::splat(word))))
+    grouped(op.lanes, move |group| group.map([], &dst, |_, [], results| results.fill(Row::splat(word))))
 }

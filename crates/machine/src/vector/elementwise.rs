@@ -8,10 +8,10 @@ use hadal_numerics::alu::{Alu, FloatOp};
 
 use super::accumulate::Accumulation;
 use super::arithmetic::{Domain, Family, Step, decode};
-use super::operands::{Order, grouped, input, output, paired};
+use super::operands::{Order, input, output, paired};
 use super::wide;
 use crate::error::Result;
-use crate::lowering::{Kernel, Lowering};
+use crate::lowering::{Kernel, Lowering, grouped};
 use crate::scalar::PerLane;
 use crate::tile::Tile;
 
@@ -20,7 +20,7 @@ pub(super) fn reciprocal(cx: &mut Lowering, op: &Unary) -> Result<Kernel> {
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?;
     paired(&[&src], &dst)?;
     modelled!(!op.masked, "a reciprocal under the lane mask");
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, one) = (group.port.simd, Row::splat(1f32.to_bits()));
         group.map([&src], &dst, |_, [x], results| Alu::Float(FloatOp::Divide).map(simd, Same(&one), Each(x), results));
     })
@@ -37,7 +37,7 @@ pub(super) fn tensor_tensor(cx: &mut Lowering, op: &TensorTensor, family: Family
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?.bits_if(domain.is_raw());
     paired(&[&src0, &src1], &dst)?;
     require!(src0.space == Space::Sbuf || src1.space == Space::Sbuf, "only one source can be in PSUM");
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let simd = group.port.simd;
         group.sweep([&src0, &src1], &dst, |[a, b], results| alu.map(simd, Each(a), Each(b), results));
     })
@@ -66,7 +66,7 @@ pub(super) fn tensor_scalar(cx: &mut Lowering, op: &TensorScalar, family: Family
     order.check(&src)?;
     let raw = domain.is_raw().then_some(src.format);
     let (imm0, imm1) = (first.scalar(cx, op.imm0, raw, op.lanes)?, second.scalar(cx, op.imm1, raw, op.lanes)?);
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, imm0, imm1) = (group.port.simd, imm0.row(group), imm1.row(group));
         if order == Order::Straight && !second.needs_operand() {
             return group.sweep([&src], &dst, |[x], results| first.map(simd, Each(x), Same(&imm0), results));
@@ -123,7 +123,7 @@ pub(super) fn scalar_tensor_tensor(cx: &mut Lowering, op: &ScalarTensorTensor, f
     let Fused { src0, src1, dst, scalar, first, second } = Fused::new(cx, op, family)?;
     modelled!(family == Family::Arithmetic || op.accumulator == Accumulator::IDLE, "the accumulation of raw bits");
     let sum = Accumulation::new(op.accumulator, AluOp::ADD)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, scalar) = (group.port.simd, scalar.row(group));
         sum.map(group, [&src0, &src1], &dst, |[a, b], results| {
             first.map(simd, Each(a), Same(&scalar), results);
@@ -136,7 +136,7 @@ pub(super) fn scalar_tensor_tensor(cx: &mut Lowering, op: &ScalarTensorTensor, f
 pub(super) fn scan(cx: &mut Lowering, op: &ScalarTensorTensor) -> Result<Kernel> {
     let Fused { src0, src1, dst, scalar, first, second } = Fused::new(cx, op, Family::Arithmetic)?;
     modelled!(op.accumulator == Accumulator::IDLE, "an accumulator command in a scan");
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, mut state) = (group.port.simd, [scalar.row(group)]);
         group.map([&src0, &src1], &dst, |_, [a, b], results| {
             for ((a, b), result) in a.iter().zip(b).zip(results) {

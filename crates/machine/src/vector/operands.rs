@@ -1,12 +1,12 @@
-//! What the handlers share: their operands, the rules between them, and the run over the groups of lanes.
+//! What the handlers share: their operands, and the rules between them.
 
 use hadal_isa::{Dtype, Pattern};
 use hadal_numerics::transpose::transpose;
 use hadal_numerics::{LANES, Row, Simd};
 
 use crate::error::Result;
-use crate::lanes::{BLOCK, Group};
-use crate::lowering::{Kernel, Lowering, kernel};
+use crate::lanes::BLOCK;
+use crate::lowering::Lowering;
 use crate::observe::Use;
 use crate::port::Port;
 use crate::tile::Tile;
@@ -45,17 +45,6 @@ pub(super) fn holds(tile: &Tile, elements: usize, what: &str) -> Result<()> {
 pub(super) fn same_type(one: Dtype, other: Dtype) -> Result<()> {
     require!(one == other, "this instruction moves bits, and cannot turn {one} into {other}");
     Ok(())
-}
-
-/// The body of an instruction that cannot fail, and whose groups of lanes work alone.
-pub(super) fn grouped(cx: &Lowering, lanes: u8, body: impl Fn(&mut Group) + Send + Sync + 'static) -> Result<Kernel> {
-    let work = cx.work;
-    kernel(move |unit| {
-        unit.each_group(lanes, work, &|group| {
-            body(group);
-            Ok(())
-        })
-    })
 }
 
 /// How an instruction takes its source.

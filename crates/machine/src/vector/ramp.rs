@@ -6,10 +6,10 @@ use hadal_numerics::alu::Operand::{Each, InPlace, Same};
 use hadal_numerics::alu::{Alu, IntegerOp, select};
 use hadal_numerics::{Format, LANES, Row};
 
-use super::operands::{grouped, holds, input, output, paired};
+use super::operands::{holds, input, output, paired};
 use crate::error::Result;
 use crate::lanes::BLOCK;
-use crate::lowering::{Kernel, Lowering, kernel};
+use crate::lowering::{Kernel, Lowering, grouped, kernel};
 use crate::port::Port;
 use crate::sequencer::REGISTERS;
 use crate::tile::Walk;
@@ -31,7 +31,7 @@ pub(super) fn iota(cx: &mut Lowering, op: &Iota) -> Result<Kernel> {
     holds(&dst, op.ramp.elements() as usize, "the destination")?;
     // Only these two hold integers that fp32 does not.
     let (dst, Iota { ramp, multiplier, .. }) = (dst.bits_if(matches!(dst.format, Format::I32 | Format::U32)), *op);
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let mut next = values(&ramp, multiplier, &group.port);
         group.map([], &dst, |_, [], results| {
             next(results);

@@ -6,10 +6,10 @@ use hadal_numerics::alu::Operand::{Each, InPlace, Same};
 use hadal_numerics::alu::{Alu, FloatOp, IntegerOp, select};
 use hadal_numerics::{Dither, Format, LANES, Row, Simd};
 
-use super::operands::{grouped, holds, input, output, paired, same_type};
+use super::operands::{holds, input, output, paired, same_type};
 use crate::error::Result;
 use crate::lanes::{Group, LaneState};
-use crate::lowering::{Kernel, Lowering};
+use crate::lowering::{Kernel, Lowering, grouped};
 
 /// The only generator that is known.
 const ALGORITHM: u8 = 3;
@@ -68,7 +68,7 @@ pub(super) fn rng(cx: &mut Lowering, op: &Memset) -> Result<Kernel> {
     modelled!(op.value == 0, "an rng with a value");
     let dst = output(cx, &op.dst, op.dtype, op.lanes)?.bits();
     holds(&dst, op.count as usize, "the destination")?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let simd = group.port.simd;
         Generator::drawing(group, |group, dither| group.map([], &dst, |_, [], rows| draw_bits(simd, dither, rows)));
     })
@@ -81,7 +81,7 @@ pub(super) fn uniform(cx: &mut Lowering, op: &Rand2) -> Result<Kernel> {
     let dst = output(cx, &op.dst, op.dtype, op.lanes)?;
     let min = cx.per_lane(op.min.form(), Format::F32, op.lanes)?;
     let max = cx.per_lane(op.max.form(), Format::F32, op.lanes)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, min, mut range) = (group.port.simd, min.row(group), [max.row(group)]);
         Alu::Float(FloatOp::Subtract).map(simd, InPlace, Same(&min), &mut range);
         Generator::drawing(group, |group, dither| {
@@ -103,7 +103,7 @@ pub(super) fn dropout(cx: &mut Lowering, op: &Dropout) -> Result<Kernel> {
     paired(&[&src], &dst)?;
     let rate = cx.per_lane(op.rate.form(), Format::F32, op.lanes)?;
     let drops = Alu::Float(if op.keep { FloatOp::Gt } else { FloatOp::Lt });
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, rate) = (group.port.simd, rate.row(group));
         Generator::drawing(group, |group, dither| {
             group.map([&src], &dst, |_, [x], results| {
@@ -134,7 +134,7 @@ pub(super) fn get_state(cx: &mut Lowering, op: &RandGetState) -> Result<Kernel> 
     require!(op.dtype == Dtype::U32, "the state is u32, not {}", op.dtype);
     let dst = output(cx, &op.dst, op.dtype, op.lanes)?.bits();
     holds(&dst, words, "the destination")?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let state = *Generator::of(group.state).0;
         group.port.write(&dst, &state[..words], &mut group.state.dither);
     })
@@ -147,14 +147,14 @@ pub(super) fn set_state(cx: &mut Lowering, op: &RandSetState) -> Result<Kernel> 
     let lanes = (1 << first.trailing_zeros()).max(LANES as u8);
     let src = input(cx, &op.src, Dtype::U32, lanes)?.bits();
     holds(&src, words, "the source")?;
-    grouped(cx, lanes, move |group| group.port.read(&src, &mut Generator::of(group.state).0[..words]))
+    grouped(lanes, move |group| group.port.read(&src, &mut Generator::of(group.state).0[..words]))
 }
 
 pub(super) fn set_seed(cx: &mut Lowering, op: &SetRngSeed) -> Result<Kernel> {
     modelled!(cx.site.engine == Engine::Dve, "set_rng_seed on {}", cx.site.engine);
     modelled!(op.source == 0, "a seed from source {}", op.source);
     let seed = op.seed;
-    grouped(cx, PARTITIONS, move |group| {
+    grouped(PARTITIONS, move |group| {
         group.state.vector.generator = Some(Generator::seeded(seed, group.state.stream));
     })
 }

@@ -10,10 +10,10 @@ use hadal_numerics::transpose::transpose;
 use hadal_numerics::{LANES, LaneMask, Row};
 
 use super::arithmetic::{Family, decode, scale};
-use super::operands::{Order, STREAM, grouped, holds, input, output, paired, stream};
+use super::operands::{Order, STREAM, holds, input, output, paired, stream};
 use crate::error::Result;
 use crate::lanes::{Group, buffers};
-use crate::lowering::{Kernel, Lowering};
+use crate::lowering::{Kernel, Lowering, grouped};
 use crate::tile::Tile;
 
 /// A fold of each window of a source, from its first element and in stream order.
@@ -35,10 +35,10 @@ impl Reduction {
         Ok(Self { src, dst, alu, window: window(&src, op.span)?, factor: if op.negate { -1.0 } else { 1.0 } })
     }
 
-    fn kernel(self, cx: &Lowering, order: Order) -> Result<Kernel> {
+    fn kernel(self, order: Order) -> Result<Kernel> {
         holds(&self.dst, self.src.elements() / self.window, "the destination")?;
         order.check(&self.src)?;
-        grouped(cx, self.src.lanes, move |group| self.run(group, order))
+        grouped(self.src.lanes, move |group| self.run(group, order))
     }
 
     fn run(&self, group: &mut Group, order: Order) {
@@ -66,7 +66,7 @@ pub(super) fn window(src: &Tile, span: ReduceSpan) -> Result<usize> {
 }
 
 pub(super) fn tensor_reduce(cx: &mut Lowering, op: &TensorReduce, family: Family, order: Order) -> Result<Kernel> {
-    Reduction::new(cx, op, family)?.kernel(cx, order)
+    Reduction::new(cx, op, family)?.kernel(order)
 }
 
 /// The forms of v2 whose opcode gives the operation.
@@ -86,14 +86,14 @@ pub(super) fn pool(cx: &mut Lowering, op: &Pool) -> Result<Kernel> {
     };
     let src = input(cx, &op.src, op.src_type, op.lanes)?;
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?;
-    Reduction { src, dst, alu: Alu::Float(fold), window: window(&src, op.span)?, factor }.kernel(cx, Order::Straight)
+    Reduction { src, dst, alu: Alu::Float(fold), window: window(&src, op.span)?, factor }.kernel(Order::Straight)
 }
 
 /// Writes each running value of a reduction.
 pub(super) fn cumulative(cx: &mut Lowering, op: &TensorReduce, family: Family) -> Result<Kernel> {
     let Reduction { src, dst, alu, window, factor } = Reduction::new(cx, op, family)?;
     paired(&[&src], &dst)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, mut running, mut positions) = (group.port.simd, Row::ZERO, (0..window).cycle());
         group.map([&src], &dst, |_, [x], results| {
             for ((x, result), position) in x.iter().zip(&mut *results).zip(&mut positions) {
@@ -125,7 +125,7 @@ pub(super) fn cross_lane(cx: &mut Lowering, op: &CrossLaneReduce, family: Family
     holds(&dst, if per_position { src.elements() } else { 1 }, "the destination")?;
     modelled!(src.list.is_none(), "an indirect source in a fold across lanes");
     // A lone group has every quadrant, and here takes the part of each in turn.
-    grouped(cx, 1, move |Group { port, state, scratch, .. }| {
+    grouped(1, move |Group { port, state, scratch, .. }| {
         let [block, lanes, folds] = buffers(scratch, [LANES, LANES, src.elements().div_ceil(LANES)]);
         for group in 0..src.groups() {
             port.group = group;

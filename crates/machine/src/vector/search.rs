@@ -5,10 +5,10 @@ use hadal_isa::{Dtype, Pattern};
 use hadal_numerics::Row;
 use hadal_numerics::alu::{Largest, Matches, SLOTS};
 
-use super::operands::{Order, STREAM, grouped, holds, input, output, paired, stream};
+use super::operands::{Order, STREAM, holds, input, output, paired, stream};
 use crate::error::Result;
 use crate::lanes::buffers;
-use crate::lowering::{Kernel, Lowering};
+use crate::lowering::{Kernel, Lowering, grouped};
 use crate::tile::Tile;
 
 const LONGEST: usize = 16_384;
@@ -33,7 +33,7 @@ pub(super) fn max8(cx: &mut Lowering, op: &Summary) -> Result<Kernel> {
     let src = haystack(cx, &op.src, op.src_type, op.lanes)?;
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?;
     holds(&dst, SLOTS, "the destination")?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let ([buffer], mut largest) = (buffers(group.scratch, [STREAM]), Largest::default());
         stream(&group.port, &src, Order::Straight, buffer, |rows| largest.insert(group.port.simd, rows));
         group.port.write(&dst, &largest.values(), &mut group.state.dither);
@@ -44,7 +44,7 @@ pub(super) fn max8(cx: &mut Lowering, op: &Summary) -> Result<Kernel> {
 pub(super) fn match_value_load(cx: &mut Lowering, op: &MatchValueLoad) -> Result<Kernel> {
     let src = input(cx, &op.src, op.dtype, op.lanes)?;
     holds(&src, SLOTS, "the source")?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let mut values = [Row::ZERO; SLOTS];
         group.port.read(&src, &mut values);
         for (slot, value) in group.state.vector.matches.values.iter_mut().rev().zip(&values) {
@@ -56,7 +56,7 @@ pub(super) fn match_value_load(cx: &mut Lowering, op: &MatchValueLoad) -> Result
 pub(super) fn find_index8(cx: &mut Lowering, op: &Summary) -> Result<Kernel> {
     let src = haystack(cx, &op.src, op.src_type, op.lanes)?;
     let dst = positions(cx, &op.dst, op.dst_type, op.lanes)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let ([rows], matches) = (buffers(group.scratch, [src.elements()]), &mut group.state.vector.matches);
         group.port.read(&src, rows);
         matches.positions.fill(Row::splat(Matches::FREE));
@@ -69,7 +69,7 @@ pub(super) fn match_replace8(cx: &mut Lowering, op: &MatchReplace8) -> Result<Ke
     let src = haystack(cx, &op.src, op.src_type, op.lanes)?;
     let (dst, replacement) = (output(cx, &op.dst, op.dst_type, op.lanes)?, op.value.to_bits());
     paired(&[&src], &dst)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, mut position) = (group.port.simd, 0);
         group.state.vector.matches.positions.fill(Row::splat(Matches::FREE));
         group.map([&src], &dst, |state, [x], results| {
@@ -83,7 +83,7 @@ pub(super) fn match_replace8(cx: &mut Lowering, op: &MatchReplace8) -> Result<Ke
 pub(super) fn read_indices(cx: &mut Lowering, op: &ReadIndices) -> Result<Kernel> {
     let dst = positions(cx, &op.dst, op.dtype, op.lanes)?;
     require!(op.count as usize == SLOTS, "the count is {}, and must be {SLOTS}", op.count);
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         group.port.write(&dst, &group.state.vector.matches.positions, &mut group.state.dither);
     })
 }

@@ -9,10 +9,10 @@ use hadal_numerics::{Format, LaneMask, Row};
 use super::accumulate::Accumulation;
 use super::arithmetic::{Domain, Family, decode};
 use super::elementwise::typed_scalar;
-use super::operands::{grouped, input, output, paired, same_type, tensor};
+use super::operands::{input, output, paired, same_type, tensor};
 use crate::error::Result;
 use crate::lanes::{BLOCK, buffers};
-use crate::lowering::{Kernel, Lowering};
+use crate::lowering::{Kernel, Lowering, grouped};
 use crate::observe::Use;
 use crate::tile::Tile;
 
@@ -46,7 +46,7 @@ fn predicated(cx: &mut Lowering, op: &TensorTensor, raw: bool) -> Result<Kernel>
     let src = input(cx, &op.src1, op.src1_type, op.lanes)?.bits_if(raw);
     let dst = tensor(cx, &op.dst, op.dst_type, op.lanes, Use::Update)?.bits_if(raw);
     paired(&[&predicate, &src], &dst)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let [predicates, values] = buffers(group.scratch, [dst.elements(); 2]);
         group.port.read(&predicate, predicates);
         group.port.read(&src, values);
@@ -62,7 +62,7 @@ pub(super) fn copy_predicated_scalar(cx: &mut Lowering, op: &CopyPredicatedScala
     let dst = tensor(cx, &op.dst, op.dst_type, op.lanes, Use::Update)?.bits();
     paired(&[&predicate], &dst)?;
     let (scalar, invert) = (cx.per_lane(op.scalar.form(), dst.format, op.lanes)?.bits(), op.invert);
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (scalar, [predicates]) = (scalar.row(group), buffers(group.scratch, [dst.elements()]));
         group.port.read(&predicate, predicates);
         let writes = predicates.iter().map(|row| (&scalar, holding(row, invert)));
@@ -77,7 +77,7 @@ pub(super) fn tensor_scalar_select(cx: &mut Lowering, op: &TensorScalarSelect) -
     paired(&[&src], &dst)?;
     let (scalar, invert) = (cx.per_lane(op.scalar.form(), dst.format, op.lanes)?.bits(), op.invert);
     let predicate = cx.per_lane(op.predicate.form(), predicate_format(cx, op.predicate_type)?, op.lanes)?.bits();
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, scalar, chosen) = (group.port.simd, scalar.row(group), holding(&predicate.row(group), invert).row());
         group.map([&src], &dst, |_, [x], results| select(simd, Same(&chosen), Each(x), Same(&scalar), results));
     })
@@ -93,7 +93,7 @@ pub(super) fn select_reduce(cx: &mut Lowering, op: &ScalarTensorTensor) -> Resul
     paired(&[&predicate, &src], &dst)?;
     let (scalar, invert) = (typed_scalar(cx, op, Domain::Float)?, op.swap0);
     let maximum = Accumulation::new(op.accumulator, AluOp::MAX)?;
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, scalar) = (group.port.simd, scalar.row(group));
         maximum.map(group, [&predicate, &src], &dst, |[predicates, x], results| match invert {
             false => select(simd, Each(predicates), Each(x), Same(&scalar), results),
@@ -116,7 +116,7 @@ pub(super) fn range_select(cx: &mut Lowering, op: &RangeSelect) -> Result<Kernel
     let bound0 = cx.per_lane(op.bound0.form(), Format::F32, op.lanes)?;
     let bound1 = cx.per_lane(op.bound1.form(), Format::F32, op.lanes)?;
     let (maximum, start, fill) = (Accumulation::new(op.accumulator, op.reduce)?, op.start, op.fill);
-    grouped(cx, op.lanes, move |group| {
+    grouped(op.lanes, move |group| {
         let (simd, bound0, bound1) = (group.port.simd, bound0.row(group), bound1.row(group));
         let (fill, mut second, mut elements) = (Row::splat(fill.to_bits()), [Row::ZERO; BLOCK], 0u32..);
         maximum.map(group, [&src], &dst, |[x], results| {

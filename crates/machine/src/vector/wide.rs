@@ -6,10 +6,10 @@ use hadal_numerics::alu::{Alu, IntegerOp};
 use hadal_numerics::{LANES, Row};
 
 use super::arithmetic::Step;
-use super::operands::{grouped, paired};
+use super::operands::paired;
 use crate::error::Result;
 use crate::lanes::buffers;
-use crate::lowering::{Kernel, Lowering};
+use crate::lowering::{Kernel, Lowering, grouped};
 use crate::observe::Use;
 use crate::port::Port;
 use crate::scalar::pointer;
@@ -49,9 +49,9 @@ fn next(port: &Port, tile: &Tile, walk: &mut Walk) -> [u64; LANES] {
 }
 
 /// Takes each element of `src` through the steps, and keeps as many low bits as `dst` holds.
-fn chain<const N: usize>(cx: &Lowering, src: Tile, steps: [(Step, Term); N], dst: Tile) -> Result<Kernel> {
+fn chain<const N: usize>(src: Tile, steps: [(Step, Term); N], dst: Tile) -> Result<Kernel> {
     paired(&[&src], &dst)?;
-    grouped(cx, dst.lanes, move |group| {
+    grouped(dst.lanes, move |group| {
         let [lows, highs] = buffers(group.scratch, [dst.elements(); 2]);
         let mut source = src.walk();
         let mut walks = steps.map(|(_, term)| if let Term::Memory(tile) = term { tile.walk() } else { src.walk() });
@@ -81,7 +81,7 @@ pub(super) fn tensor_tensor(cx: &mut Lowering, op: &TensorTensor, alu: Alu) -> R
     let src1 = integers(cx, &op.src1, op.src1_type, op.lanes, Use::Read)?;
     let dst = integers(cx, &op.dst, op.dst_type, op.lanes, Use::Write)?;
     paired(&[&src1], &dst)?;
-    chain(cx, src0, [(Step::first(alu, false), Term::Memory(src1))], dst)
+    chain(src0, [(Step::first(alu, false), Term::Memory(src1))], dst)
 }
 
 /// The scalars have the type of the source, or its signedness if they are inline.
@@ -93,7 +93,7 @@ pub(super) fn tensor_scalar(cx: &mut Lowering, op: &TensorScalar, [first, second
         hadal_isa::Scalar { source, slot }.form()
     });
     let steps = [term(cx, first, imm0, op.src_type, op.lanes)?, term(cx, second, imm1, op.src_type, op.lanes)?];
-    chain(cx, src, steps, dst)
+    chain(src, steps, dst)
 }
 
 /// `dst = (src op0 imm0) op1 imm1` in 64-bit integers, although its codes are those of fp32 operations.
@@ -111,5 +111,5 @@ pub(super) fn tensor_scalar_addr(cx: &mut Lowering, op: &TensorScalarAddr) -> Re
         term(cx, Step::first(alu(op.op0)?, op.swap0), op.imm0.form(), op.imm0_type, op.lanes)?,
         term(cx, Step::second(alu(op.op1)?, op.swap1), op.imm1.form(), op.imm1_type, op.lanes)?,
     ];
-    chain(cx, src, steps, dst)
+    chain(src, steps, dst)
 }

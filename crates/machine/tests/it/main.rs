@@ -1,5 +1,6 @@
 //! Tests of the machine through its public interface.
 
+mod backlog;
 mod coverage;
 mod fuzz;
 mod programs;

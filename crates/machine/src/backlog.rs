@@ -1,0 +1,58 @@
+//! Lanewise instructions that have retired but are not yet computed. Each quadrant goes through them alone, so a
+//! series of them is handed to the threads once, and not once for each.
+
+use hadal_isa::Engine;
+
+use crate::lowering::{Kernel, Slot};
+use crate::state::{Core, Shared, Unit};
+
+/// Only with all lanes is a group of lanes the same quadrant in every instruction.
+pub(crate) const ALL_LANES: u8 = 128;
+
+/// It must be empty whenever anything else can see memory or the state of the lanes.
+#[derive(Default)]
+pub(crate) struct Backlog {
+    /// `None` if it is empty.
+    engine: Option<Engine>,
+    positions: Vec<usize>,
+    work: u64,
+}
+
+impl Unit<'_, '_> {
+    /// Puts off the body of the present instruction, which is lanewise and has all lanes.
+    pub fn put_off(&mut self, slot: &Slot) {
+        if self.core.backlog.engine != Some(self.site.engine) {
+            self.core.catch_up(self.shared);
+        }
+        let backlog = &mut self.core.backlog;
+        (backlog.engine, backlog.work) = (Some(self.site.engine), backlog.work + slot.work);
+        backlog.positions.push(self.site.index);
+    }
+}
+
+impl Core {
+    /// Computes what has been put off.
+    #[inline]
+    pub fn catch_up(&mut self, shared: &Shared) {
+        if let Some(engine) = self.backlog.engine.take() {
+            self.compute_backlog(shared, engine);
+        }
+    }
+
+    fn compute_backlog(&mut self, shared: &Shared, engine: Engine) {
+        let Backlog { mut positions, work, .. } = std::mem::take(&mut self.backlog);
+        let slots = shared.program.slots(self.index, engine);
+        let mut groups = self.groups(shared, engine, ALL_LANES);
+        shared.team.each(work, &mut groups, &|group| {
+            let all = group.port.mask;
+            for &position in &positions {
+                let Kernel::Lanewise { body, .. } = &slots[position].kernel else { unreachable!("it was put off") };
+                body(group);
+                // A body may have narrowed it.
+                group.port.mask = all;
+            }
+        });
+        positions.clear();
+        self.backlog.positions = positions;
+    }
+}
