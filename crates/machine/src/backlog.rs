@@ -4,10 +4,8 @@
 use hadal_isa::Engine;
 
 use crate::lowering::{Kernel, Slot};
+use crate::memory::PARTITIONS;
 use crate::state::{Core, Shared, Unit};
-
-/// Only with all lanes is a group of lanes the same quadrant in every instruction.
-pub(crate) const ALL_LANES: u8 = 128;
 
 /// It must be empty whenever anything else can see memory or the state of the lanes.
 #[derive(Default)]
@@ -19,7 +17,8 @@ pub(crate) struct Backlog {
 }
 
 impl Unit<'_, '_> {
-    /// Puts off the body of the present instruction, which is lanewise and has all lanes.
+    /// Puts off the body of the present instruction, which is lanewise and has all lanes. Only then is a group of lanes
+    /// the same quadrant in every instruction.
     pub fn put_off(&mut self, slot: &Slot) {
         if self.core.backlog.engine != Some(self.site.engine) {
             self.core.catch_up(self.shared);
@@ -42,7 +41,7 @@ impl Core {
     fn compute_backlog(&mut self, shared: &Shared, engine: Engine) {
         let Backlog { mut positions, work, .. } = std::mem::take(&mut self.backlog);
         let slots = shared.program.slots(self.index, engine);
-        let mut groups = self.groups(shared, engine, ALL_LANES);
+        let mut groups = self.groups(shared, engine, PARTITIONS);
         shared.team.each(work, &mut groups, &|group| {
             let all = group.port.mask;
             for &position in &positions {

@@ -7,6 +7,7 @@ use memmap2::MmapMut;
 use crate::Error;
 
 pub(crate) const QUADRANTS: usize = 4;
+pub(crate) const PARTITIONS: u8 = (QUADRANTS * LANES) as u8;
 /// Rows between quadrants, so that the same offset of each falls in another set of the host's caches.
 const STAGGER: usize = 9;
 

@@ -3,10 +3,10 @@
 use hadal_isa::{Engine, UpdateMode, Wait, WaitMode};
 
 use crate::Stop;
-use crate::backlog::ALL_LANES;
 use crate::control::{Shapes, sprint};
 use crate::error::Result;
 use crate::lowering::{Flow, INSTRUCTION_WORK, Kernel, Lowering, Slot};
+use crate::memory::PARTITIONS;
 use crate::observe::Blocker;
 use crate::state::{Core, Shared, Unit};
 use crate::sync::{aftermath, resolve_update, resolve_wait};
@@ -163,7 +163,7 @@ impl Unit<'_, '_> {
     #[inline]
     fn execute(&mut self, slot: &Slot) -> Result<Flow> {
         self.core.work += slot.work;
-        if let Kernel::Lanewise { lanes: ALL_LANES, .. } = slot.kernel {
+        if let Kernel::Lanewise { lanes: PARTITIONS, .. } = slot.kernel {
             self.put_off(slot);
             return Ok(Flow::Next);
         }

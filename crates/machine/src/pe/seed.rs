@@ -7,11 +7,11 @@ use hadal_numerics::{Format, LANES, Row};
 
 use crate::error::Result;
 use crate::lowering::{Kernel, Lowering, kernel};
+use crate::memory::PARTITIONS;
 use crate::observe::Use;
 use crate::state::Unit;
 
 const GENERATORS: u8 = 2 * BANKS as u8;
-const PARTITIONS: u8 = 128;
 
 pub(super) fn manage(cx: &mut Lowering, op: &PeManageSeed) -> Result<Kernel> {
     require!([op.rows, op.columns] == [GENERATORS, PARTITIONS], "the rounding state is 16 by 128");

@@ -10,13 +10,13 @@ use super::operands::{holds, input, output, paired, same_type};
 use crate::error::Result;
 use crate::lanes::{Group, LaneState};
 use crate::lowering::{Kernel, Lowering, grouped};
+use crate::memory::PARTITIONS;
 
 /// The only generator that is known.
 const ALGORITHM: u8 = 3;
 /// The words of each lane's state, on DVE and on POOL.
 const DVE_WORDS: usize = 24;
 const POOL_WORDS: usize = 6;
-const PARTITIONS: u8 = 128;
 
 /// The state of 32 lanes. Draws advance its first word, and all the words choose the stream.
 pub(super) struct Generator(Box<[Row; DVE_WORDS]>);

@@ -2,6 +2,9 @@
 
 use crate::{LANES, Row};
 
+/// The exponent of fp32's least subnormal.
+pub(super) const FINEST: i32 = -149;
+
 /// The binary places that some values can occupy.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Span {
@@ -25,7 +28,7 @@ impl Span {
 
     /// Exact for the span of bf16 values.
     pub fn has_subnormals(self) -> bool {
-        self.finest <= -149
+        self.finest <= FINEST
     }
 
     pub fn union(self, other: Self) -> Self {
@@ -59,7 +62,7 @@ impl Span {
         match (largest, lowest, highest) {
             (0, ..) => Self::EMPTY,
             (.., 128) => Self::UNBOUNDED,
-            (_, -127, _) => Self { finest: -149, highest },
+            (_, -127, _) => Self { finest: FINEST, highest },
             _ => Self { finest: lowest - fraction_bits, highest },
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::ahead::Ahead;
 use super::array::Square;
 use super::operand::Planes;
-use super::span::Span;
+use super::span::{FINEST, Span};
 use super::{QUAD, QUADRANTS};
 use crate::transpose::transpose;
 use crate::{LANES, Row, Simd};
@@ -35,7 +35,7 @@ impl Term {
     /// The moving values with which fp32 can hold every value on the way to the root, without overflow or lost bits.
     pub fn room(self, weights: Span) -> Span {
         let (finest, highest) = match self {
-            Self::Product | Self::Chosen => (-149, 118),
+            Self::Product | Self::Chosen => (FINEST, 118),
             // Rounding to 11 bits multiplies by 2^13 + 1, and is kept clear of subnormals.
             Self::Pair | Self::Quad | Self::ExactQuad => (-126, 108),
         };
