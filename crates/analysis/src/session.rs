@@ -112,12 +112,15 @@ pub struct Mention {
     pub text: String,
     /// `FILE:LINE`, where the NEFF says.
     pub source: Option<String>,
+    /// The same place, for [`Program::source_line`] and the like.
+    #[serde(skip)]
+    pub site: Site,
 }
 
 impl Mention {
     pub(crate) fn new(program: &Program, site: Site) -> Self {
         let (Site { core, engine, index }, source) = (site, program.source_line(site).map(ToString::to_string));
-        Self { core, engine: engine.name(), index, text: program.disassembly(site), source }
+        Self { core, engine: engine.name(), index, text: program.disassembly(site), source, site }
     }
 }
 
