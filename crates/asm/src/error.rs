@@ -75,6 +75,11 @@ impl Problem {
         Self { at, message: message.to_string(), hint: None }
     }
 
+    /// For `map_err`: places what the builder or a library refuses.
+    pub fn at<E: Display>(at: usize) -> impl Fn(E) -> Self {
+        move |cause| Self::new(at, cause)
+    }
+
     pub fn hint(self, hint: impl Display) -> Self {
         Self { hint: self.hint.or_else(|| Some(hint.to_string())), ..self }
     }

@@ -32,7 +32,7 @@ impl Expectation {
         if actual.len() != values.bytes.len() {
             return Err(Mismatch(format!("{name} has {} bytes, not {}", actual.len(), values.bytes.len())));
         }
-        let codes = |index| [actual, &values.bytes].map(|bytes| element(values.format, bytes, index));
+        let codes = |index| [actual, &values.bytes[..]].map(|bytes| element(values.format, bytes, index));
         let mut wrong = (0..values.len()).filter(|&index| !values.is_unchecked(index) && !self.agree(codes(index)));
         let Some(first) = wrong.next() else { return Ok(()) };
         let (mut count, mut worst) = (1, first);

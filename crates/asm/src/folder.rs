@@ -18,7 +18,7 @@ use crate::{CoreNames, EXTENSION, Error, Loaded};
 const BINARY: &str = "bin";
 
 pub(crate) fn write(loaded: &Loaded, path: &Path) -> Result<(), Error> {
-    let mut archive = loaded.neff.archive.clone();
+    let mut archive = loaded.neff.archive()?;
     for (index, core) in loaded.neff.cores.iter().enumerate() {
         let names = CoreNames::new(core);
         for (engine, stream) in Engine::ALL.into_iter().zip(&core.streams) {
@@ -78,7 +78,7 @@ pub(crate) fn read(path: &Path) -> Result<Loaded, Error> {
                 continue;
             };
             let mut stream = assemble(&source::decode(&text), &path.join(name), outline.generation, &names)?;
-            archive.insert(member, std::mem::take(&mut stream.bytes))?;
+            archive.insert(member, std::mem::take(&mut stream.built.bytes))?;
             streams.push((index, engine, stream));
         }
     }
@@ -104,9 +104,10 @@ fn update_lines(neff: &Neff, streams: &[(usize, usize, Stream)], archive: &mut A
     let mut replaced = false;
     for (core, engine, stream) in streams {
         let Some([slots, backend]) = neff.cores[*core].streams[*engine].debug_members() else { continue };
-        if stream.sources().enumerate().any(|(index, line)| neff.source_line(*core, *engine, index) != line) {
+        let lines = stream.built.lines.iter().map(Option::as_ref);
+        if lines.clone().enumerate().any(|(index, line)| neff.source_line(*core, *engine, index) != line) {
             let leaf = backend.rsplit('/').next().unwrap_or(backend);
-            let [slot_records, backend_records] = encode_source_lines(stream.sources(), leaf);
+            let [slot_records, backend_records] = encode_source_lines(lines, leaf);
             archive.insert(slots, slot_records)?;
             archive.insert(backend, backend_records)?;
             replaced = true;

@@ -1,6 +1,6 @@
 //! Hadal's assembly language, listings and editable folders.
 //!
-//! [`open`] reads a program in any of its forms. [`assemble`] turns text into one:
+//! [`open`] reads a program in any of its forms. A [`Builder`] makes one from typed parts, and [`assemble`] from text:
 //!
 //! ```
 //! let text = "
@@ -16,6 +16,7 @@
 //! # Ok::<(), hadal_asm::Error>(())
 //! ```
 
+mod builder;
 mod core_names;
 mod error;
 mod expectation;
@@ -23,7 +24,6 @@ mod folder;
 mod language;
 pub mod limits;
 mod listing;
-mod names;
 mod program;
 mod stream;
 
@@ -34,6 +34,9 @@ use std::path::Path;
 use hadal_isa::{Engine, Generation};
 use hadal_neff::{Bytes, Neff};
 
+pub use builder::{
+    BlockOptions, BuildError, Builder, CoreBuilder, StreamBuilder, dma_type, own_tables, queue, tensor_bytes,
+};
 pub use core_names::CoreNames;
 pub use error::{Diagnostic, Error};
 pub use expectation::{Expectation, ExpectedStop, Mismatch, Stop};

@@ -116,16 +116,7 @@ fn block(f: &mut Formatter, core: &Core, block: &Block) -> fmt::Result {
 
 fn descriptor(core: &Core, descriptor: &Descriptor) -> impl Display {
     from_fn(move |f| {
-        f.write_str(match descriptor.op {
-            DmaOp::Copy => ".copy",
-            DmaOp::Cast => ".cast",
-            DmaOp::Add => ".add",
-            DmaOp::Fma => ".fma",
-            DmaOp::Min(_) => ".min",
-            DmaOp::Max(_) => ".max",
-            DmaOp::Transpose { .. } => ".transpose",
-            _ => "unknown",
-        })?;
+        write!(f, ".{}", descriptor.op.name())?;
         let typed = !matches!(descriptor.op, DmaOp::Copy | DmaOp::Transpose { .. });
         for (index, source) in descriptor.sources().iter().enumerate() {
             write!(f, "{} {}", if index == 0 { "" } else { "," }, side(core, source, typed))?;

@@ -2,10 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use hadal_isa::{Generation, Instruction, Op, Symbol, Symbols};
 use hadal_neff::SourceLine;
 
+use crate::StreamBuilder;
 use crate::error::{Parsed, Problem, require};
 use crate::language::cursor::{Cursor, unknown_option};
 use crate::language::expression::Scope;
@@ -13,11 +15,11 @@ use crate::language::unroll::Place;
 
 #[derive(Default)]
 pub struct Stream {
-    pub bytes: Vec<u8>,
-    /// The line of each instruction.
-    pub lines: Vec<u32>,
-    /// What each `.source` says, with the index of the instruction after it.
-    sources: Vec<(usize, Option<SourceLine>)>,
+    pub built: StreamBuilder,
+    /// The assembly file, whose lines the instructions have where no `.source` gives them others.
+    pub file: Option<Arc<str>>,
+    /// What the last `.source` says.
+    source: Option<SourceLine>,
     labels: RefCell<HashMap<String, Label>>,
     /// Named labels are numbered from here at the end, so that they avoid those that the text numbers itself.
     first_named_id: u32,
@@ -81,16 +83,13 @@ impl Stream {
                 source.kernel = Some(cursor.name()?.into());
             }
         }
-        self.sources.push((self.lines.len(), source));
+        self.source = source;
         Ok(())
     }
 
-    /// For each instruction, what the last `.source` before it says.
-    pub fn sources(&self) -> impl Iterator<Item = Option<&SourceLine>> {
-        (0..self.lines.len()).map(|index| {
-            let before = self.sources.partition_point(|&(from, _)| from <= index);
-            self.sources[..before].last()?.1.as_ref()
-        })
+    /// The source line of the statement at this place.
+    pub fn line(&self, place: Place) -> Option<SourceLine> {
+        self.source.clone().or_else(|| Some(SourceLine::new(self.file.clone()?, place.line)))
     }
 
     /// The instruction, and the label that it names.
@@ -109,7 +108,7 @@ impl Stream {
     fn push(&mut self, text: &str, place: Place, generation: Generation, names: &dyn Symbols) -> Parsed {
         let (instruction, mentioned) = self.parse(text, place.offset, generation, names)?;
         if mentioned.is_some() {
-            self.mentions.push((self.lines.len(), text.to_owned()));
+            self.mentions.push((self.built.len(), text.to_owned()));
         }
         match (instruction.op, mentioned) {
             (Op::Label(label), None) => self.first_named_id = self.first_named_id.max(label.id.saturating_add(1)),
@@ -120,8 +119,7 @@ impl Stream {
             }
             _ => {}
         }
-        self.bytes.extend(instruction.encode());
-        self.lines.push(place.line);
+        self.built.push(&instruction, self.line(place), &[]);
         Ok(())
     }
 
@@ -134,7 +132,7 @@ impl Stream {
         for (index, text) in std::mem::take(&mut self.mentions) {
             let no_id = |_| Problem::new(0, "the numbered labels leave no id for the named ones");
             let (instruction, _) = self.parse(&text, 0, generation, names).map_err(no_id)?;
-            self.bytes.as_chunks_mut().0[index] = instruction.encode();
+            self.built.replace(index, &instruction);
         }
         Ok(())
     }

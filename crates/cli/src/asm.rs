@@ -20,6 +20,6 @@ impl Arguments {
             return Err(Failure::input(format_args!("{output} names an assembly file; end the output in .neff")));
         }
         let loaded = hadal_asm::open(&self.source).map_err(Failure::input)?;
-        loaded.neff.archive.write(&self.output).map_err(Failure::input)
+        loaded.neff.archive().and_then(|archive| archive.write(&self.output)).map_err(Failure::input)
     }
 }

@@ -95,7 +95,7 @@ fn described(program: &Program, core: usize, name: &str) -> Option<(Format, Vec<
         dtype: String,
         tf_shape: Vec<usize>,
     }
-    let member = program.neff().archive.get(&format!("{}/tensor_map.json", program.neff().cores[core].name))?;
+    let member = program.neff().member(&format!("{}/tensor_map.json", program.neff().cores[core].name))?;
     let mut entries: HashMap<String, serde_json::Value> = serde_json::from_slice(member).ok()?;
     let entry = Entry::deserialize(entries.remove(name)?).ok()?;
     Some((Format::from_name(&entry.dtype)?, entry.tf_shape))

@@ -41,6 +41,11 @@ impl Instruction {
     /// The size of every instruction in bytes.
     pub const SIZE: usize = 64;
 
+    /// An instruction that asks for no notifications and no breakpoint.
+    pub fn new(op: Op, events: Events) -> Self {
+        Self { events, op, debug: 0, debug_hint: 0 }
+    }
+
     /// Decodes any 64 bytes. What the table does not explain becomes [`Op::Raw`], so that [`Self::encode`] always
     /// gives the same bytes back.
     pub fn decode(generation: Generation, bytes: &[u8; 64]) -> Self {

@@ -11,7 +11,7 @@ use crate::error::{Result, ensure, error};
 use crate::graph::Graph;
 use crate::lines::StreamLines;
 use crate::variables::{self, Declaration};
-use crate::{ActivationSet, Archive, Core, ENGINES, Fp8Config, INSTRUCTION_BYTES, Queue, Stream, json, limits};
+use crate::{ActivationSet, Archive, Core, ENGINES, Fp8Config, INSTRUCTION_BYTES, Queue, Stream, json, limits, names};
 
 #[derive(Deserialize)]
 struct Definition {
@@ -105,7 +105,11 @@ pub(crate) fn read(archive: &Archive, graph: &Graph, name: String, member: &str)
     }
     let undeclared = names.into_undeclared();
     variables.extend(undeclared);
-    Ok(Core { name, variables, queues, fp8: definition.fp8_conversion_config, activation_sets, streams })
+    let member = member_name(directory, names::MEMBER)?;
+    let (fp8, names) = (definition.fp8_conversion_config, names::read(archive, &member)?);
+    let core = Core { name, variables, queues, fp8, activation_sets, streams, names };
+    names::check(&core).map_err(|error| error.within(&member))?;
+    Ok(core)
 }
 
 fn queue((name, entry): (String, QueueEntry)) -> Queue {

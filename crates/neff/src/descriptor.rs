@@ -9,9 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::engine::Names;
 use crate::error::{Result, ensure, error};
-use crate::{Descriptor, DmaOp, DmaType, Pattern, limits};
-
-const MAX_SOURCES: usize = 16;
+use crate::{Descriptor, DmaOp, DmaType, Pattern};
 
 /// A string that is borrowed from the file unless it has escapes.
 #[derive(Deserialize)]
@@ -86,17 +84,12 @@ impl Entry<'_> {
     pub fn resolve(&self, names: &mut Names) -> Result<Descriptor> {
         let mut resolver = Resolver { names, unknown: None };
         let to = resolver.pattern("to", (&self.to, &self.to_dtype, self.to_off, &self.to_sizes, &self.to_steps))?;
-        let from: SmallVec<_> = match &self.from_arr {
-            Some(sources) => {
-                ensure!((1..=MAX_SOURCES).contains(&sources.len()), "from_arr must have 1 to {MAX_SOURCES} sources");
-                sources.iter().map(|source| resolver.source(source, self.scale)).collect::<Result<_>>()?
-            }
+        let from: SmallVec<[_; 1]> = match &self.from_arr {
+            Some(sources) => sources.iter().map(|source| resolver.source(source, self.scale)).collect::<Result<_>>()?,
             None => smallvec![resolver.source(self, None)?],
         };
         let op = resolver.unknown.map_or_else(|| self.op(), |unknown| Ok(DmaOp::Unknown(unknown.into())))?;
-        let single = matches!(op, DmaOp::Copy | DmaOp::Cast | DmaOp::Transpose { .. });
-        ensure!(!single || from.len() == 1, "only arithmetic can have several sources");
-        Ok(Descriptor { op, to, from })
+        Descriptor::new(op, &from, to)
     }
 
     fn op(&self) -> Result<DmaOp> {
@@ -149,18 +142,9 @@ impl Resolver<'_, '_> {
                 DmaType::U8
             })
         });
-        let (variable, offset, rank) = (self.names.variable(&name.0)?, offset.unwrap_or(0), sizes.count.min(4));
-        let mut pattern =
-            Pattern { variable, offset, sizes: [1; 4], steps: steps.values, rank: rank as u8, dtype, scale: 1.0 };
-        let (mut bytes, mut span) = (1u64, 0u64);
-        for axis in 0..rank {
-            let size = u64::try_from(sizes.values[axis]).map_err(|_| error!("{side}_sizes has a negative entry"))?;
-            pattern.sizes[axis] = size;
-            bytes = bytes.saturating_mul(size.max(1));
-            span = span.saturating_add(size.max(1).saturating_mul(steps.values[axis].unsigned_abs()));
-        }
-        let within = offset.max(bytes).max(span) <= limits::DESCRIPTOR_BYTES;
-        ensure!(within, "the offset, sizes or steps of `{side}` are over the limit of 2^48 bytes");
-        Ok(pattern)
+        let (variable, rank) = (self.names.variable(&name.0)?, sizes.count.min(4));
+        ensure!(sizes.values.iter().all(|&size| size >= 0), "{side}_sizes has a negative entry");
+        let dimensions: [_; 4] = std::array::from_fn(|axis| (sizes.values[axis] as u64, steps.values[axis]));
+        Pattern::new(variable, offset.unwrap_or(0), dtype, &dimensions[..rank]).map_err(|error| error.within(side))
     }
 }

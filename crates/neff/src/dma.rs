@@ -2,9 +2,11 @@
 
 use smallvec::SmallVec;
 
+use crate::error::{Result, ensure};
+use crate::limits::{DESCRIPTOR_BYTES, SOURCES};
+
 /// Transfers that one trigger instruction starts.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Block {
     /// Its number. Numbers restart for each queue, instance and function.
     pub id: u32,
@@ -36,6 +38,14 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
+    /// A transfer from one source, or for arithmetic from up to 16.
+    pub fn new(op: DmaOp, sources: &[Pattern], to: Pattern) -> Result<Self> {
+        ensure!((1..=SOURCES).contains(&sources.len()), "a descriptor has 1 to {SOURCES} sources");
+        let single = matches!(op, DmaOp::Copy | DmaOp::Cast | DmaOp::Transpose { .. });
+        ensure!(!single || sources.len() == 1, "only arithmetic can have several sources");
+        Ok(Self { op, to, from: sources.into() })
+    }
+
     /// The sources: one, or for arithmetic from 1 to 16.
     pub fn sources(&self) -> &[Pattern] {
         &self.from
@@ -69,6 +79,27 @@ pub enum DmaOp {
     Unknown(Box<str>),
 }
 
+impl DmaOp {
+    /// Its name in a NEFF and in assembly.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Copy => "copy",
+            Self::Cast => "cast",
+            Self::Add => "add",
+            Self::Fma => "fma",
+            Self::Min(_) => "min",
+            Self::Max(_) => "max",
+            Self::Transpose { .. } => "transpose",
+            Self::Unknown(_) => "unknown",
+        }
+    }
+
+    /// Whether it combines a list of sources.
+    pub fn is_arithmetic(&self) -> bool {
+        matches!(self, Self::Add | Self::Fma | Self::Min(_) | Self::Max(_))
+    }
+}
+
 /// The bytes that one side of a transfer visits: `offset + Σ index[d] × steps[d]` within a variable.
 ///
 /// The offset, the product of the sizes and the distance spanned are within [`crate::limits::DESCRIPTOR_BYTES`].
@@ -89,6 +120,22 @@ pub struct Pattern {
     pub dtype: DmaType,
     /// The factor of a source of [`DmaOp::Fma`]; otherwise 1.
     pub scale: f32,
+}
+
+impl Pattern {
+    /// A side with 1 to 4 `dimensions`. Each is a size and a step in bytes, and the first is a run: `(bytes, 1)`.
+    pub fn new(variable: u32, offset: u64, dtype: DmaType, dimensions: &[(u64, i64)]) -> Result<Self> {
+        ensure!((1..=4).contains(&dimensions.len()), "a side has 1 to 4 dimensions");
+        let (mut sizes, mut steps, mut bytes, mut span) = ([1; 4], [0; 4], 1u64, 0u64);
+        for (axis, &(size, step)) in dimensions.iter().enumerate() {
+            (sizes[axis], steps[axis]) = (size, step);
+            bytes = bytes.saturating_mul(size.max(1));
+            span = span.saturating_add(size.max(1).saturating_mul(step.unsigned_abs()));
+        }
+        let within = offset.max(bytes).max(span) <= DESCRIPTOR_BYTES;
+        ensure!(within, "the offset, sizes or steps are over the limit of 2^48 bytes");
+        Ok(Self { variable, offset, sizes, steps, rank: dimensions.len() as u8, dtype, scale: 1.0 })
+    }
 }
 
 macro_rules! dma_types {

@@ -1,8 +1,8 @@
 //! Reads and writes NEFF, the container of compiled Trainium programs.
 //!
 //! An [`Archive`] is the container itself: a header and named members, as one file or as an unpacked folder.
-//! A [`Neff`] is an archive whose members have been checked and turned into a typed model. Neither knows
-//! anything of instructions, beyond their length.
+//! A [`Neff`] is an archive whose members have been checked and turned into a typed model, or such a model that
+//! was built from parts. Neither knows anything of instructions, beyond their length.
 //!
 //! ```no_run
 //! let neff = hadal_neff::Neff::open("model.neff")?;
@@ -25,9 +25,11 @@ mod json;
 pub mod limits;
 mod lines;
 mod model;
+mod names;
 mod packed;
 mod protobuf;
 mod variables;
+mod write;
 
 pub use archive::Archive;
 pub use bytes::Bytes;
@@ -36,4 +38,5 @@ pub use error::Error;
 pub use header::{HashStatus, Header};
 pub use lines::{SourceLine, encode_source_lines};
 pub use model::{ActivationSet, Core, ENGINES, Fp8Config, INSTRUCTION_BYTES, Neff, Queue, Stream, Tensor};
+pub use names::{SourceNames, Tile, TileMemory, Touches};
 pub use variables::{Variable, VariableKind};

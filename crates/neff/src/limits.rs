@@ -18,6 +18,8 @@ pub const CORES: usize = 8;
 pub const VARIABLE_BYTES: u64 = 256 << 30;
 /// The offset of one side of a DMA descriptor, the bytes that it moves, and the distance that it spans.
 pub const DESCRIPTOR_BYTES: u64 = 1 << 48;
+/// Sources of one DMA descriptor.
+pub const SOURCES: usize = 16;
 /// Activation table sets of one core.
 pub const ACTIVATION_SETS: usize = 256;
 /// Axes of one tensor.

@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::descriptor::Text;
 use crate::protobuf::{self, Field, Message};
 use crate::{Archive, INSTRUCTION_BYTES, Stream, json};
 
 /// A place in the source of a program.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourceLine {
     /// The path as the compiler saw it. It is text from the file, so it may hold any character.
     pub file: Arc<str>,
@@ -64,6 +63,11 @@ pub(crate) struct StreamLines {
 impl StreamLines {
     pub fn new(description: Option<String>, [slots, backend, dma]: [Option<String>; 3]) -> Self {
         Self { description, slots, backend, dma, ..Self::default() }
+    }
+
+    /// The lines of a stream that was built.
+    pub fn known(instructions: Lines, blocks: Lines) -> Self {
+        Self { instructions: instructions.into(), blocks: blocks.into(), ..Self::default() }
     }
 }
 
@@ -194,10 +198,15 @@ fn decode_pair(encoded: &[u8]) -> Option<[&[u8]; 2]> {
     Some(pair)
 }
 
+/// The name of a line's record, which no other line shares.
+pub(crate) fn record_name(source: &SourceLine) -> String {
+    format!("{source} {}", source.kernel.as_deref().unwrap_or_default())
+}
+
 /// Encodes the two debug files of a stream from each instruction's line: the `<engine>_asm_dbg` file, and the
 /// `<engine>_dbg` file, which is to be called `backend_name`.
 ///
-/// The second serves as a `dma_dbg` file too: the record of a line is named `line-N`.
+/// The second serves as a `dma_dbg` file too: a static block names the record of its line.
 pub fn encode_source_lines<'a>(
     lines: impl IntoIterator<Item = Option<&'a SourceLine>>,
     backend_name: &str,
@@ -216,7 +225,7 @@ pub fn encode_source_lines<'a>(
         let file = intern(&mut paths, PATHS, &source.file);
         let kernel = source.kernel.as_ref().map(|name| ("kernel_name", intern(&mut kernels, KERNELS, name)));
         backend.nested(RECORDS, |record| {
-            record.number(ID, id).bytes(NAME, format!("line-{}", source.line).as_bytes());
+            record.number(ID, id).bytes(NAME, record_name(source).as_bytes());
             for (key, value) in [("kernel_file", file), ("kernel_line", source.line as usize)].into_iter().chain(kernel)
             {
                 record.nested(ATTRIBUTES, |pair| {

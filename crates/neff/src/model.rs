@@ -3,11 +3,14 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, ensure};
 use crate::lines::{Origins, SourceLine, StreamLines};
-use crate::{Archive, Block, HashStatus, Variable, definition, graph, json, limits, variables};
+use crate::{
+    Archive, Block, HashStatus, Header, SourceNames, Variable, VariableKind, definition, graph, json, limits, names,
+    variables, write,
+};
 
 /// The engines as a NEFF names them, in the order of [`Core::streams`].
 pub const ENGINES: [&str; 5] = ["pe", "act", "pool", "dve", "sp"];
@@ -16,13 +19,12 @@ pub const INSTRUCTION_BYTES: usize = 64;
 
 /// A compiled program. Every id and index in it is in range.
 ///
-/// The fields are views of [`Neff::archive`], which is what gets written. To change a program, edit a clone of its
-/// archive and call [`Neff::new`].
+/// To change a program, edit what [`Neff::archive`] gives and call [`Neff::new`].
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Neff {
-    /// The header and the members.
-    pub archive: Archive,
+    /// What the header says.
+    pub header: Header,
     /// The chip's code name, such as `sunda` or `cayman`. It is not checked here.
     pub target: String,
     /// The version of the compiler, if the file gives it.
@@ -35,12 +37,13 @@ pub struct Neff {
     pub cores: Vec<Core>,
     /// Oddities that do not stop a run, such as a hash that does not match.
     pub warnings: Vec<String>,
+    /// The members that it was read from. A program that was built has none.
+    members: Archive,
     origins: Origins,
 }
 
 /// An input or an output.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Tensor {
     /// The name by which it is bound.
     pub name: String,
@@ -54,7 +57,6 @@ pub struct Tensor {
 
 /// The program of one physical core.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Core {
     /// The subgraph's name, such as `sg00`.
     pub name: String,
@@ -68,6 +70,26 @@ pub struct Core {
     pub activation_sets: Vec<ActivationSet>,
     /// The engines' programs, in the order of [`ENGINES`].
     pub streams: [Stream; 5],
+    /// What the source called tiles, semaphores and registers, in a program that Hadal built.
+    pub names: SourceNames,
+}
+
+impl Core {
+    fn check_ids(&self) -> Result<()> {
+        let listed = self.variables.iter().flat_map(|variable| match &variable.kind {
+            VariableKind::Pointer(id) => std::slice::from_ref(id),
+            VariableKind::DgeTable(ids) | VariableKind::List(ids) => ids,
+            _ => &[],
+        });
+        let descriptors = self.streams.iter().flat_map(|stream| &stream.blocks).flat_map(|block| &block.descriptors);
+        let sides = descriptors.flat_map(|descriptor| descriptor.sources().iter().chain([&descriptor.to]));
+        for id in listed.chain(sides.map(|side| &side.variable)) {
+            ensure!((*id as usize) < self.variables.len(), "there is no variable {id}");
+        }
+        let owned = self.queues.iter().all(|queue| queue.owner.is_none_or(|owner| owner < ENGINES.len()));
+        ensure!(owned, "the owner of a queue is no engine");
+        Ok(())
+    }
 }
 
 /// What one engine runs.
@@ -86,6 +108,27 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// A stream for [`Neff::from_parts`], with a line for each instruction and for each block.
+    pub fn new(
+        instructions: Bytes,
+        lines: Vec<Option<SourceLine>>,
+        blocks: Vec<Block>,
+        block_lines: Vec<Option<SourceLine>>,
+        functions: Vec<String>,
+    ) -> Self {
+        Self { instructions, member: None, blocks, functions, lines: StreamLines::known(lines, block_lines) }
+    }
+
+    /// The number of instructions.
+    pub fn len(&self) -> usize {
+        self.instructions.len() / INSTRUCTION_BYTES
+    }
+
+    /// Whether there are no instructions.
+    pub fn is_empty(&self) -> bool {
+        self.instructions.is_empty()
+    }
+
     /// The two members that lead from its instructions to their lines, as [`crate::encode_source_lines`] gives them.
     pub fn debug_members(&self) -> Option<[&str; 2]> {
         Some([self.lines.slots.as_deref()?, self.lines.backend.as_deref()?])
@@ -94,7 +137,6 @@ impl Stream {
 
 /// A DMA queue.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Queue {
     /// The name by which instructions trigger it.
     pub name: String,
@@ -115,9 +157,8 @@ pub struct Queue {
 }
 
 /// The `fp8_conversion_config` of a core.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Fp8Config {
     /// The largest unbiased exponent of e4m3.
     pub emax_fp8_e4m3: i32,
@@ -142,7 +183,6 @@ impl Default for Fp8Config {
 
 /// The three files of a set of activation tables, unparsed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ActivationSet {
     /// The set's name, such as `exp_and_others`.
     pub name: String,
@@ -214,19 +254,68 @@ impl Neff {
             cores,
             warnings,
             origins: Origins::default(),
-            archive,
+            header: archive.header.clone(),
+            members: archive,
         })
+    }
+
+    /// A program from its parts, for `hadal_asm::Builder`. No member is written until [`Self::archive`] is called.
+    pub fn from_parts(
+        name: &str,
+        target: &str,
+        inputs: Vec<Tensor>,
+        outputs: Vec<Tensor>,
+        mut cores: Vec<Core>,
+    ) -> Result<Self> {
+        const RAW_CONSTANTS: u64 = 1;
+        const TWO_CORES: u64 = 1 << 10;
+        variables::link(&mut cores)?;
+        let mut header = Header { name: name.into(), physical_cores: cores.len() as u32, ..Header::default() };
+        header.features = if cores.len() > 1 { TWO_CORES } else { 0 };
+        for core in &mut cores {
+            core.check_ids()?;
+            names::check(core).map_err(|error| error.within("the list of tiles"))?;
+            if core.variables.iter().any(|variable| matches!(variable.kind, VariableKind::Constant(_))) {
+                header.features |= RAW_CONSTANTS;
+            }
+            for (stream, stem) in core.streams.iter_mut().zip(write::STEMS) {
+                stream.member = Some(format!("{}/{stem}.bin", core.name));
+            }
+        }
+        Ok(Self {
+            header,
+            target: target.into(),
+            compiler_version: Some(concat!("hadal ", env!("CARGO_PKG_VERSION")).into()),
+            inputs,
+            outputs,
+            cores,
+            warnings: Vec::new(),
+            members: Archive::default(),
+            origins: Origins::default(),
+        })
+    }
+
+    /// The header and the members: those that the program was read from, or new ones if it was built.
+    pub fn archive(&self) -> Result<Archive> {
+        let mut archive = if self.members.members().len() == 0 { write::members(self)? } else { self.members.clone() };
+        archive.header = self.header.clone();
+        Ok(archive)
+    }
+
+    /// A member of the file that the program was read from.
+    pub fn member(&self, name: &str) -> Option<&Bytes> {
+        self.members.get(name)
     }
 
     /// Where an instruction came from, if the debug records say. The first call for an engine decodes them.
     pub fn source_line(&self, core: usize, engine: usize, index: usize) -> Option<&SourceLine> {
         let stream = self.cores.get(core)?.streams.get(engine)?;
-        self.origins.of_instructions(&self.archive, stream).get(index)?.as_ref()
+        self.origins.of_instructions(&self.members, stream).get(index)?.as_ref()
     }
 
     /// Where a static DMA block, given as an index into [`Stream::blocks`], came from.
     pub fn block_source_line(&self, core: usize, engine: usize, block: usize) -> Option<&SourceLine> {
         let stream = self.cores.get(core)?.streams.get(engine)?;
-        self.origins.of_blocks(&self.archive, stream).get(block)?.as_ref()
+        self.origins.of_blocks(&self.members, stream).get(block)?.as_ref()
     }
 }

@@ -12,7 +12,6 @@ use crate::{Archive, Core, Tensor, limits};
 
 /// A piece of memory, or a list of them, that instructions name by id.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Variable {
     /// Its name, which is unique within its core.
     pub name: String,
@@ -189,8 +188,12 @@ impl Tensor {
     }
 }
 
-/// A remote variable, until [`link`] has found its owner.
-pub(crate) const UNLINKED: VariableKind = VariableKind::Remote { core: usize::MAX, variable: 0 };
+impl VariableKind {
+    /// A remote variable called `NAME{CORE}`, until [`crate::Neff::from_parts`] has found its owner.
+    pub const UNLINKED: Self = Self::Remote { core: usize::MAX, variable: 0 };
+}
+
+pub(crate) const UNLINKED: VariableKind = VariableKind::UNLINKED;
 
 /// Splits `name{k}` into the name and the owning core.
 pub(crate) fn remote_name(name: &str) -> Option<(&str, usize)> {

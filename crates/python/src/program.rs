@@ -117,7 +117,7 @@ impl Program {
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.loaded.neff.archive.write(path).map_err(bad_input))
+        py.detach(|| self.loaded.neff.archive().and_then(|archive| archive.write(path)).map_err(bad_input))
     }
 
     fn run(&self, py: Python, inputs: Inputs) -> PyResult<Vec<Output>> {

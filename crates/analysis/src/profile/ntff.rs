@@ -131,7 +131,7 @@ impl Trace {
             (&file[HEADER + length as usize..], root.nodes.first().ok_or_else(|| damaged("it has no node"))?);
 
         // Older traces keep the UUID as a C string. A folder or an assembly file may have none.
-        let uuid = &program.neff().archive.header.uuid;
+        let uuid = &program.neff().header.uuid;
         let (own, given) = match node.uuid.is_empty() {
             true => (uuid.split(|&byte| byte == 0).next().unwrap_or_default(), &root.uuid),
             false => (&uuid[..], &node.uuid),

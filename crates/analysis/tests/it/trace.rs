@@ -34,7 +34,7 @@ fn trace(uuid: &[u8], second_opcode: u8) -> Vec<u8> {
 fn read(file: impl FnOnce(&[u8]) -> Vec<u8>) -> Result<Value, String> {
     let (program, inputs) = crate::assembled(".engine sp\nnop\nnop");
     let mut neff = program.neff().clone();
-    neff.archive.header.uuid = [7; 16];
+    neff.header.uuid = [7; 16];
     let program = hadal_machine::Program::new(neff).unwrap();
     let mut profile = Analysis::new(&program, inputs).profile().unwrap();
     profile.add_trace(&file(&[7; 16])).map_err(|why| format!("{}: {why}", why.exit_status()))?;

@@ -1,5 +1,6 @@
 //! The values of a tensor, as they stand behind its equals sign.
 
+use hadal_neff::Bytes;
 use hadal_numerics::Format;
 
 use super::cursor::Cursor;
@@ -13,7 +14,7 @@ use crate::limits;
 pub struct Values {
     pub format: Format,
     pub shape: Vec<u64>,
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
     /// One bit for each element that is written `_`; shorter than the tensor where the rest is clear.
     unchecked: Vec<u64>,
 }
@@ -23,10 +24,6 @@ pub fn element(format: Format, bytes: &[u8], index: usize) -> u64 {
         return u64::from(bytes[index / 2] >> (index % 2 * 4) & 0xf);
     }
     bytes[index * format.bytes()..][..format.bytes()].iter().rfold(0, |code, &byte| code << 8 | u64::from(byte))
-}
-
-pub fn byte_count(format: Format, shape: &[u64]) -> u64 {
-    shape.iter().fold(u64::from(format.bits()), |bits, &length| bits.saturating_mul(length)).div_ceil(8)
 }
 
 impl Values {
@@ -69,6 +66,7 @@ impl Budget {
 
 struct Filler<'a> {
     values: Values,
+    bytes: Vec<u8>,
     filled: usize,
     total: usize,
     scope: &'a Scope,
@@ -80,11 +78,13 @@ struct Filler<'a> {
 
 /// Reads values up to the end of the statement.
 pub fn parse(cursor: &mut Cursor, scope: &Scope, budget: &mut Budget, format: Format, shape: &[u64]) -> Parsed<Values> {
-    let (at, size) = (cursor.at(), byte_count(format, shape));
+    let at = cursor.at();
+    let size = crate::tensor_bytes(format, shape).map_err(Problem::at(at))?;
     budget.spend_bytes(at, size)?;
-    let mut values = Values { format, shape: shape.to_vec(), bytes: Vec::new(), unchecked: Vec::new() };
-    require!(values.bytes.try_reserve_exact(size as usize).is_ok(), at, "there is not enough memory for these values");
-    let mut filler = Filler { total: values.len(), values, filled: 0, scope, budget, at, depth: 0 };
+    let values = Values { format, shape: shape.to_vec(), bytes: Bytes::new(), unchecked: Vec::new() };
+    let mut bytes = Vec::new();
+    require!(bytes.try_reserve_exact(size as usize).is_ok(), at, "there is not enough memory for these values");
+    let mut filler = Filler { total: values.len(), values, bytes, filled: 0, scope, budget, at, depth: 0 };
     let listed = cursor.rest().starts_with('[');
     filler.item(cursor)?;
     if filler.filled == 1 && !listed && cursor.rest().is_empty() {
@@ -99,7 +99,7 @@ pub fn parse(cursor: &mut Cursor, scope: &Scope, budget: &mut Budget, format: Fo
             Problem::new(at, format_args!("{} values are given for {} elements", filler.filled, filler.total));
         return Err(problem.hint("end the list with `cycle(0)` to fill the rest with zeros"));
     }
-    Ok(filler.values)
+    Ok(Values { bytes: filler.bytes.into(), ..filler.values })
 }
 
 /// The SplitMix64 output for a seed and a position. Files depend on it, so it never changes.
@@ -241,8 +241,7 @@ impl Filler<'_> {
     fn again(&mut self, start: usize, count: usize) -> Parsed {
         self.admit(count, 1)?;
         for index in start..start + count {
-            let Values { format, bytes, .. } = &self.values;
-            self.push((!self.values.is_unchecked(index)).then(|| element(*format, bytes, index)));
+            self.push((!self.values.is_unchecked(index)).then(|| element(self.values.format, &self.bytes, index)));
         }
         Ok(())
     }
@@ -272,7 +271,7 @@ impl Filler<'_> {
     }
 
     fn push(&mut self, code: Option<u64>) {
-        let Values { format, bytes, unchecked, .. } = &mut self.values;
+        let (Values { format, unchecked, .. }, bytes) = (&mut self.values, &mut self.bytes);
         if code.is_none() {
             unchecked.resize(self.filled / 64 + 1, 0);
             unchecked[self.filled / 64] |= 1 << (self.filled % 64);

@@ -1,33 +1,30 @@
 //! Gives meaning to the statements of an assembly file.
 
 mod dma;
-mod members;
 mod tables;
 mod variables;
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::rc::Rc;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use hadal_isa::{Engine, Generation, Symbol};
-use hadal_neff::{Fp8Config, Neff};
-use serde_json::{Map, Value, json};
+use hadal_neff::{Bytes, Fp8Config};
+use hadal_numerics::Format;
 
-use self::tables::TableSet;
-use self::variables::{Tensor, Variable};
+use self::variables::Tensor;
+use crate::builder::{Built, CORES};
 use crate::error::{Parsed, Problem, require};
 use crate::language::cursor::{Cursor, unknown_option};
 use crate::language::expression::Scope;
 use crate::language::number::Number;
 use crate::language::unroll::{self, Interpreter, Place, directive};
 use crate::language::values::Budget;
-use crate::names::Names;
 use crate::stream::Stream;
-use crate::{Error, Expectation, ExpectedStop, Loaded, Settings, limits};
+use crate::{Builder, CoreBuilder, Error, Expectation, ExpectedStop, Loaded, Settings, limits};
 
-const STATE_BUFFER: &str = "SB";
 const DIRECTIVES: &str = "the directives are .hadal .target .core .engine, .input .output .constant .scratch \
     .temporary .pointer .remote, .values .expect .option, .queue .block .copy .cast .transpose .add .fma .min .max, \
     .semaphore .register .fp8 .tables .source, and .let .repeat .if .else .end";
@@ -67,45 +64,27 @@ fn small_number(cursor: &mut Cursor, scope: &Scope, prefix: char) -> Parsed<u8> 
     Ok(number)
 }
 
+/// What the text says of a core that the builder has no use for.
 #[derive(Default)]
 struct Core {
-    variables: Vec<Variable>,
-    names: Names,
-    scratch_end: u64,
-    queues: Map<String, Value>,
-    /// The queue of each queue name and instance name.
-    rings: HashMap<String, String>,
-    fp8: Option<Value>,
-    tables: Vec<TableSet>,
     streams: [Stream; 5],
-    blocks: [Vec<dma::Block>; 5],
-    next_block: [HashMap<String, u32>; 5],
-}
-
-impl Core {
-    fn declare(&mut self, at: usize, variable: Variable) -> Parsed<u32> {
-        let id = self.names.declare(&variable.name);
-        let id = id.ok_or_else(|| Problem::new(at, format_args!("`{}` is declared already", variable.name)))?;
-        self.variables.push(variable);
-        Ok(id)
-    }
-
-    fn id(&self, at: usize, name: &str) -> Parsed<u32> {
-        let id = self.names.variable(name).or(name.eq_ignore_ascii_case(STATE_BUFFER).then_some(0));
-        id.ok_or_else(|| Problem::new(at, format_args!("no earlier variable is called `{name}`")))
-    }
+    /// The declared type of each variable that has one, by id.
+    formats: HashMap<u32, Format>,
+    /// Each `.remote`'s name, and where it stands.
+    remotes: Vec<(String, Place)>,
 }
 
 struct Program<'a> {
     path: &'a Path,
+    builder: Builder,
     generation: Option<Generation>,
-    inputs: Vec<Tensor>,
+    /// The values of each input.
+    inputs: Vec<Option<Bytes>>,
     outputs: Vec<Tensor>,
     expectations: Vec<Expectation>,
     stop: Option<ExpectedStop>,
     settings: Settings,
-    cores: [Core; 2],
-    core_count: usize,
+    cores: [Core; CORES],
     /// None before the first `.core`, where declarations hold for both cores and instructions go to the first.
     core: Option<usize>,
     engine: Option<Engine>,
@@ -116,14 +95,16 @@ struct Program<'a> {
 
 pub(crate) fn assemble(text: &str, path: &Path) -> Result<Loaded, Error> {
     let text = text.trim_start_matches('\u{feff}');
+    let name = path.with_extension("neff");
     let mut program = Program {
         path,
+        // Declarations may come before the `.target` that replaces this generation.
+        builder: Builder::new(&name.file_name().unwrap_or_default().to_string_lossy(), Generation::Sunda),
         generation: None,
         inputs: Vec::new(),
         outputs: Vec::new(),
         expectations: Vec::new(),
         cores: Default::default(),
-        core_count: 1,
         core: None,
         engine: None,
         budget: Budget::default(),
@@ -132,20 +113,21 @@ pub(crate) fn assemble(text: &str, path: &Path) -> Result<Loaded, Error> {
         stop: None,
         settings: Settings::default(),
     };
-    let generation = program.read(text).map_err(|problem| problem.locate(path, text))?;
-    let neff = Neff::new(program.archive(generation)?).map_err(|cause| Error::file(path, cause))?;
-    let given = |input: Tensor| Some(Rc::unwrap_or_clone(input.values?).bytes.into());
-    let inputs = program.inputs.into_iter().map(given).collect();
-    let Program { expectations, stop, settings, .. } = program;
-    Ok(Loaded { neff, generation, inputs, settings, expectations, stop })
+    let file = Arc::<str>::from(path.to_string_lossy());
+    program.cores.iter_mut().flat_map(|core| &mut core.streams).for_each(|stream| stream.file = Some(file.clone()));
+    program.read(text).map_err(|problem| problem.locate(path, text))?;
+    let Program { builder, inputs, expectations, stop, settings, .. } = program;
+    let built = builder.finish().map_err(|cause| Error::file(path, cause))?;
+    Ok(Loaded { inputs, settings, expectations, stop, ..built })
 }
 
 impl Interpreter for Program<'_> {
     fn statement(&mut self, text: &str, place: Place, scope: &mut Scope) -> Parsed {
         let Some((name, cursor)) = directive(text) else {
             let (generation, engine) = (self.generation()?, self.engine()?);
-            let core = &mut self.cores[self.core.unwrap_or(0)];
-            return core.streams[engine as usize].statement(text, place, generation, &core.names);
+            let core = self.core.unwrap_or(0);
+            let symbols = self.builder.cores[core].symbols();
+            return self.cores[core].streams[engine as usize].statement(text, place, generation, symbols);
         };
         let statement = &mut Statement { start: cursor.at(), cursor, place, scope };
         if !matches!(name.as_str(), "core" | "engine" | "source") {
@@ -189,22 +171,22 @@ impl Interpreter for Program<'_> {
 }
 
 impl Program<'_> {
-    fn read(&mut self, text: &str) -> Parsed<Generation> {
+    fn read(&mut self, text: &str) -> Parsed {
         require!(!text.trim().is_empty(), 0, "the file is empty");
         require!(!text.starts_with("version https://git-lfs"), 0, "this is a Git LFS pointer; run `git lfs pull`");
-        for core in &mut self.cores {
-            core.declare(0, Variable::untyped(STATE_BUFFER.into(), json!({"type": "state-buffer"}), Place::default()))?;
-        }
         unroll::run(text, Scope::default(), self)?;
         let generation = self.generation()?;
         let streams = || self.cores.iter().flat_map(|core| &core.streams);
-        require!(streams().any(|stream| !stream.bytes.is_empty()), 0, "the file has no instructions");
-        for Core { streams, names, .. } in &mut self.cores {
-            streams.iter_mut().try_for_each(|stream| stream.finish(generation, names))?;
+        require!(streams().any(|stream| !stream.built.is_empty()), 0, "the file has no instructions");
+        for (core, builder) in self.cores.iter_mut().zip(&mut self.builder.cores) {
+            for (stream, engine) in core.streams.iter_mut().zip(Engine::ALL) {
+                stream.finish(generation, builder.symbols())?;
+                *builder.stream(engine) = std::mem::take(&mut stream.built);
+            }
         }
-        self.link_remotes()?;
-        self.cores.iter_mut().try_for_each(|core| core.default_tables(generation))?;
-        Ok(generation)
+        self.check_remotes()?;
+        let hint = |cause| Problem::new(0, cause).hint(tables::SHARE_OUT);
+        self.builder.cores.iter_mut().try_for_each(CoreBuilder::default_tables).map_err(hint)
     }
 
     fn generation(&self) -> Parsed<Generation> {
@@ -218,8 +200,13 @@ impl Program<'_> {
     }
 
     /// The cores that a declaration holds for.
-    fn selected(&mut self) -> &mut [Core] {
-        &mut self.cores[self.core.map_or(0..2, |core| core..core + 1)]
+    fn selected(&self) -> std::ops::Range<usize> {
+        self.core.map_or(0..CORES, |core| core..core + 1)
+    }
+
+    /// Makes a declaration on each of them.
+    fn on_selected<T>(&mut self, at: usize, mut declare: impl FnMut(&mut CoreBuilder) -> Built<T>) -> Parsed {
+        self.selected().try_for_each(|core| declare(&mut self.builder.cores[core]).map(drop)).map_err(Problem::at(at))
     }
 
     fn target(&mut self, statement: &mut Statement) -> Parsed {
@@ -231,13 +218,15 @@ impl Program<'_> {
             "another target is named already"
         );
         statement.scope.learn_target(generation);
+        self.builder.generation = generation;
         Ok(())
     }
 
     fn select_core(&mut self, statement: &mut Statement) -> Parsed {
         let core: usize = statement.integer()?;
         require!(core < self.cores.len(), statement.start, "the cores are 0 and 1");
-        (self.core, self.engine, self.core_count) = (Some(core), None, self.core_count.max(core + 1));
+        self.builder.core(core);
+        (self.core, self.engine) = (Some(core), None);
         Ok(())
     }
 
@@ -255,9 +244,8 @@ impl Program<'_> {
         require!(!taken, statement.start, "`{name}` is the name of a register, a semaphore or an event already");
         statement.cursor.expect("=")?;
         let number = small_number(&mut statement.cursor, statement.scope, prefix)?;
-        for core in self.selected() {
-            require!(core.names.define(kind, name, number.into()), statement.start, "`{name}` is declared already");
-        }
+        let define = if kind == Symbol::Register { CoreBuilder::name_register } else { CoreBuilder::name_semaphore };
+        self.on_selected(statement.start, |core| define(core, name, number))?;
         statement.scope.numbers.insert(name.to_owned(), Number::Integer(number.into()));
         Ok(())
     }
@@ -286,44 +274,23 @@ impl Program<'_> {
     }
 
     fn fp8(&mut self, statement: &mut Statement) -> Parsed {
-        let Fp8Config { emax_fp8_e4m3, emax_fp8_e5m2, .. } = Fp8Config::default();
-        let mut config = json!({
-            "emax_fp8_e4m3": emax_fp8_e4m3,
-            "emax_fp8_e5m2": emax_fp8_e5m2,
-            "fp8_range_extension": false,
-            "ocp_sat": false,
-            "fp8_sis": false,
-            "fp8_sns": false,
-        });
+        let mut config = Fp8Config::default();
         while let Some((at, key)) = statement.cursor.option() {
-            config[&key] = match config.get(&key) {
-                Some(Value::Bool(_)) => statement.scope.flag(&mut statement.cursor)?.into(),
-                Some(_) => statement.integer::<i8>()?.into(),
-                None => {
-                    return Err(unknown_option(at, &key).hint(format_args!("the options and defaults are {config}")));
-                }
-            };
-        }
-        self.selected().iter_mut().for_each(|core| core.fp8 = Some(config.clone()));
-        Ok(())
-    }
-
-    /// Gives each remote variable the size and the offset that its owner declares.
-    fn link_remotes(&mut self) -> Parsed {
-        let (both, [first, second]) = (self.core_count == 2, &mut self.cores);
-        let link = |core: &mut Core, owner: &Core| {
-            for remote in core.variables.iter_mut().filter(|variable| variable.entry["type"] == "remote") {
-                let name = remote.name.rsplit_once('{').map_or("", |(name, _)| name);
-                let owned = owner.names.variable(name).map(|id| &owner.variables[id as usize]);
-                let Some(owned) = owned.filter(|owned| both && owned.name == name) else {
-                    return Err(Problem::new(remote.place.offset, format_args!("the other core declares no `{name}`")));
-                };
-                for key in ["size", "backing_variable_off"] {
-                    remote.entry[key] = owned.entry[key].as_u64().unwrap_or(0).into();
+            let mut flag = || statement.scope.flag(&mut statement.cursor);
+            match key.as_str() {
+                "fp8_range_extension" => config.fp8_range_extension = flag()?,
+                "ocp_sat" => config.ocp_sat = flag()?,
+                "fp8_sis" => config.fp8_sis = flag()?,
+                "fp8_sns" => config.fp8_sns = flag()?,
+                "emax_fp8_e4m3" => config.emax_fp8_e4m3 = statement.integer::<i8>()?.into(),
+                "emax_fp8_e5m2" => config.emax_fp8_e5m2 = statement.integer::<i8>()?.into(),
+                _ => {
+                    let defaults = serde_json::json!(Fp8Config::default());
+                    return Err(unknown_option(at, &key).hint(format_args!("the options and defaults are {defaults}")));
                 }
             }
-            Ok(())
-        };
-        link(first, second).and_then(|()| link(second, first))
+        }
+        self.selected().for_each(|core| self.builder.cores[core].fp8(config));
+        Ok(())
     }
 }

@@ -1,41 +1,23 @@
 //! Activation tables: Hadal's own, or borrowed from a NEFF.
 
-use hadal_isa::{Function, Generation, Instruction, Op, Symbol};
+use hadal_isa::Function;
 use hadal_neff::limits::ACTIVATION_SETS;
-use hadal_neff::{Bytes, Neff};
-use hadal_numerics::activation::{Files, generate};
+use hadal_neff::{ActivationSet, Neff};
 
-use super::{Core, Program, Statement};
+use super::{Program, Statement};
 use crate::error::{Parsed, Problem, require};
 use crate::language::cursor::Cursor;
+use crate::own_tables;
 
-/// The set of a core that declares none.
-const DEFAULT_SET: &str = "hadal";
+pub const SHARE_OUT: &str = "share the functions out among sets with `.tables NAME = FUNCTION, ...`";
 
-#[derive(Clone)]
-pub struct TableSet {
-    pub name: String,
-    /// The profile, the buckets and the control words.
-    pub files: [Bytes; 3],
-}
-
-impl TableSet {
-    fn generated(at: usize, name: &str, functions: &[u8]) -> Parsed<Self> {
-        let hint = "share the functions out among sets with `.tables NAME = FUNCTION, ...`";
-        let files = generate(functions).map_err(|cause| Problem::new(at, cause).hint(hint))?;
-        let Files { profile, buckets, control } = files;
-        Ok(Self { name: name.to_owned(), files: [profile, buckets, control].map(Bytes::from) })
-    }
-}
-
-fn function(cursor: &mut Cursor) -> Parsed<u8> {
+fn function(cursor: &mut Cursor) -> Parsed<Function> {
     let (at, name) = (cursor.at(), cursor.keyword("a function")?);
     let known = || (0..=u8::MAX).map(Function).filter(|function| function.is_known());
-    let found = known().find(|function| function.to_string() == name).ok_or_else(|| {
+    known().find(|function| function.to_string() == name).ok_or_else(|| {
         let names = Vec::from_iter(known().map(|function| function.to_string())).join(" ");
         Problem::new(at, format_args!("unknown function `{name}`")).hint(format_args!("the functions are {names}"))
-    });
-    Ok(found?.0)
+    })
 }
 
 impl Program<'_> {
@@ -50,24 +32,16 @@ impl Program<'_> {
             while cursor.eat(",") {
                 functions.push(function(cursor)?);
             }
-            vec![TableSet::generated(at, &name, &functions)?]
+            vec![own_tables(&name, &functions).map_err(|cause| Problem::new(at, cause).hint(SHARE_OUT))?]
         } else {
             let lender = Neff::open(self.path.with_file_name(&*name)).map_err(|cause| Problem::new(at, cause))?;
             borrowed(at, &lender, cursor)?
         };
-        for core in self.selected() {
-            for set in &sets {
-                let new = core.names.define(Symbol::TableSet, &set.name, core.tables.len() as u32);
-                require!(new, at, "a set called `{}` is declared already", set.name);
-                require!(core.tables.len() < ACTIVATION_SETS, at, "a core is limited to {ACTIVATION_SETS} sets");
-                core.tables.push(set.clone());
-            }
-        }
-        Ok(())
+        sets.iter().try_for_each(|set| self.on_selected(at, |core| core.tables(set.clone())))
     }
 }
 
-fn borrowed(at: usize, lender: &Neff, cursor: &mut Cursor) -> Parsed<Vec<TableSet>> {
+fn borrowed(at: usize, lender: &Neff, cursor: &mut Cursor) -> Parsed<Vec<ActivationSet>> {
     let all = lender.cores.iter().map(|core| &core.activation_sets[..]).find(|sets| !sets.is_empty());
     let all = all.ok_or_else(|| Problem::new(at, "this NEFF has no activation tables"))?;
     let chosen = match cursor.rest() {
@@ -80,31 +54,5 @@ fn borrowed(at: usize, lender: &Neff, cursor: &mut Cursor) -> Parsed<Vec<TableSe
             })
         })?,
     };
-    let sets = chosen.into_iter().map(|set| TableSet {
-        name: set.name.clone(),
-        files: [&set.profile, &set.buckets, &set.control].map(Bytes::clone),
-    });
-    Ok(sets.collect())
-}
-
-impl Core {
-    /// Gives a core that uses tables and declares none one set, with just the functions that it names.
-    pub fn default_tables(&mut self, generation: Generation) -> Parsed {
-        let (mut wanted, mut functions) = (false, Vec::new());
-        for slot in self.streams.iter().flat_map(|stream| stream.bytes.as_chunks().0) {
-            let function = match Instruction::decode(generation, slot).op {
-                Op::Activate(operands) => Some(operands.function.0),
-                Op::Activate2(operands) => Some(operands.function.0),
-                Op::ActivateQuantize(operands) => Some(operands.function.0),
-                Op::ActivationTableLoad(_) | Op::LoadFunctionSet(_) => None,
-                _ => continue,
-            };
-            wanted = true;
-            functions.extend(function.filter(|function| !functions.contains(function)));
-        }
-        if wanted && self.tables.is_empty() {
-            self.tables.push(TableSet::generated(0, DEFAULT_SET, &functions)?);
-        }
-        Ok(())
-    }
+    Ok(chosen.into_iter().cloned().collect())
 }

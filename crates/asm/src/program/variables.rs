@@ -2,58 +2,30 @@
 
 use std::rc::Rc;
 
-use hadal_isa::Symbol;
-use hadal_neff::limits::{AXES, VARIABLE_BYTES};
 use hadal_numerics::Format;
-use serde_json::{Value, json};
 
 use super::{Program, Statement};
+use crate::builder::Built;
 use crate::error::{Parsed, Problem, require};
 use crate::language::cursor::unknown_option;
 use crate::language::number::{TYPE_NAMES, format_named};
-use crate::language::unroll::Place;
-use crate::language::values::{self, Values, byte_count};
-use crate::{Expectation, ExpectedStop, Stop};
+use crate::language::values::{self, Values};
+use crate::{CoreBuilder, Expectation, ExpectedStop, Stop, tensor_bytes};
 
-const SCRATCH_ALIGNMENT: u64 = 64;
 const NO_OUTPUTS: &str = "a file cannot expect both values and a fault or a gap: a run that stops gives no outputs";
 
 /// A name with its type and shape.
-#[derive(Clone)]
 pub struct Tensor {
     pub name: String,
     pub format: Format,
     pub shape: Vec<u64>,
-    pub values: Option<Rc<Values>>,
-    /// For an input, the output that shares its buffer.
-    pub alias: Option<String>,
+    pub size: u64,
 }
 
-impl Tensor {
-    fn size(&self) -> u64 {
-        byte_count(self.format, &self.shape)
-    }
-}
-
-#[derive(Clone)]
-pub struct Variable {
-    pub name: String,
-    /// Its entry in `def.json`, without its id and its file.
-    pub entry: Value,
-    pub format: Format,
-    pub constant: Option<Rc<Values>>,
-    pub place: Place,
-}
-
-impl Variable {
-    pub fn untyped(name: String, entry: Value, place: Place) -> Self {
-        Self { name, entry, format: Format::U8, constant: None, place }
-    }
-
-    fn of(tensor: &Tensor, kind: &str, place: Place) -> Self {
-        let entry = json!({"type": kind, "size": tensor.size()});
-        Self { format: tensor.format, ..Self::untyped(tensor.name.clone(), entry, place) }
-    }
+/// The id of a variable that a statement names.
+pub fn variable(core: &CoreBuilder, at: usize, name: &str) -> Parsed<u32> {
+    let id = core.variable(name).or(name.eq_ignore_ascii_case(CoreBuilder::SBUF_NAME).then_some(CoreBuilder::SBUF));
+    id.ok_or_else(|| Problem::new(at, format_args!("no earlier variable is called `{name}`")))
 }
 
 impl Statement<'_, '_> {
@@ -65,17 +37,12 @@ impl Statement<'_, '_> {
 
     fn tensor(&mut self) -> Parsed<Tensor> {
         let name = self.cursor.name()?.into_owned();
-        require!(!name.is_empty() && !name.starts_with('#'), self.start, "a name cannot be empty or start with `#`");
         let format = self.format()?;
         let at = self.cursor.at();
         self.cursor.expect("[")?;
         let shape: Vec<u64> = self.cursor.list("]", |cursor| self.scope.integer(cursor))?;
-        require!(!shape.contains(&0), at, "an axis cannot have length 0");
-        let within = byte_count(format, &shape) <= VARIABLE_BYTES && shape.len() <= AXES;
-        require!(within, at, "a tensor is limited to {AXES} axes and {} GiB", VARIABLE_BYTES >> 30);
-        let whole_bytes = format.bits() >= 8 || shape.last().is_some_and(|length| length % 2 == 0);
-        require!(whole_bytes, at, "the last axis of a 4-bit tensor must be even");
-        Ok(Tensor { name, format, shape, values: None, alias: None })
+        let size = tensor_bytes(format, &shape).map_err(Problem::at(at))?;
+        Ok(Tensor { name, format, shape, size })
     }
 }
 
@@ -91,51 +58,51 @@ impl Program<'_> {
         Ok(values)
     }
 
-    pub fn input(&mut self, statement: &mut Statement) -> Parsed {
-        let mut tensor = statement.tensor()?;
-        if statement.cursor.eat("=") {
-            tensor.values = Some(self.given_values(statement, &tensor)?);
+    /// Lets descriptors default to the type of a tensor that has just been declared on these cores.
+    fn note_format(&mut self, cores: std::ops::Range<usize>, tensor: &Tensor) {
+        for core in cores {
+            let id = self.builder.cores[core].variable(&tensor.name);
+            self.cores[core].formats.extend(id.map(|id| (id, tensor.format)));
         }
-        self.share(statement, Variable::of(&tensor, "input", statement.place))?;
-        self.inputs.push(tensor);
+    }
+
+    fn declare(&mut self, at: usize, tensor: &Tensor, declare: impl FnMut(&mut CoreBuilder) -> Built<u32>) -> Parsed {
+        self.on_selected(at, declare)?;
+        self.note_format(self.selected(), tensor);
+        Ok(())
+    }
+
+    pub fn input(&mut self, statement: &mut Statement) -> Parsed {
+        let tensor = statement.tensor()?;
+        let values = statement.cursor.eat("=").then(|| self.given_values(statement, &tensor)).transpose()?;
+        self.builder.input(&tensor.name, tensor.format, &tensor.shape).map_err(Problem::at(statement.start))?;
+        self.note_format(0..self.cores.len(), &tensor);
+        self.inputs.push(values.map(|values| values.bytes.clone()));
         Ok(())
     }
 
     pub fn output(&mut self, statement: &mut Statement) -> Parsed {
-        let tensor = statement.tensor()?;
+        let (tensor, mut alias) = (statement.tensor()?, None);
         while let Some((at, key)) = statement.cursor.option() {
             if key != "alias" {
                 return Err(unknown_option(at, &key));
             }
             let (at, name) = (statement.cursor.at(), statement.cursor.name()?);
-            let input = self.inputs.iter_mut().find(|input| input.name == name);
-            let input = input.ok_or_else(|| Problem::new(at, format_args!("no earlier input is called `{name}`")))?;
-            require!(input.size() == tensor.size(), at, "`{name}` has {} bytes, not {}", input.size(), tensor.size());
-            require!(input.alias.replace(tensor.name.clone()).is_none(), at, "`{name}` is aliased already");
+            self.builder.aliasable(&name, tensor.size).map_err(Problem::at(at))?;
+            require!(alias.replace(name).is_none(), at, "an output shares the buffer of one input at most");
         }
-        self.share(statement, Variable::of(&tensor, "output", statement.place))?;
+        let declared = self.builder.output(&tensor.name, tensor.format, &tensor.shape, alias.as_deref());
+        declared.map_err(Problem::at(statement.start))?;
+        self.note_format(0..self.cores.len(), &tensor);
         self.outputs.push(tensor);
         Ok(())
-    }
-
-    /// Inputs and outputs belong to every core, wherever they are declared.
-    fn share(&mut self, statement: &Statement, variable: Variable) -> Parsed {
-        self.cores.iter_mut().try_for_each(|core| {
-            let id = core.declare(statement.start, variable.clone())?;
-            core.names.table_position(id);
-            Ok(())
-        })
-    }
-
-    fn declare(&mut self, statement: &Statement, variable: Variable) -> Parsed {
-        self.selected().iter_mut().try_for_each(|core| core.declare(statement.start, variable.clone()).map(drop))
     }
 
     pub fn constant(&mut self, statement: &mut Statement) -> Parsed {
         let tensor = statement.tensor()?;
         statement.cursor.expect("=")?;
-        let constant = Some(self.given_values(statement, &tensor)?);
-        self.declare(statement, Variable { constant, ..Variable::of(&tensor, "file", statement.place) })
+        let values = self.given_values(statement, &tensor)?;
+        self.declare(statement.start, &tensor, |core| core.constant(&tensor.name, values.bytes.clone()))
     }
 
     /// Values for other values to refer to. They are no part of the program.
@@ -147,7 +114,7 @@ impl Program<'_> {
 
     pub fn temporary(&mut self, statement: &mut Statement) -> Parsed {
         let tensor = statement.tensor()?;
-        self.declare(statement, Variable::of(&tensor, "tmp-buf", statement.place))
+        self.declare(statement.start, &tensor, |core| core.temporary(&tensor.name, tensor.size))
     }
 
     pub fn scratch(&mut self, statement: &mut Statement) -> Parsed {
@@ -159,20 +126,7 @@ impl Program<'_> {
             }
             given = Some(statement.integer()?);
         }
-        for core in self.selected() {
-            let offset = given.unwrap_or(core.scratch_end.next_multiple_of(SCRATCH_ALIGNMENT));
-            core.scratch_end = core.scratch_end.max(offset.saturating_add(tensor.size()));
-            require!(
-                core.scratch_end <= VARIABLE_BYTES,
-                statement.start,
-                "scratch is limited to {} GiB",
-                VARIABLE_BYTES >> 30
-            );
-            let mut variable = Variable::of(&tensor, "virtual", statement.place);
-            variable.entry["backing_variable_off"] = offset.into();
-            core.declare(statement.start, variable)?;
-        }
-        Ok(())
+        self.declare(statement.start, &tensor, |core| core.scratch(&tensor.name, tensor.size, given))
     }
 
     pub fn pointer(&mut self, statement: &mut Statement) -> Parsed {
@@ -180,8 +134,8 @@ impl Program<'_> {
         statement.cursor.expect("=")?;
         let (at, target) = (statement.cursor.at(), statement.cursor.name()?);
         for core in self.selected() {
-            let entry = json!({"type": "pointer", "size": 8, "referenced_var_id": core.id(at, &target)?});
-            core.declare(statement.start, Variable::untyped(name.to_string(), entry, statement.place))?;
+            let core = &mut self.builder.cores[core];
+            core.pointer(&name, variable(core, at, &target)?).map_err(Problem::at(statement.start))?;
         }
         Ok(())
     }
@@ -190,9 +144,18 @@ impl Program<'_> {
     pub fn remote(&mut self, statement: &mut Statement) -> Parsed {
         let name = statement.cursor.name()?;
         let here = self.core.ok_or_else(|| Problem::new(0, "`.remote` must follow `.core 0` or `.core 1`"))?;
-        let variable = Variable::untyped(format!("{name}{{{}}}", 1 - here), json!({"type": "remote"}), statement.place);
-        let id = self.cores[here].declare(statement.start, variable)?;
-        self.cores[here].names.define(Symbol::Variable, &name, id);
+        self.builder.cores[here].remote(&name).map_err(Problem::at(statement.start))?;
+        self.cores[here].remotes.push((name.into_owned(), statement.place));
+        Ok(())
+    }
+
+    pub fn check_remotes(&self) -> Parsed {
+        for (core, owner) in self.cores.iter().zip(self.builder.cores.iter().rev()) {
+            for (name, place) in &core.remotes {
+                let owned = owner.variable(name).is_some_and(|id| owner.declared(id).name == *name);
+                require!(owned && self.builder.core_count == 2, place.offset, "the other core declares no `{name}`");
+            }
+        }
         Ok(())
     }
 

@@ -48,7 +48,9 @@ fn an_untouched_folder_gives_every_member_back() {
     let (folder, original) = (tempfile::tempdir().unwrap(), assembled(KERNEL));
     original.write_folder(folder.path()).unwrap();
     assert!(!folder.path().join("sg00/Pool.bin").exists());
-    assert!(open(folder.path()).unwrap().neff.archive.members().eq(original.neff.archive.members()));
+    assert!(
+        open(folder.path()).unwrap().neff.archive().unwrap().members().eq(original.neff.archive().unwrap().members())
+    );
 }
 
 #[test]
@@ -75,7 +77,7 @@ fn tables_are_generated_or_borrowed_and_travel_in_the_neff() {
     let lender = assembled(".tables first = relu, copy\n.tables hadal = exp").neff;
     assert_eq!(default, sets(&lender)[1..]);
 
-    lender.archive.write(folder.path().join("lender.neff")).unwrap();
+    lender.archive().unwrap().write(folder.path().join("lender.neff")).unwrap();
     let text = ".target trn2\n.tables \"lender.neff\" [hadal]\n.engine act\nactivation_table_load set=hadal";
     assert_eq!(sets(&hadal_asm::assemble(text, folder.path().join("a.hasm")).unwrap().neff), default);
     assert!(refused(".tables own = expo").message.contains("unknown function `expo`"));

@@ -1,5 +1,6 @@
 //! Tests of the assembler through its public interface.
 
+mod builder;
 mod folders;
 mod language;
 mod text;

@@ -145,7 +145,7 @@ proptest! {
     ) {
         let text = format!(".target {generation}\n.input r1 u8[1]\n.output \"a b\" u8[1]\n.scratch psum u8[1]\n.engine sp\nnop");
         let (folder, mut loaded) = (tempfile::tempdir()?, assemble(&text, "any.hasm")?);
-        let mut archive = loaded.neff.archive.clone();
+        let mut archive = loaded.neff.archive()?;
         archive.insert("sg00/SP.bin", slots.concat())?;
         loaded.neff = hadal_neff::Neff::new(archive)?;
         loaded.write_folder(folder.path())?;

@@ -15,9 +15,17 @@ macro_rules! layouts {
     ($($(#[$doc:meta])* $layout:ident { $($field:ident: $type:ty = $place:expr, $meaning:literal;)* })*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq)]
-        #[non_exhaustive]
         pub struct $layout {
             $(#[doc = $meaning] pub $field: $type,)*
+        }
+
+        /// Each operand as it is where a line of assembly leaves it out.
+        impl Default for $layout {
+            fn default() -> Self {
+                let mut bytes = [0; 64];
+                <Self as super::Layout>::FIELDS.iter().for_each(|field| field.write_default(&mut bytes));
+                super::Layout::read(&bytes)
+            }
         }
 
         impl super::Layout for $layout {

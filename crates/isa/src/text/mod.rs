@@ -73,7 +73,7 @@ impl Field {
         codes.into_iter().filter(|&code| u64::from(code) <= self.span.max()).map(|code| names.show(code)).collect()
     }
 
-    fn write_default(&self, bytes: &mut Bytes) {
+    pub(crate) fn write_default(&self, bytes: &mut Bytes) {
         if self.exchanged {
             self.parts[0].set(bytes, 1);
         }

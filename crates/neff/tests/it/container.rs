@@ -12,7 +12,7 @@ use crate::{HASH, entry, file, sample, tar, with};
 fn hashed(mut file: Vec<u8>, hash: &[u8]) -> (HashStatus, usize) {
     file[HASH..][..hash.len()].copy_from_slice(hash);
     let neff = Neff::from_bytes(&file).unwrap();
-    (neff.archive.header.hash, neff.warnings.len())
+    (neff.header.hash, neff.warnings.len())
 }
 
 #[test]
