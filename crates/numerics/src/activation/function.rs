@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::Error;
+use super::catalogue::Definition;
 use super::files::{Bucket, Record, Set};
+use super::range::{Reduction, ValidRange};
 use crate::{CANONICAL_NAN, canonical};
 
 pub(super) const SIGN: u32 = 1 << 31;
@@ -97,6 +99,9 @@ pub struct Function {
     pub(super) specials: Specials,
     pub(super) symmetry: Symmetry,
     pub(super) shortcut: Shortcut,
+    /// Only Hadal's own tables have these two.
+    pub(super) reduction: Option<Reduction>,
+    valid: Option<ValidRange>,
 }
 
 impl Function {
@@ -105,6 +110,7 @@ impl Function {
             return Err(Error::Multipass);
         }
         let flag = |value: u8| if value == 0 { 0 } else { SIGN };
+        let definition = Definition::of_table(record.func_id, &record.func_name);
         let mut function = Self {
             buckets: set.buckets.clone(),
             runs: Box::new([Run::default(); 512]),
@@ -123,6 +129,8 @@ impl Function {
                 addend: f32::from_bits(record.symmetry_point),
             },
             shortcut: Shortcut::ParametricRelu,
+            reduction: definition.and_then(Definition::reduction),
+            valid: definition.and_then(|definition| definition.valid),
         };
         if record.func_id != u32::from(PARAMETRIC_RELU) {
             let name = &record.func_name;
@@ -190,11 +198,19 @@ impl Function {
         matches!(self.shortcut, Shortcut::ParametricRelu)
     }
 
+    /// For one of Hadal's own tables, the inputs beyond which it says nothing about the chip. AWS's tables have no
+    /// such range, since they give the chip's result for every input.
+    pub fn valid_range(&self) -> Option<ValidRange> {
+        self.valid
+    }
+
     /// The result for one input, by the definition and with no shortcut. `alpha` is parametric relu's slope.
     pub fn evaluate(&self, input: f32, alpha: f32) -> f32 {
         let bits = input.to_bits();
         f32::from_bits(if self.takes_alpha() {
             self.specials.or(bits, sloped(input, alpha))
+        } else if let Some(reduction) = self.reduction.filter(|reduction| reduction.applies_to(bits)) {
+            canonical(reduction.evaluate(bits, |reduced| self.look_up(reduced)))
         } else {
             self.look_up(bits)
         })

@@ -3,14 +3,14 @@
 use super::catalogue::{ALWAYS_ZERO, CATALOGUE, Definition, Half, IS_FINITE};
 use super::files::{BUCKETS, Bucket, CONTROL_BYTES, Control, Profile, Record, Side};
 use super::function::{INFINITY, SIGN};
+use super::range::Reduction;
 use super::{Error, Files};
 use crate::{CANONICAL_NAN, canonical};
 
 /// The error at which a run of buckets is fine enough.
 const FINE: f64 = 4e-6;
-/// Likewise for exponents beyond ±[`FINE_EXPONENTS`]: a fine fit over all of them would fill a set.
+/// Likewise where Hadal reduces the range instead. These buckets keep the files complete for any other reader.
 const COARSE: f64 = 1e-2;
-const FINE_EXPONENTS: i32 = 24;
 /// Below this power of two, one cubic serves a function that is smooth at zero.
 const NEAR_ZERO: i32 = -6;
 /// The most mantissa bits that choose a bucket.
@@ -49,7 +49,7 @@ struct Tables {
 impl Tables {
     fn add(&mut self, definition: &Definition) -> Record {
         let [positive, negative] = definition.halves;
-        let lowest = if matches!(positive, Half::Everywhere(_)) { f32::MIN_EXP - 1 } else { NEAR_ZERO };
+        let lowest = if definition.reduction().is_some() { f32::MIN_EXP - 1 } else { NEAR_ZERO };
         let sides = [(positive, 1.0), (negative, -1.0)].map(|(half, sign)| self.side(definition, half, sign, lowest));
         let limit = |half, sign: f32| match half {
             Half::Exactly(cubic) | Half::Fitted(_, cubic) => canonical(limit(cubic, sign)),
@@ -84,15 +84,16 @@ impl Tables {
             }
             Half::Fitted(end, cubic) => (fit(definition, 0.0, sign * power_of_two(lowest)).0, end, cubic, i32::MAX),
             // A subnormal input counts as zero, and no finite one is large.
-            Half::Everywhere(reach) => {
+            Half::Everywhere(reach, _) => {
                 let at_zero = Bucket::new([definition.at(0.0) as f32, 0.0, 0.0, 0.0], 0.0);
                 (at_zero, f32::from_bits(INFINITY), [0.0; 4], reach)
             }
         };
         let control = self.control.len() as u32;
+        let fine = definition.reduction().map_or(f32::MAX_EXP, Reduction::fine_exponents);
         for exponent in (lowest..f32::MAX_EXP).take_while(|&exponent| power_of_two(exponent) < end.into()) {
             let tolerance = match exponent {
-                _ if (-FINE_EXPONENTS..FINE_EXPONENTS).contains(&exponent) => FINE,
+                _ if (-fine..fine).contains(&exponent) => FINE,
                 _ if (-reach..reach).contains(&exponent) => COARSE,
                 _ => f64::INFINITY,
             };

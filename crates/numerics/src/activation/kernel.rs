@@ -3,6 +3,7 @@
 use super::Function;
 use super::files::Bucket;
 use super::function::{INFINITY, Shortcut, sloped};
+use super::range::Reduction;
 use crate::{LANES, Row, Simd, canonical};
 
 /// Each lane's scalars, as fp32.
@@ -62,6 +63,27 @@ impl Function {
             #[cfg(target_arch = "x86_64")]
             Shortcut::Lookup if simd != Simd::PORTABLE => super::avx2::look_up(simd, self, operands, inputs, results),
             Shortcut::Lookup => map(operands, inputs, results, |input, _| self.look_up(input.to_bits())),
+        }
+        if let Some(reduction) = self.reduction {
+            simd.run(
+                #[inline(always)]
+                || self.redo_far_inputs(reduction, operands, inputs, results),
+            );
+        }
+    }
+
+    /// Replaces the results of inputs that need range reduction. They are rare, so the lookup takes no notice of them.
+    #[inline(always)]
+    fn redo_far_inputs(&self, reduction: Reduction, operands: &Operands, inputs: &[Row], results: &mut [Row]) {
+        let (scale, bias) = (*operands.scale.floats(), *operands.bias.floats());
+        for (row, result) in inputs.iter().zip(results) {
+            let input = |lane: usize| row.floats()[lane].mul_add(scale[lane], bias[lane]);
+            let is_far = |lane: usize| reduction.applies_to(input(lane).to_bits());
+            if (0..LANES).fold(false, |any, lane| any | is_far(lane)) {
+                for lane in (0..LANES).filter(|&lane| is_far(lane)) {
+                    result.0[lane] = self.evaluate(input(lane), 0.0).to_bits();
+                }
+            }
         }
     }
 }

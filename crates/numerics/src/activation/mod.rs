@@ -12,11 +12,13 @@ mod files;
 mod function;
 mod generator;
 mod kernel;
+mod range;
 
 pub use files::{Files, Set};
 pub use function::Function;
 pub use generator::generate;
 pub use kernel::Operands;
+pub use range::ValidRange;
 
 /// Why tables cannot be used or made.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

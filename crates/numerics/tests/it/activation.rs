@@ -86,7 +86,25 @@ fn defined() -> impl Iterator<Item = (u8, Files)> {
 
 #[test]
 fn kernels_follow_the_definition_for_every_own_table() {
-    assert_eq!(defined().inspect(|(id, files)| check(files, *id, 1)).count(), 36);
+    // Under a name like AWS's, a table gets no range reduction.
+    let foreign = defined().map(|(id, files)| (id, edited(files, json!({"func_name": "f_40p"}))));
+    assert_eq!(foreign.inspect(|(id, files)| check(files, *id, 1)).count(), 36);
+}
+
+#[test]
+fn kernels_reduce_the_range_as_the_scalar_form_does() {
+    let mut random = Dither::new(2, 0);
+    let rows = Vec::from_iter((0..20).map(|_| random.draw()));
+    let operands = Operands { scale: Row::splat(3f32.to_bits()), bias: Row::ZERO, alpha: Row::ZERO };
+    for id in [8, 10, 29, 34, 129] {
+        let function = function(&generate(&[id]).unwrap(), id).unwrap();
+        let expect = |row: &Row| Row(row.floats().map(|x| function.evaluate(3.0 * x, 0.0).to_bits()));
+        for simd in Simd::available() {
+            let mut results = vec![Row::ZERO; rows.len()];
+            function.apply(simd, &operands, &rows, &mut results);
+            assert_eq!(results, Vec::from_iter(rows.iter().map(expect)), "function {id} with {}", simd.name());
+        }
+    }
 }
 
 #[test]

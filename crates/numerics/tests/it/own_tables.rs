@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use hadal_numerics::activation::generate;
+use hadal_numerics::activation::{ValidRange, generate};
 
 use crate::activation::function;
 
@@ -67,6 +67,7 @@ fn the_manual_gives_the_measured_errors() {
         });
         let measured =
             (format!("{}", files.buckets.len() / 32), format!("{:.1e}", errors.max_by(f64::total_cmp).unwrap()));
+        assert!(measured.1.parse::<f64>().unwrap() < 1e-5, "{name} is off by {}", measured.1);
         if (measured.0.as_str(), measured.1.as_str()) != (buckets, error) {
             wrong.push(format!("{row} should have {} and {}", measured.0, measured.1));
         }
@@ -106,5 +107,46 @@ fn simple_functions_and_limits_are_exact() {
     ] {
         let function = function(&generate(&[id]).unwrap(), id).unwrap();
         assert_eq!(inputs.map(|x| function.evaluate(x, 0.25).to_bits()), results.map(f32::to_bits), "function {id}");
+    }
+}
+
+#[test]
+fn the_documented_ranges_are_accurate_to_their_ends() {
+    let power = |exponent| 2f32.powi(exponent);
+    for (id, name, least, most) in [
+        (8, "sqrt", power(-116), power(118)),
+        (10, "ln", power(-64), power(64)),
+        (19, "sin", -PI as f32, PI as f32),
+        (28, "arctan", -PI as f32 / 2.0, PI as f32 / 2.0),
+        (29, "rsqrt", power(-87), power(97)),
+        (34, "abs_rsqrt", -power(97), -power(-87)),
+        (129, "reciprocal", -power(42), -power(-42)),
+    ] {
+        let function = function(&generate(&[id]).unwrap(), id).unwrap();
+        let range = function.valid_range().unwrap();
+        assert_eq!(Some(range), ValidRange::of(id));
+        assert!([least, most, 0.0, f32::INFINITY, f32::NAN].iter().all(|&x| range.contains(x)), "{name}");
+        assert!(!range.contains(least.next_down()) && !range.contains(most.next_up()), "{name}");
+        let inputs = [least, most, 1.99 * power(-86), 1e-12, -1e-12, 1e20, 1f32.next_up(), 1f32.next_down()];
+        for x in inputs.into_iter().filter(|&x| range.contains(x)) {
+            let (result, exact) = (f64::from(function.evaluate(x, 0.0)), reference(name, x.into()));
+            let floor = if name == "sin" { 1.0 } else { 0.0 };
+            assert!((result - exact).abs() <= 1e-5 * exact.abs().max(floor), "{name}({x:e}) is {result}");
+        }
+    }
+    assert_eq!(ValidRange::of(7), None);
+}
+
+/// Stored assembly files rely on these sizes for their functions to fit in one set.
+#[test]
+fn no_table_outgrows_its_released_size() {
+    #[rustfmt::skip]
+    let released = [
+        (5, 101), (6, 29), (7, 781), (8, 470), (9, 90), (10, 429), (14, 71), (15, 72), (19, 133), (21, 24), (22, 94),
+        (23, 91), (24, 102), (25, 87), (26, 106), (28, 65), (29, 765), (32, 56), (34, 764), (36, 106), (37, 76),
+        (38, 66), (129, 842),
+    ];
+    for (id, buckets) in released {
+        assert!(generate(&[id]).unwrap().buckets.len() / 32 <= buckets, "function {id}");
     }
 }
