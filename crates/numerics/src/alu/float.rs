@@ -22,8 +22,9 @@ pub enum FloatOp {
     Le,
     Lt,
     AbsDiff,
-    /// The larger magnitude, without its sign.
+    /// The operand of larger magnitude, with its sign: `b` on a tie, and NaN if either is.
     AbsMax,
+    /// Likewise the one of smaller magnitude.
     AbsMin,
     Pow,
     /// Has the sign of `a`.
@@ -50,6 +51,7 @@ impl FloatOp {
     #[inline(always)]
     pub fn apply(self, a: f32, b: f32) -> f32 {
         let truth = |holds: bool| if holds { 1.0 } else { 0.0 };
+        let pick = |first: bool| if first { a } else { b };
         match self {
             Self::Add => a + b,
             Self::Subtract => a - b,
@@ -67,8 +69,8 @@ impl FloatOp {
             Self::Le => truth(a <= b),
             Self::Lt => truth(a < b),
             Self::AbsDiff => (a - b).abs(),
-            Self::AbsMax => max(a.abs(), b.abs()),
-            Self::AbsMin => min(a.abs(), b.abs()),
+            Self::AbsMax => pick((a.abs() > b.abs()) | a.is_nan()),
+            Self::AbsMin => pick((a.abs() < b.abs()) | a.is_nan()),
             // `libm`, because the hosts' own libraries differ in their last bits.
             Self::Pow => libm::pow(a.into(), b.into()) as f32,
             Self::Mod => a % b,

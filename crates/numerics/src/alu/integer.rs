@@ -23,8 +23,9 @@ pub enum IntegerOp {
     Ne,
     Abs,
     AbsDiff,
-    /// The larger magnitude, without its sign.
+    /// The operand of larger magnitude, with its sign, and `b` on a tie.
     AbsMax,
+    /// Likewise the one of smaller magnitude.
     AbsMin,
     Max,
     Min,
@@ -81,8 +82,9 @@ impl IntegerOp {
             Self::Ne => (a != b).into(),
             Self::Abs => signed_a.unsigned_abs(),
             Self::AbsDiff => signed_a.abs_diff(signed_b),
-            Self::AbsMax => signed_a.unsigned_abs().max(signed_b.unsigned_abs()),
-            Self::AbsMin => signed_a.unsigned_abs().min(signed_b.unsigned_abs()),
+            Self::AbsMax if signed_a.unsigned_abs() > signed_b.unsigned_abs() => a,
+            Self::AbsMin if signed_a.unsigned_abs() < signed_b.unsigned_abs() => a,
+            Self::AbsMax | Self::AbsMin => b,
             Self::Max => signed_a.max(signed_b) as u64,
             Self::Min => signed_a.min(signed_b) as u64,
             Self::Gt => (signed_a > signed_b).into(),

@@ -120,7 +120,8 @@ impl Alu {
     }
 
     /// Folds `rows`, in order, in as many equal runs as there are `results`. Each run starts from its result if
-    /// `resume`, and otherwise from its own first row.
+    /// `resume`, and otherwise from its own first row. `AbsMax` and `AbsMin` give a magnitude here: AWS documents a
+    /// signed result only between two operands.
     pub fn fold(self, simd: Simd, rows: &[Row], results: &mut [Row], resume: bool) {
         match self {
             Self::Float(_) => {
@@ -130,6 +131,12 @@ impl Alu {
             }
             _ => specialise!(self, simd, [], [And Or Xor], |word| fold::<false>(rows, results, resume, word)),
         }
+        let magnitude = match self {
+            Self::Float(FloatOp::AbsMax | FloatOp::AbsMin) => Self::Float(FloatOp::Abs),
+            Self::Integer(IntegerOp::AbsMax | IntegerOp::AbsMin, bits) => Self::Integer(IntegerOp::Abs, bits),
+            _ => return,
+        };
+        magnitude.map(simd, Operand::InPlace, Operand::InPlace, results);
     }
 }
 

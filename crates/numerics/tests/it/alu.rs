@@ -40,8 +40,14 @@ fn float_operations_give_the_values_worked_by_hand() {
         (Ne, nan, nan, 1.0),
         (Ge, nan, 0.0, 0.0),
         (AbsDiff, 1.0, 3.5, 2.5),
-        (AbsMax, -5.0, 3.0, 5.0),
-        (AbsMin, -5.0, -3.0, 3.0),
+        (AbsMax, -5.0, 3.0, -5.0),
+        (AbsMax, 1.0, -1.0, -1.0),
+        (AbsMax, nan, 1.0, nan),
+        (AbsMax, 1.0, nan, nan),
+        (AbsMin, -5.0, -3.0, -3.0),
+        (AbsMin, -2.0, 3.0, -2.0),
+        (AbsMin, -1.0, 1.0, 1.0),
+        (AbsMin, nan, 1.0, nan),
         (Pow, -2.0, 3.0, -8.0),
         (Mod, -7.5, 2.0, -1.5),
         (Relu, -3.0, 9.0, 0.0),
@@ -72,7 +78,10 @@ fn integer_operations_give_the_values_worked_by_hand() {
         (UnsignedMod, 0xf9, 2, 8, 1),
         (UnsignedMod, 7, 0, 8, 7),
         (AbsDiff, 0x80, 0x7f, 8, 0xff),
-        (AbsMax, 0xfb, 3, 8, 5),
+        (AbsMax, 0xfb, 3, 8, 0xfb),
+        (AbsMax, 1, 0xff, 8, 0xff),
+        (AbsMin, 0xfe, 3, 8, 0xfe),
+        (AbsMin, 0xff, 1, 8, 1),
         (Max, 0xff, 1, 8, 1),
         (UnsignedMax, 0xff, 1, 8, 0xff),
         (Lt, 0xff, 1, 8, 1),
@@ -106,6 +115,13 @@ proptest! {
             for (run, lane) in (0..2).flat_map(|run| (0..LANES).map(move |lane| (run, lane))) {
                 let stream = resume.then_some(&start[run]).into_iter().chain(&rows[3 * run..][..3]);
                 let wanted = stream.map(|row| row.0[lane]).reduce(|a, b| alu.apply(a, b));
+                let wanted = wanted.map(|word| match alu {
+                    Alu::Float(FloatOp::AbsMax | FloatOp::AbsMin) => word & 0x7fff_ffff,
+                    Alu::Integer(IntegerOp::AbsMax | IntegerOp::AbsMin, bits) => {
+                        Alu::Integer(IntegerOp::Abs, bits).apply(word, 0)
+                    }
+                    _ => word,
+                });
                 prop_assert_eq!(Some(results[run].0[lane]), wanted, "{:?} {:?}", alu, simd);
             }
         }
