@@ -24,6 +24,16 @@ pub struct Runs {
 }
 
 impl Runs {
+    /// Whether every lane exists, and has `words` inside a memory of `flat_bytes`. Lanes are evenly spaced, so the
+    /// others lie between the two at the ends, as long as the arithmetic does not wrap.
+    #[inline(always)]
+    fn fit(&self, flat_bytes: usize, words: usize) -> bool {
+        let last = || self.start.checked_add_signed(self.step.checked_mul(self.lanes.len() as isize - 1)?);
+        let end = || last()?.max(self.start).checked_add(words * Row::WORD);
+        self.lanes.end <= LANES && end().is_some_and(|end| end <= flat_bytes)
+    }
+
+    /// Where a word lies, for runs that [`fit`](Self::fit).
     fn of(&self, lane: usize, word: usize) -> usize {
         self.start.wrapping_add_signed((lane - self.lanes.start) as isize * self.step) + word * Row::WORD
     }
@@ -31,7 +41,7 @@ impl Runs {
     /// A block's part in asking for what comes later: runs are too short and too many for the host to foresee, and
     /// rows are written a quarter at a time. The block starts at `flat`.
     #[inline(always)]
-    fn fetch_ahead(&self, flat: *const u8, rows: &[Row], lane: usize, word: usize) {
+    fn prefetch_next(&self, flat: *const u8, rows: &[Row], lane: usize, word: usize) {
         // A cache line spans two blocks, so each block asks for half of the next lanes.
         let mut next = flat.wrapping_offset(self.step.wrapping_mul((BLOCK + word / BLOCK % 2 * BLOCK / 2) as isize));
         let strip = word / STRIP * STRIP + STRIP;
@@ -54,9 +64,7 @@ impl Runs {
         if self.lanes.is_empty() {
             return;
         }
-        let ends = [self.lanes.start, self.lanes.end - 1].map(|lane| self.of(lane, 0));
-        assert!(self.lanes.end <= LANES && ends.iter().all(|&end| end <= flat_bytes), "lanes outside their memory");
-        assert!(ends.iter().all(|&end| words * Row::WORD <= flat_bytes - end), "runs outside their memory");
+        assert!(self.fit(flat_bytes, words), "runs outside their memory");
         let blocked = if simd == Simd::PORTABLE || words < BLOCK { 0 } else { self.lanes.len() / BLOCK * BLOCK };
         let singles = self.lanes.start + blocked;
         for strip in (0..words).step_by(STRIP) {
@@ -80,6 +88,9 @@ enum Piece {
 }
 
 /// Fills the lanes of `rows` from their runs in `flat`. Other lanes keep their words.
+///
+/// # Panics
+/// If a run lies outside `flat`.
 pub fn flat_to_rows(simd: Simd, flat: &[u8], runs: &Runs, rows: &mut [Row]) {
     simd.run(
         #[inline(always)]
@@ -94,7 +105,7 @@ pub fn flat_to_rows(simd: Simd, flat: &[u8], runs: &Runs, rows: &mut [Row]) {
                     // where the host has AVX2.
                     Piece::Block { lane, word } => unsafe {
                         let from = flat.as_ptr().add(runs.of(lane, word));
-                        runs.fetch_ahead(from, rows, lane, word);
+                        runs.prefetch_next(from, rows, lane, word);
                         let to = rows.as_mut_ptr().add(word).cast::<u32>().add(lane);
                         block(from, runs.step, to.cast(), size_of::<Row>() as isize);
                     },
@@ -111,6 +122,9 @@ pub fn flat_to_rows(simd: Simd, flat: &[u8], runs: &Runs, rows: &mut [Row]) {
 }
 
 /// Writes the lanes of `rows` to their runs in `flat`, which should not overlap.
+///
+/// # Panics
+/// If a run lies outside `flat`.
 pub fn rows_to_flat(simd: Simd, rows: &[Row], flat: &mut [u8], runs: &Runs) {
     simd.run(
         #[inline(always)]

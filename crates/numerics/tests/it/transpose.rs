@@ -1,3 +1,5 @@
+use std::panic::catch_unwind;
+
 use hadal_numerics::transpose::{Runs, flat_to_rows, rows_to_flat, transpose};
 use hadal_numerics::{Row, Simd};
 
@@ -31,6 +33,20 @@ fn rows_become_lanes() {
             transpose(simd, &from[..rows], &mut to);
             let wanted = |lane| Row::from_fn(|row| if row < rows { from[row].0[lane] } else { 9999 });
             assert!(to == Vec::from_iter((0..lanes).map(wanted)), "{simd:?} {rows} {lanes}");
+        }
+    }
+}
+
+#[test]
+fn runs_whose_offsets_wrap_are_refused() {
+    // In the first two, the last lane wraps around to the first, and those between them are far outside.
+    let cases = [(0..9, 0, 1 << 61), (0..17, 64, isize::MIN), (0..8, 64, -32), (0..8, usize::MAX, 32), (0..33, 0, 0)];
+    for (simd, (lanes, start, step)) in Simd::available().into_iter().flat_map(|s| cases.clone().map(|x| (s, x))) {
+        let runs = Runs { lanes, start, step };
+        let read = catch_unwind(|| flat_to_rows(simd, &[0; 1024], &runs, &mut [Row::ZERO; 8]));
+        let write = catch_unwind(|| rows_to_flat(simd, &[Row::ZERO; 8], &mut [0; 1024], &runs));
+        for outcome in [read, write] {
+            assert_eq!(outcome.unwrap_err().downcast_ref(), Some(&"runs outside their memory"), "{simd:?} {runs:?}");
         }
     }
 }
