@@ -10,7 +10,7 @@ use crate::Row;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Simd {
     level: Level,
-    /// Whether it multiplies and adds pairs of bf16 values, and gains by that.
+    /// Whether it multiplies and adds pairs of bf16 values in one instruction.
     has_pairs: bool,
 }
 
@@ -37,9 +37,12 @@ impl Simd {
             if has!("avx2") && has!("fma") && has!("f16c") {
                 let wide = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
                 let levels = [Level::Portable, Level::Avx2].into_iter().chain(wide.then_some(Level::Avx512));
-                let has_pairs = wide && has!("avx512bf16") && is_amd();
-                let paired = has_pairs.then_some(Self { level: Level::Avx512, has_pairs });
-                return levels.map(|level| Self { level, has_pairs: false }).chain(paired).collect();
+                let mut all = Vec::from_iter(levels.map(|level| Self { level, has_pairs: false }));
+                if wide && has!("avx512bf16") {
+                    let place = if is_amd() { all.len() } else { all.len() - 1 };
+                    all.insert(place, Self { level: Level::Avx512, has_pairs: true });
+                }
+                return all;
             }
         }
         vec![Self::PORTABLE]
@@ -91,7 +94,7 @@ impl Simd {
     }
 }
 
-/// AMD's processors take a pair of bf16 products in the time of one FMA. No others are known to.
+/// AMD's processors take a pair of bf16 products in the time of one FMA. On Intel's, two FMAs are quicker.
 #[cfg(target_arch = "x86_64")]
 fn is_amd() -> bool {
     std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Auth")
