@@ -79,7 +79,7 @@ fn damage_gives_a_report_or_a_refusal_and_never_a_panic() {
     for stem in ["CAYMAN_NX_PE_DEBUG", "MARIANA_NX_PE_DEBUG"] {
         images.variant(stem, "IRAM", &code.bytes, &data.bytes);
     }
-    let rng = &mut Rng(4);
+    let rng = &mut Rng::new(4);
     for file in [images.shared("-O2"), images.shared("-O2 -s"), images.archive("-O2")] {
         let used: Vec<_> = (0..file.len()).filter(|at| file[*at] != 0).collect();
         let reported = (0..150).filter_map(|_| {

@@ -12,7 +12,7 @@ use crate::image::{Image, Rng, cam};
 use crate::{check, find, list};
 
 pub fn sample() -> Images {
-    let (mut images, rng) = (Images::default(), &mut Rng(1));
+    let (mut images, rng) = (Images::default(), &mut Rng::new(1));
     images.variant("SUNDA_NX_PE_RELEASE", "IRAM", &rng.bytes(0x123), &rng.bytes(0x40));
     images.variant("MARIANA_PLUS_Q7_POOL_DYNAMIC_KERNEL_LOAD_DEBUG", "IRAM", &rng.bytes(0x200), &rng.bytes(7));
     images.variant("MAVERICK_NX_SP_TEST", "SRAM", &rng.bytes(0x1001), &rng.bytes(0x80));

@@ -1,18 +1,21 @@
 //! Writes synthetic images: Xtensa instructions, tables and log lines.
 
+use rand_xoshiro::SplitMix64;
+use rand_xoshiro::rand_core::{Rng as _, SeedableRng};
+
 pub const DATA_BASE: u32 = 0x80000;
 pub const DISPATCH_LOG: &str = "Dispatch opcode=0x%x";
 const COMPARED: [u32; 15] = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32, 64, 128, 256];
 
-/// SplitMix64.
-pub struct Rng(pub u64);
+pub struct Rng(SplitMix64);
 
 impl Rng {
+    pub fn new(seed: u64) -> Self {
+        Self(SplitMix64::seed_from_u64(seed))
+    }
+
     pub fn below(&mut self, bound: u32) -> u32 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) % u64::from(bound)) as u32
+        (self.0.next_u64() % u64::from(bound)) as u32
     }
 
     pub fn bytes(&mut self, size: u32) -> Vec<u8> {
@@ -39,7 +42,7 @@ impl Image {
     }
 
     pub fn noise(size: u32, seed: u64) -> Self {
-        Self { bytes: Rng(seed).bytes(size), at: 0 }
+        Self { bytes: Rng::new(seed).bytes(size), at: 0 }
     }
 
     /// A data image with its header.

@@ -94,7 +94,7 @@ impl Design {
 fn random_designs_are_recovered_and_compared() {
     let generations = ["CAYMAN", "MARIANA", "MARIANA_PLUS", "MAVERICK"];
     for seed in 0..12 {
-        let (rng, mut images) = (&mut Rng(seed), Images::default());
+        let (rng, mut images) = (&mut Rng::new(seed), Images::default());
         let variant = if seed % 3 == 0 { "PERF" } else { "DEBUG" };
         let engines = ["PE", "DVE"].map(|engine| {
             let mut design = Design { opcodes: BTreeSet::new(), handlers: BTreeSet::new(), boot: 0, base: 0 };
