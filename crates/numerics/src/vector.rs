@@ -20,13 +20,13 @@ pub(crate) trait Vector: Pod {
     /// The fp16 value in the low or the high half of each word. A NaN keeps only its sign.
     fn widen_half(self, high: bool) -> Self;
     /// The fp16 values in the low and in the high half of each word. A NaN may have any payload.
-    fn widen_halves(self) -> [Self; 2];
+    fn widen_f16_pairs(self) -> [Self; 2];
     /// The bf16 values in the low and in the high half of each word.
-    fn split_halves(self) -> [Self; 2];
+    fn widen_bf16_pairs(self) -> [Self; 2];
     /// Each word's even bytes, and its odd ones, as halves: the sign at the top, and the rest `shift` bits below it.
-    fn bytes_to_halves(self, shift: u32) -> [Self; 2];
+    fn fp8_to_f16(self, shift: u32) -> [Self; 2];
     /// Folds each 16-bit half, without its sign, into the least less 1 and into the largest. Zero is thus no least.
-    fn bound_halves(self, least: Self, most: Self) -> [Self; 2];
+    fn min_max_16bit(self, least: Self, most: Self) -> [Self; 2];
     /// The nearest fp16 codes, in the low half of each word.
     fn narrow_half(self) -> Self;
     /// The entries of `table` that the words' lowest four bits name.
@@ -88,7 +88,7 @@ pub(crate) fn dispatch_paired(simd: Simd, _kernel: impl PairedKernel) {
     }
 }
 
-/// The bits that [`Vector::bytes_to_halves`] fills.
+/// The bits that [`Vector::fp8_to_f16`] fills.
 #[inline(always)]
 fn byte_in_half(shift: u32) -> i16 {
     i16::MIN | 0x7f00 >> shift
@@ -146,23 +146,23 @@ impl Vector for [f32; 4] {
     }
 
     #[inline(always)]
-    fn widen_halves(self) -> [Self; 2] {
+    fn widen_f16_pairs(self) -> [Self; 2] {
         [self.widen_half(false), self.widen_half(true)]
     }
 
     #[inline(always)]
-    fn split_halves(self) -> [Self; 2] {
+    fn widen_bf16_pairs(self) -> [Self; 2] {
         [lanes!(|i| f32::from_bits(self[i].to_bits() << 16)), lanes!(|i| f32::from_bits(self[i].to_bits() >> 16 << 16))]
     }
 
     #[inline(always)]
-    fn bytes_to_halves(self, shift: u32) -> [Self; 2] {
+    fn fp8_to_f16(self, shift: u32) -> [Self; 2] {
         let halves: [i16; 8] = bytemuck::cast(self);
         bytemuck::cast([8, 0].map(|up| halves.map(|half| half << up >> shift & byte_in_half(shift))))
     }
 
     #[inline(always)]
-    fn bound_halves(self, least: Self, most: Self) -> [Self; 2] {
+    fn min_max_16bit(self, least: Self, most: Self) -> [Self; 2] {
         let [halves, mut least, mut most]: [[u16; 8]; 3] = bytemuck::cast([self, least, most]);
         for i in 0..8 {
             (least[i], most[i]) = (least[i].min((halves[i] << 1).wrapping_sub(1)), most[i].max(halves[i] << 1));
@@ -281,21 +281,21 @@ mod x86 {
             let payloads = _mm256_and_ps(_mm256_cmp_ps::<_CMP_UNORD_Q>(values, values), _mm256_set1_ps(PAYLOAD));
             _mm256_andnot_ps(payloads, values)
         }
-        fn widen_halves(self) -> [Self; 2] {
+        fn widen_f16_pairs(self) -> [Self; 2] {
             let apart = _mm256_set_epi64x(HIGHS, LOWS, HIGHS, LOWS);
             let halves = _mm256_permute4x64_epi64::<0b1101_1000>(_mm256_shuffle_epi8(cast(self), apart));
             [_mm256_cvtph_ps(_mm256_castsi256_si128(halves)), _mm256_cvtph_ps(_mm256_extracti128_si256::<1>(halves))]
         }
-        fn split_halves(self) -> [Self; 2] {
+        fn widen_bf16_pairs(self) -> [Self; 2] {
             [_mm256_slli_epi32::<16>(cast(self)), _mm256_and_si256(cast(self), _mm256_set1_epi32(-1 << 16))]
         }
-        fn bytes_to_halves(self, shift: u32) -> [Self; 2] {
+        fn fp8_to_f16(self, shift: u32) -> [Self; 2] {
             let (count, kept) = (_mm_cvtsi32_si128(shift as i32), _mm256_set1_epi16(super::byte_in_half(shift)));
             let even = _mm256_sra_epi16(_mm256_slli_epi16::<8>(cast(self)), count);
             let odd = _mm256_sra_epi16(cast(self), count);
             [_mm256_and_si256(even, kept), _mm256_and_si256(odd, kept)]
         }
-        fn bound_halves(self, least: Self, most: Self) -> [Self; 2] {
+        fn min_max_16bit(self, least: Self, most: Self) -> [Self; 2] {
             let magnitudes = _mm256_add_epi16(cast(self), cast(self));
             let lessened = _mm256_sub_epi16(magnitudes, _mm256_set1_epi16(1));
             [_mm256_min_epu16(cast(least), lessened), _mm256_max_epu16(cast(most), magnitudes)]
@@ -336,21 +336,21 @@ mod x86 {
             let nans = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(values, values);
             _mm512_mask_andnot_ps(values, nans, _mm512_set1_ps(PAYLOAD), values)
         }
-        fn widen_halves(self) -> [Self; 2] {
+        fn widen_f16_pairs(self) -> [Self; 2] {
             let apart: [u16; 32] = std::array::from_fn(|half| (half % 16 * 2 + half / 16) as u16);
             let halves = _mm512_permutexvar_epi16(cast(apart), cast(self));
             [_mm512_cvtph_ps(_mm512_castsi512_si256(halves)), _mm512_cvtph_ps(_mm512_extracti64x4_epi64::<1>(halves))]
         }
-        fn split_halves(self) -> [Self; 2] {
+        fn widen_bf16_pairs(self) -> [Self; 2] {
             [_mm512_slli_epi32::<16>(cast(self)), _mm512_and_si512(cast(self), _mm512_set1_epi32(-1 << 16))]
         }
-        fn bytes_to_halves(self, shift: u32) -> [Self; 2] {
+        fn fp8_to_f16(self, shift: u32) -> [Self; 2] {
             let (count, kept) = (_mm_cvtsi32_si128(shift as i32), _mm512_set1_epi16(super::byte_in_half(shift)));
             let even = _mm512_sra_epi16(_mm512_slli_epi16::<8>(cast(self)), count);
             let odd = _mm512_sra_epi16(cast(self), count);
             [_mm512_and_si512(even, kept), _mm512_and_si512(odd, kept)]
         }
-        fn bound_halves(self, least: Self, most: Self) -> [Self; 2] {
+        fn min_max_16bit(self, least: Self, most: Self) -> [Self; 2] {
             let magnitudes = _mm512_add_epi16(cast(self), cast(self));
             let lessened = _mm512_sub_epi16(magnitudes, _mm512_set1_epi16(1));
             [_mm512_min_epu16(cast(least), lessened), _mm512_max_epu16(cast(most), magnitudes)]

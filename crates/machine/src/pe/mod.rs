@@ -7,7 +7,7 @@ mod seed;
 
 use hadal_isa::Op;
 use hadal_numerics::Format;
-use hadal_numerics::matmul::{Array, Ledger, QUADRANTS};
+use hadal_numerics::matmul::{Array, PsumState, QUADRANTS};
 
 use self::operands::{Offsets, Packing, Place};
 use crate::error::Result;
@@ -37,7 +37,7 @@ pub(crate) struct State {
     loaded: [[Option<Loaded>; QUADRANTS]; QUADRANTS],
     tags: Option<Tags>,
     has_conversion_table: bool,
-    pub ledgers: [Ledger; QUADRANTS],
+    pub ledgers: [PsumState; QUADRANTS],
     /// Working space for the source, its scales and the destination.
     offsets: [Offsets; 3],
 }
@@ -46,7 +46,7 @@ impl State {
     pub fn new(seed: u64, core: usize) -> Self {
         // Streams that the other engines' generators do not reach.
         let ledgers =
-            std::array::from_fn(|quadrant| Ledger::new(seed, ((1 << 16) + core * QUADRANTS + quadrant) as u32));
+            std::array::from_fn(|quadrant| PsumState::new(seed, ((1 << 16) + core * QUADRANTS + quadrant) as u32));
         let (array, loaded, offsets) = Default::default();
         Self { array, loaded, tags: None, has_conversion_table: false, ledgers, offsets }
     }

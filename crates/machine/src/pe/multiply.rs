@@ -163,7 +163,7 @@ impl Multiplication {
         let mut parts = psum.into_iter().zip(ledgers).enumerate().map(|(quadrant, (memory, ledger))| {
             let group = quadrant.wrapping_sub(columns.first) % QUADRANTS;
             let lanes = usize::from(columns.count).saturating_sub(group * LANES).min(LANES);
-            Columns { quadrant, lanes, memory, offsets: offsets[group], ledger }
+            Columns { quadrant, lanes, memory, offsets: offsets[group], state: ledger }
         });
         let mut parts: [_; QUADRANTS] = std::array::from_fn(|_| parts.next().expect("PSUM has as many quadrants"));
         let parts = &mut parts[columns.quadrants()];
@@ -172,7 +172,7 @@ impl Multiplication {
         let store = if is_random { Store::StochasticBf16 } else { self.store };
         let product = Product { simd: shared.simd, array, first_rows: rows.first, moving: &moving, store };
         if self.transposes {
-            let would_add = |part: &Columns| part.offsets.iter().any(|&offset| part.ledger.marked_lanes(offset) > 0);
+            let would_add = |part: &Columns| part.offsets.iter().any(|&offset| part.state.marked_lanes(offset) > 0);
             modelled!(!parts.iter().any(would_add), "a transpose that adds to earlier results");
             return product
                 .select(parts)

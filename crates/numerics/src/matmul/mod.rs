@@ -2,42 +2,31 @@
 //!
 //! Each row of the array yields one term. Terms are summed in chains, in row order, and the chains meet in a balanced
 //! tree. Every sum is rounded to 24 bits but has no limit on its exponent, so fp32 arithmetic gives the same bits only
-//! while nothing overflows or underflows. The operands' exponents show when that is certain: then `plain` or `packed`
-//! runs, and otherwise `wide` does.
+//! while nothing overflows or underflows. The operands' exponents show when that is certain: then an fp32 kernel runs,
+//! and otherwise a slower one in f64.
 //!
 //! A SIMD lane is an output partition. Weights are therefore transposed as they are loaded, while the moving operand
 //! is only widened and its values are broadcast.
+//!
+//! | Folder | Its job |
+//! |---|---|
+//! | `operand` | Widens operands to fp32, packs the weights, and prefetches |
+//! | `psum` | Stores or accumulates the results |
+//! | `kernel` | Multiplies and sums one block of moving elements |
+//! | `driver` | Cuts a product into blocks, and shares them among threads |
 
-mod ahead;
-mod array;
-mod feed;
-mod grid;
-mod halves;
-mod nibbles;
+mod driver;
+mod kernel;
 mod operand;
-mod order;
-mod packed;
-mod plain;
-mod product;
 mod psum;
-mod quantize;
 mod scratch;
-mod select;
-mod share;
-mod sink;
-mod span;
-mod step;
-mod stream;
-mod tile;
-mod tree;
-mod wide;
 
-pub use array::{Array, Strip};
+pub use driver::Product;
+pub use driver::threads::Share;
+pub use operand::quantize::{QUAD, SCALE_GROUP, quantize};
+pub use operand::stationary::{Array, Strip};
 pub use operand::{Cell, Elements, Operand, Reading};
-pub use product::{Columns, Product};
-pub use psum::{BANKS, Ledger, Store};
-pub use quantize::{QUAD, SCALE_GROUP, quantize};
-pub use share::Share;
+pub use psum::{BANKS, Columns, PsumState, Store};
 
 /// Groups of 32 rows in the array, and groups of 32 columns.
 pub const QUADRANTS: usize = 4;

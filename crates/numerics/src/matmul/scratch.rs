@@ -2,22 +2,22 @@
 
 use std::cell::RefCell;
 
-use super::QUADRANTS;
-use super::operand::{BLOCK, Planes};
-use super::tree::Tree;
 use crate::Row;
+use crate::matmul::QUADRANTS;
+use crate::matmul::kernel::summation_tree::Tree;
+use crate::matmul::operand::{PLANE_ROWS, Planes};
 
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     /// For each quadrant of rows.
     pub moving: Box<[Planes; QUADRANTS]>,
     /// For each quadrant of columns.
     pub trees: Box<[Tree; QUADRANTS]>,
     /// Likewise, results that cannot go straight to PSUM.
-    pub staged: Box<[[Row; BLOCK]; QUADRANTS]>,
+    pub staged: Box<[[Row; PLANE_ROWS]; QUADRANTS]>,
 }
 
 thread_local! {
-    pub(super) static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
+    pub(crate) static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
         moving: bytemuck::zeroed_box(),
         trees: bytemuck::zeroed_box(),
         staged: bytemuck::zeroed_box(),

@@ -1,11 +1,11 @@
-//! Widens a grid of narrow floats by whole words, from within the plain kernel. Each quadrant is widened just before
-//! it is multiplied and into the same few rows, which therefore never leave the first-level cache.
+//! Widens a grid of 8-bit or 16-bit floats by whole words, from within the macrokernel. Each quadrant is widened just
+//! before it is multiplied and into the same few rows, which therefore never leave the first-level cache.
 
-use super::ahead::Ahead;
+use super::exponent_range::ExponentRange;
 use super::grid::Grid;
-use super::span::Span;
-use super::step::FED_STEP;
-use super::{Operand, QUADRANTS};
+use super::prefetch::Prefetch;
+use crate::matmul::kernel::block::GRID_BLOCK;
+use crate::matmul::{Operand, QUADRANTS};
 use crate::vector::Vector;
 use crate::{Format, Row, Simd};
 
@@ -23,29 +23,29 @@ enum Encoding {
     },
 }
 
-/// A moving operand, and the values of it that the plain kernel can take.
-pub(super) struct Feed<'a> {
+/// A moving operand, and the values of it that the macrokernel can take.
+pub(crate) struct GridWidener<'a> {
     memory: [&'a [Row]; QUADRANTS],
     quadrants: usize,
     grid: Grid,
     encoding: Encoding,
-    /// The extremes that [`Vector::bound_halves`] may find, in both halves of a word.
+    /// The extremes that [`Vector::min_max_16bit`] may find, in both halves of a word.
     bounds: [u32; 2],
     /// Whether the kernel takes two rows at a time.
     pub in_pairs: bool,
 }
 
-impl<'a> Feed<'a> {
-    /// For bf16, fp16 and 8-bit floats, unless the weights leave them no `room`.
-    pub fn new(simd: Simd, operand: &Operand<'a>, grid: Grid, room: Span) -> Option<Self> {
+impl<'a> GridWidener<'a> {
+    /// For bf16, fp16 and 8-bit floats, unless none of their values can lie in `safe_range`.
+    pub fn new(simd: Simd, operand: &Operand<'a>, grid: Grid, safe_range: ExponentRange) -> Option<Self> {
         let (encoding, least, most) = match operand.format {
             Format::Bf16 => {
                 // Neither subnormals nor infinities.
-                let lowest = (room.finest + BF16_FRACTION_BITS + 127).max(1);
-                let highest = (room.highest + 127).min(254);
+                let lowest = (safe_range.finest + BF16_FRACTION_BITS + 127).max(1);
+                let highest = (safe_range.highest + 127).min(254);
                 (lowest <= highest).then(|| (Encoding::Bf16, (lowest << 8) as u16 - 1, (highest << 8) as u16 | 0xff))?
             }
-            _ if !room.contains(Span::NARROW) => return None,
+            _ if !safe_range.contains(ExponentRange::NARROW) => return None,
             Format::F16 => (Encoding::F16, 0, u16::MAX),
             // Without the host's own conversion, the way through fp16 is the longer one.
             format if format.bits() == 8 && simd != Simd::PORTABLE => {
@@ -58,13 +58,15 @@ impl<'a> Feed<'a> {
         Some(Self { memory, quadrants: operand.quadrants(), grid, encoding, bounds, in_pairs: false })
     }
 
-    /// The same for weights that are paired. There is less room, as the host makes zeros of subnormal sums.
-    pub fn in_pairs(simd: Simd, operand: &Operand<'a>, grid: Grid, room: Span) -> Option<Self> {
-        let room = Span { finest: room.finest + F32_FRACTION_BITS, ..room };
-        Self::new(simd, operand, grid, room).filter(|_| operand.fits_pairs()).map(|it| Self { in_pairs: true, ..it })
+    /// The same for weights that are paired. The safe range is narrower, as the host flushes subnormal sums to zero.
+    pub fn in_pairs(simd: Simd, operand: &Operand<'a>, grid: Grid, safe_range: ExponentRange) -> Option<Self> {
+        let safe_range = ExponentRange { finest: safe_range.finest + F32_FRACTION_BITS, ..safe_range };
+        Self::new(simd, operand, grid, safe_range)
+            .filter(|_| operand.fits_pairs())
+            .map(|it| Self { in_pairs: true, ..it })
     }
 
-    /// Fills the first of `rows` with `count` elements of a quadrant. Returns whether the plain kernel can take them,
+    /// Fills the first of `rows` with `count` elements of a quadrant. Returns whether the macrokernel can take them,
     /// and the others that share their words.
     #[inline(always)]
     pub fn widen<V: Vector, const PARTS: usize>(
@@ -89,15 +91,15 @@ impl<'a> Feed<'a> {
         }
         match self.encoding {
             Encoding::Bf16 => each_word!(|words| {
-                [least, most] = words.bound_halves(least, most);
-                words.split_halves()
+                [least, most] = words.min_max_16bit(least, most);
+                words.widen_bf16_pairs()
             }),
-            Encoding::F16 => each_word!(|words| words.widen_halves()),
+            Encoding::F16 => each_word!(|words| words.widen_f16_pairs()),
             Encoding::Byte { shift, factor } => each_word!(|words| {
-                let ([even, odd], factor) = (words.bytes_to_halves(shift), V::splat(factor));
-                [_, most] = even.bound_halves(least, most);
-                [_, most] = odd.bound_halves(least, most);
-                let ([first, third], [second, fourth]) = (even.widen_halves(), odd.widen_halves());
+                let ([even, odd], factor) = (words.fp8_to_f16(shift), V::splat(factor));
+                [_, most] = even.min_max_16bit(least, most);
+                [_, most] = odd.min_max_16bit(least, most);
+                let ([first, third], [second, fourth]) = (even.widen_f16_pairs(), odd.widen_f16_pairs());
                 [first.mul(factor), second.mul(factor), third.mul(factor), fourth.mul(factor)]
             }),
         }
@@ -147,13 +149,13 @@ impl<'a> Feed<'a> {
         }
     }
 
-    /// The words that are widened after those of a quadrant, in a step of `count` elements from `first` on.
+    /// The words that are widened after those of a quadrant, in a block of `count` elements from `first` on.
     #[inline(always)]
-    pub fn after(&self, quadrant: usize, [first, count]: [usize; 2]) -> Ahead {
+    pub fn after(&self, quadrant: usize, [first, count]: [usize; 2]) -> Prefetch {
         let (quadrant, first) = if quadrant + 1 < self.quadrants { (quadrant + 1, first) } else { (0, first + count) };
         let (offset, _) = self.grid.run_from(first);
-        let bytes = if matches!(self.encoding, Encoding::Byte { .. }) { FED_STEP } else { 2 * FED_STEP };
+        let bytes = if matches!(self.encoding, Encoding::Byte { .. }) { GRID_BLOCK } else { 2 * GRID_BLOCK };
         let words = offset / Row::WORD..(offset + bytes).div_ceil(Row::WORD);
-        self.memory[quadrant].get(words).map_or(Ahead::NOTHING, Ahead::over)
+        self.memory[quadrant].get(words).map_or(Prefetch::NONE, Prefetch::over)
     }
 }

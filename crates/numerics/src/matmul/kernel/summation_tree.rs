@@ -1,23 +1,23 @@
-//! Where the sums of a chain go once a kernel has them in its registers.
+//! The balanced tree in which the chains' sums meet.
 
-use super::order::{Chain, TREE_DEPTH};
-use super::sink::Sink;
-use super::step::FED_STEP;
+use super::block::GRID_BLOCK;
+use super::chain::{Chain, TREE_DEPTH};
 use crate::Row;
+use crate::matmul::psum::output_rows::OutputRows;
 use crate::vector::Vector;
 
-/// The partial sums of a step that wait for a partner.
-pub(super) type Tree = [[Row; FED_STEP]; TREE_DEPTH];
+/// The partial sums of a block that wait for a partner.
+pub(crate) type Tree = [[Row; GRID_BLOCK]; TREE_DEPTH];
 
 /// Adds the sums that wait for those of the elements from `first` on. The result stays in the tree or, at its root,
-/// goes to the sink.
+/// goes to the output.
 #[inline(always)]
-pub(super) fn merge<V: Vector, const PARTS: usize, const LENGTH: usize>(
+pub(crate) fn merge<V: Vector, const PARTS: usize, const LENGTH: usize>(
     chain: &Chain,
     mut sums: [[V; PARTS]; LENGTH],
     first: usize,
     tree: &mut Tree,
-    sink: &mut Sink,
+    output: &mut OutputRows,
 ) {
     for place in chain.merges.clone().rev() {
         for (sums, waiting) in sums.iter_mut().zip(&tree[place][first..][..LENGTH]) {
@@ -27,7 +27,7 @@ pub(super) fn merge<V: Vector, const PARTS: usize, const LENGTH: usize>(
         }
     }
     if chain.is_root {
-        sink.put_tile(first, sums);
+        output.put_tile(first, sums);
     } else {
         for (sums, row) in sums.into_iter().zip(&mut tree[chain.merges.start][first..][..LENGTH]) {
             *row = bytemuck::cast(sums);

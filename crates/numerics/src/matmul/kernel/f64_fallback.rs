@@ -1,9 +1,9 @@
 //! Sums in f64, rounded to 24 bits at each step: right for any operands, and several times slower than the others.
 
-use super::array::Panel;
-use super::operand::EXCESS;
-use super::order::{TREE_DEPTH, chains};
-use super::step::{Step, Term};
+use super::block::{Block, Term};
+use super::chain::{TREE_DEPTH, chains};
+use crate::matmul::operand::EXCESS;
+use crate::matmul::operand::stationary::Panel;
 use crate::{LANES, Row, Simd};
 
 type Lanes = [f64; LANES];
@@ -18,13 +18,13 @@ macro_rules! lanes {
     }};
 }
 
-/// Fills `sums` with the step's sums.
-pub(super) fn sum(simd: Simd, step: &Step, panels: &[Panel], sums: &mut [Row]) {
+/// Fills `sums` with the block's sums.
+pub(crate) fn sum(simd: Simd, block: &Block, panels: &[Panel], sums: &mut [Row]) {
     simd.run(
         #[inline(always)]
         || {
-            for (element, sum) in sums[..step.elements].iter_mut().enumerate() {
-                for (sum, root) in sum.floats_mut().iter_mut().zip(root(simd, step, panels, element)) {
+            for (element, sum) in sums[..block.elements].iter_mut().enumerate() {
+                for (sum, root) in sum.floats_mut().iter_mut().zip(root(simd, block, panels, element)) {
                     *sum = root as f32;
                 }
             }
@@ -33,12 +33,12 @@ pub(super) fn sum(simd: Simd, step: &Step, panels: &[Panel], sums: &mut [Row]) {
 }
 
 #[inline(always)]
-fn root(simd: Simd, step: &Step, panels: &[Panel], element: usize) -> Lanes {
-    let microscaled = matches!(step.term, Term::Quad | Term::ExactQuad);
-    let choices = (step.term == Term::Chosen).then(|| step.choices(simd, element));
+fn root(simd: Simd, block: &Block, panels: &[Panel], element: usize) -> Lanes {
+    let microscaled = matches!(block.term, Term::Quad | Term::ExactQuad);
+    let choices = (block.term == Term::Chosen).then(|| block.choices(simd, element));
     let mut tree = [[0.0; LANES]; TREE_DEPTH];
-    for chain in chains(step.rows, microscaled) {
-        let (panel, moving) = (&panels[chain.quadrant], &step.moving[chain.quadrant]);
+    for chain in chains(block.rows, microscaled) {
+        let (panel, moving) = (&panels[chain.quadrant], &block.moving[chain.quadrant]);
         let mut sum = [0.0; LANES];
         for row in chain.runs(microscaled).flatten() {
             macro_rules! product {
@@ -55,7 +55,7 @@ fn root(simd: Simd, step: &Step, panels: &[Panel], element: usize) -> Lanes {
                 let quad = add::<11>(add::<11>(product!(0), product!(1)), add::<11>(product!(2), product!(3)));
                 let excess = product!(EXCESS);
                 lanes!(|lane| quad[lane] * excess[lane])
-            } else if step.term == Term::Pair {
+            } else if block.term == Term::Pair {
                 add::<11>(product!(0), product!(1))
             } else {
                 product!(0)

@@ -1,9 +1,9 @@
-//! The weights and sparsity tags that the array holds.
+//! The stationary operand: weights and sparsity tags, packed as the kernels read them.
 
-use super::operand::PLANES;
-use super::scratch::SCRATCH;
-use super::span::Span;
-use super::{Elements, Operand, QUADRANTS};
+use super::PLANES;
+use super::exponent_range::ExponentRange;
+use crate::matmul::scratch::SCRATCH;
+use crate::matmul::{Elements, Operand, QUADRANTS};
 use crate::simd::prefetch_rows;
 use crate::transpose::transpose;
 use crate::{Format, LANES, Row, Simd};
@@ -12,16 +12,16 @@ use crate::{Format, LANES, Row, Simd};
 const TRANSPOSE_BLOCK: usize = 8;
 
 /// 32 by 32 cells: a row of memory for each row of the array, a lane for each column.
-pub(super) type Square = [Row; LANES];
+pub(crate) type Square = [Row; LANES];
 
 /// The cells where one quadrant of rows meets one of columns.
-pub(super) struct Panel {
+pub(crate) struct Panel {
     pub planes: Box<[Square; PLANES]>,
     pub tags: Box<Square>,
     /// The weights once more, if `is_paired`: as bf16 values, each even row in the high halves and the next in the low.
     pub pairs: Box<[Row; LANES / 2]>,
     pub is_paired: bool,
-    pub span: Span,
+    pub range: ExponentRange,
     pub format: Format,
 }
 
@@ -43,7 +43,7 @@ impl Panel {
 /// The stationary side of every product, widened to fp32.
 pub struct Array {
     /// By quadrant of columns, then of rows.
-    pub(super) panels: [[Panel; QUADRANTS]; QUADRANTS],
+    pub(crate) panels: [[Panel; QUADRANTS]; QUADRANTS],
 }
 
 impl Default for Array {
@@ -53,7 +53,7 @@ impl Default for Array {
             tags: bytemuck::zeroed_box(),
             pairs: bytemuck::zeroed_box(),
             is_paired: false,
-            span: Span::EMPTY,
+            range: ExponentRange::EMPTY,
             format: Format::F32,
         };
         Self { panels: std::array::from_fn(|_| std::array::from_fn(panel)) }
@@ -88,7 +88,7 @@ impl Array {
     }
 
     /// What one row of the array holds in one quadrant of columns.
-    pub(super) fn row(&self, row: usize, columns: usize) -> &Row {
+    pub(crate) fn row(&self, row: usize, columns: usize) -> &Row {
         &self.panels[columns][row / LANES].planes[0][row % LANES]
     }
 }
@@ -116,7 +116,7 @@ impl Strip<'_> {
         SCRATCH.with_borrow_mut(|scratch| {
             let staging = &mut scratch.moving[0];
             for (quadrant, panel) in self.panels[first_rows..][..weights.quadrants()].iter_mut().enumerate() {
-                panel.span = weights.widen(simd, quadrant, elements.clone(), staging);
+                panel.range = weights.widen(simd, quadrant, elements.clone(), staging);
                 panel.format = weights.format;
                 // Whole blocks are quicker, and no result depends on the cells that they add.
                 let [columns, rows] =
@@ -124,7 +124,7 @@ impl Strip<'_> {
                 for (from, to) in staging.iter().zip(&mut panel.planes[..weights.planes()]) {
                     transpose(simd, &from[..columns], &mut to[..rows]);
                 }
-                panel.is_paired = simd.has_pairs() && weights.fits_pairs() && !panel.span.has_subnormals();
+                panel.is_paired = simd.has_pairs() && weights.fits_pairs() && !panel.range.has_subnormals();
                 if panel.is_paired {
                     panel.pair(simd);
                 }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::grid::Grid;
-use super::sink::Sink;
-use super::step::STEP;
-use super::stream::Stream;
-use super::{Columns, Product, QUADRANTS, Store};
+use super::blocking::BlockLoop;
+use crate::matmul::kernel::block::BLOCK;
+use crate::matmul::operand::grid::Grid;
+use crate::matmul::psum::output_rows::OutputRows;
+use crate::matmul::{Columns, Product, QUADRANTS, Store};
 
 /// The columns of a product that one thread starts on.
 // Aligned so that two threads' claims do not meet in a cache line.
@@ -18,13 +18,13 @@ pub struct Share<'s, 'a> {
     count: usize,
     /// The moving operand's.
     grid: Option<Grid>,
-    rest: Mutex<Rest<'s, 'a>>,
+    unclaimed: Mutex<Unclaimed<'s, 'a>>,
 }
 
 /// Where the results go that no thread has claimed.
-enum Rest<'s, 'a> {
+enum Unclaimed<'s, 'a> {
     /// Each element has a row of its own, so any thread may compute it at any time.
-    Rows { elements: Range<usize>, sinks: [Sink<'s>; QUADRANTS] },
+    Rows { elements: Range<usize>, outputs: [OutputRows<'s>; QUADRANTS] },
     /// Order matters to the draws of random bits and to results that meet in one element, so the owner does all.
     Ordered(&'s mut [Columns<'a>]),
 }
@@ -45,43 +45,43 @@ impl<'s, 'a> Share<'s, 'a> {
     fn on_grid(product: &Product, grid: Option<Grid>, columns: &'s mut [Columns<'a>]) -> Self {
         let quadrants = std::array::from_fn(|which| columns.get(which).map_or(0, |it| it.quadrant));
         let (count, elements) = (columns.len(), 0..columns.first().map_or(0, |it| it.offsets.len()));
-        let are_sinks = product.simd.run(
+        let are_direct = product.simd.run(
             #[inline(always)]
             || {
-                let mut are_sinks = product.store == Store::F32;
+                let mut are_direct = product.store == Store::F32;
                 for columns in &*columns {
-                    are_sinks &= columns.can_be_sink();
+                    are_direct &= columns.takes_direct_stores();
                 }
-                are_sinks
+                are_direct
             },
         );
-        let rest = if are_sinks {
-            let mut sinks = columns.iter_mut().map(Columns::sink);
-            Rest::Rows { elements, sinks: std::array::from_fn(|_| sinks.next().unwrap_or_default()) }
+        let unclaimed = if are_direct {
+            let mut outputs = columns.iter_mut().map(Columns::output_rows);
+            Unclaimed::Rows { elements, outputs: std::array::from_fn(|_| outputs.next().unwrap_or_default()) }
         } else {
-            Rest::Ordered(columns)
+            Unclaimed::Ordered(columns)
         };
-        Self { quadrants, count, grid, rest: Mutex::new(rest) }
+        Self { quadrants, count, grid, unclaimed: Mutex::new(unclaimed) }
     }
 
     fn quadrants(&self) -> &[usize] {
         &self.quadrants[..self.count]
     }
 
-    fn rest(&self) -> MutexGuard<'_, Rest<'s, 'a>> {
-        self.rest.lock().unwrap_or_else(PoisonError::into_inner)
+    fn unclaimed(&self) -> MutexGuard<'_, Unclaimed<'s, 'a>> {
+        self.unclaimed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The next elements and their rows. Taking half of the rest makes claims few, and the last ones short.
-    fn claim(&self) -> Option<(Range<usize>, [Sink<'s>; QUADRANTS])> {
-        let Rest::Rows { elements, sinks } = &mut *self.rest() else { return None };
-        let (first, count) = (elements.start, elements.len().min((elements.len() / 2 / STEP).max(1) * STEP));
+    fn claim(&self) -> Option<(Range<usize>, [OutputRows<'s>; QUADRANTS])> {
+        let Unclaimed::Rows { elements, outputs } = &mut *self.unclaimed() else { return None };
+        let (first, count) = (elements.start, elements.len().min((elements.len() / 2 / BLOCK).max(1) * BLOCK));
         elements.start += count;
-        (count > 0).then(|| (first..first + count, Sink::take_each(&mut sinks[..self.count], count)))
+        (count > 0).then(|| (first..first + count, OutputRows::take_each(&mut outputs[..self.count], count)))
     }
 
     fn take_ordered(&self) -> Option<&'s mut [Columns<'a>]> {
-        let Rest::Ordered(columns) = &mut *self.rest() else { return None };
+        let Unclaimed::Ordered(columns) = &mut *self.unclaimed() else { return None };
         Some(std::mem::take(columns))
     }
 }
@@ -103,13 +103,13 @@ impl Product<'_> {
     /// a call for each share has returned, and its bits do not depend on who did which elements.
     pub fn run_shared(&self, shares: &[Share], own: usize) {
         if let Some(columns) = shares[own].take_ordered() {
-            Stream::with(self, shares[own].quadrants(), shares[own].grid, |stream| stream.store(columns));
+            BlockLoop::with(self, shares[own].quadrants(), shares[own].grid, |block_loop| block_loop.store(columns));
         }
         for share in shares[own..].iter().chain(&shares[..own]) {
             let Some(first) = share.claim() else { continue };
-            Stream::with(self, share.quadrants(), share.grid, |stream| {
-                for (elements, mut sinks) in std::iter::once(first).chain(std::iter::from_fn(|| share.claim())) {
-                    stream.fill(elements, &mut sinks[..share.count]);
+            BlockLoop::with(self, share.quadrants(), share.grid, |block_loop| {
+                for (elements, mut outputs) in std::iter::once(first).chain(std::iter::from_fn(|| share.claim())) {
+                    block_loop.fill(elements, &mut outputs[..share.count]);
                 }
             });
         }

@@ -1,46 +1,47 @@
-//! Register-blocked fp32 kernels for cells of several values or with tags, whose sums can neither overflow nor underflow.
+//! Register-blocked fp32 kernels for double-row, microscaled and sparse products whose sums can neither overflow nor
+//! underflow.
 
-use super::array::{Panel, Square};
-use super::operand::{PLANES, Planes};
-use super::order::{Chain, chains};
-use super::sink::Sink;
-use super::step::{STEP, Step, Term};
-use super::tree::{Tree, merge};
+use super::block::{BLOCK, Block, Term};
+use super::chain::{Chain, chains};
+use super::summation_tree::{Tree, merge};
 use crate::Simd;
+use crate::matmul::operand::stationary::{Panel, Square};
+use crate::matmul::operand::{PLANES, Planes};
+use crate::matmul::psum::output_rows::OutputRows;
 use crate::vector::{Kernel, Vector, dispatch};
 
-/// Puts a step's sums with one quadrant of columns into its sink.
-pub(super) fn sum(simd: Simd, step: &Step, panels: &[Panel], tree: &mut Tree, sink: &mut Sink) {
-    let sink = sink.take(step.elements);
-    match step.term {
-        Term::Product => unreachable!("plain products have a kernel of their own"),
-        Term::Pair => dispatch(simd, Dense::<2, true> { step, panels, tree, sink }),
-        Term::Quad => dispatch(simd, Dense::<4, true> { step, panels, tree, sink }),
-        Term::ExactQuad => dispatch(simd, Dense::<4, false> { step, panels, tree, sink }),
-        Term::Chosen => dispatch(simd, Sparse { simd, step, panels, tree, sink }),
+/// Puts a block's sums with one quadrant of columns into its output.
+pub(crate) fn sum(simd: Simd, block: &Block, panels: &[Panel], tree: &mut Tree, output: &mut OutputRows) {
+    let output = output.take(block.elements);
+    match block.term {
+        Term::Product => unreachable!("cells of one value go to the macrokernel"),
+        Term::Pair => dispatch(simd, Dense::<2, true> { block, panels, tree, output }),
+        Term::Quad => dispatch(simd, Dense::<4, true> { block, panels, tree, output }),
+        Term::ExactQuad => dispatch(simd, Dense::<4, false> { block, panels, tree, output }),
+        Term::Chosen => dispatch(simd, Sparse { simd, block, panels, tree, output }),
     }
 }
 
 /// Cells of `VALUES` weights, whose products are summed with or without rounding to 11 bits.
 struct Dense<'a, const VALUES: usize, const ROUNDS: bool> {
-    step: &'a Step<'a>,
+    block: &'a Block<'a>,
     panels: &'a [Panel],
     tree: &'a mut Tree,
-    sink: Sink<'a>,
+    output: OutputRows<'a>,
 }
 
 impl<const VALUES: usize, const ROUNDS: bool> Kernel for Dense<'_, VALUES, ROUNDS> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        let Self { step, panels, tree, mut sink } = self;
-        for chain in chains(step.rows, VALUES == 4) {
-            let (weights, moving) = (&*panels[chain.quadrant].planes, &step.moving[chain.quadrant]);
+        let Self { block, panels, tree, mut output } = self;
+        for chain in chains(block.rows, VALUES == 4) {
+            let (weights, moving) = (&*panels[chain.quadrant].planes, &block.moving[chain.quadrant]);
             // The last tile may run past the elements, into rows that nobody reads.
-            for tile in 0..step.elements.div_ceil(PACKED_TILE).min(STEP / PACKED_TILE) {
+            for tile in 0..block.elements.div_ceil(PACKED_TILE).min(BLOCK / PACKED_TILE) {
                 let first = tile * PACKED_TILE;
-                step.following[chain.quadrant].fetch(first..first + PACKED_TILE);
+                block.prefetches[chain.quadrant].issue(first..first + PACKED_TILE);
                 let sums = Self::chain::<V, PARTS, PACKED_TILE>(&chain, weights, moving, first);
-                merge(&chain, sums, first, tree, &mut sink);
+                merge(&chain, sums, first, tree, &mut output);
             }
         }
     }
@@ -130,19 +131,19 @@ fn round_11<V: Vector>(value: V) -> V {
 /// Cells whose tags choose their moving values.
 struct Sparse<'a> {
     simd: Simd,
-    step: &'a Step<'a>,
+    block: &'a Block<'a>,
     panels: &'a [Panel],
     tree: &'a mut Tree,
-    sink: Sink<'a>,
+    output: OutputRows<'a>,
 }
 
 impl Kernel for Sparse<'_> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        let Self { simd, step, panels, tree, mut sink } = self;
-        for element in 0..step.elements {
-            let choices = step.choices(simd, element);
-            for chain in chains(step.rows, false) {
+        let Self { simd, block, panels, tree, mut output } = self;
+        for element in 0..block.elements {
+            let choices = block.choices(simd, element);
+            for chain in chains(block.rows, false) {
                 let (panel, mut sums) = (&panels[chain.quadrant], [V::zeroed(); PARTS]);
                 for ((weights, tags), choices) in panel.planes[0].iter().zip(&*panel.tags).zip(&choices[..chain.terms])
                 {
@@ -151,7 +152,7 @@ impl Kernel for Sparse<'_> {
                         *sum = V::parts::<PARTS>(weights)[part].mul_add(chosen, *sum);
                     }
                 }
-                merge(&chain, [sums], element, tree, &mut sink);
+                merge(&chain, [sums], element, tree, &mut output);
             }
         }
     }

@@ -1,9 +1,9 @@
 //! The array in transpose mode, where the moving operand only selects rows.
 
-use super::operand::BLOCK;
-use super::scratch::SCRATCH;
-use super::step::pieces;
-use super::{Columns, Product};
+use crate::matmul::kernel::block::pieces;
+use crate::matmul::operand::PLANE_ROWS;
+use crate::matmul::scratch::SCRATCH;
+use crate::matmul::{Columns, Product};
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{LANES, Row};
 
@@ -14,8 +14,8 @@ impl Product<'_> {
         let Self { simd, moving, .. } = *self;
         SCRATCH.with_borrow_mut(|scratch| {
             let (planes, results) = (&mut scratch.moving[0], &mut scratch.staged[0]);
-            for elements in pieces(0..moving.elements(), BLOCK) {
-                let mut selected = [0u128; BLOCK];
+            for elements in pieces(0..moving.elements(), PLANE_ROWS) {
+                let mut selected = [0u128; PLANE_ROWS];
                 for quadrant in 0..moving.quadrants() {
                     moving.widen(simd, quadrant, elements.clone(), planes);
                     let used = u32::MAX >> (LANES - moving.lanes(quadrant));
@@ -43,7 +43,7 @@ struct Nonzero<'a> {
     values: &'a [Row],
     used: u32,
     first_row: usize,
-    selected: &'a mut [u128; BLOCK],
+    selected: &'a mut [u128; PLANE_ROWS],
 }
 
 impl Kernel for Nonzero<'_> {

@@ -1,28 +1,28 @@
 //! Adjacent rows that take fp32 sums. Where PSUM's own rows can serve, a kernel stores straight from its registers.
 
-use super::QUADRANTS;
-use super::psum::total;
+use super::total;
+use crate::matmul::QUADRANTS;
 use crate::vector::Vector;
 use crate::{Row, Simd};
 
 /// A row for each element.
 #[derive(Default)]
-pub(super) struct Sink<'a> {
+pub(crate) struct OutputRows<'a> {
     pub rows: &'a mut [Row],
     /// Whether sums are added to what the rows hold.
     pub adds: bool,
 }
 
-impl Sink<'_> {
+impl OutputRows<'_> {
     /// Splits off its first rows.
     pub fn take(&mut self, count: usize) -> Self {
         Self { rows: self.rows.split_off_mut(..count).expect("each element has a row"), adds: self.adds }
     }
 
-    /// The same for each of some sinks. Empty ones follow.
+    /// The same for each of some outputs. Empty ones follow.
     #[inline]
-    pub fn take_each(sinks: &mut [Self], count: usize) -> [Self; QUADRANTS] {
-        std::array::from_fn(|which| sinks.get_mut(which).map_or_else(Self::default, |sink| sink.take(count)))
+    pub fn take_each(outputs: &mut [Self], count: usize) -> [Self; QUADRANTS] {
+        std::array::from_fn(|which| outputs.get_mut(which).map_or_else(Self::default, |output| output.take(count)))
     }
 
     /// Takes the sums of the elements from `first` on, except those past its end.

@@ -1,6 +1,6 @@
 //! The usual ways in which a moving operand lies: as one run of elements, or as lines of an image.
 
-use super::{Cell, Operand, Reading};
+use crate::matmul::{Cell, Operand, Reading};
 use crate::{LANES, Row};
 
 /// Shorter runs than this gain nothing from being widened by whole words.
@@ -9,7 +9,7 @@ const SHORTEST_RUN: usize = 8;
 /// Runs of adjacent elements that are equally long and equally far apart, and the same in each quadrant. It spares
 /// helping threads the offsets, which lie in the cache of the one that made them.
 #[derive(Clone, Copy)]
-pub(super) struct Grid {
+pub(crate) struct Grid {
     first: u32,
     element_bytes: u32,
     length: u32,
@@ -50,6 +50,6 @@ impl Grid {
 
 /// Whether offsets follow each other from `start`, `step` bytes apart. It has no early exit, so that it vectorises.
 #[inline(always)]
-pub(super) fn is_run(offsets: &[u32], start: u32, step: u32) -> bool {
+pub(crate) fn is_run(offsets: &[u32], start: u32, step: u32) -> bool {
     offsets.iter().zip(0..).fold(0, |gaps, (&offset, index)| gaps | offset ^ start.wrapping_add(step * index)) == 0
 }

@@ -1,17 +1,26 @@
 //! Operands as they lie in SBUF, and their widening to planes of fp32 values.
 
+pub(super) mod exponent_range;
+pub(super) mod grid;
+pub(super) mod prefetch;
+pub(super) mod quantize;
+pub(super) mod stationary;
+mod widen_16bit;
+mod widen_fp4;
+pub(super) mod widen_grid;
+
 use std::ops::Range;
 
-use super::span::Span;
-use super::{QUAD, QUADRANTS, SCALE_GROUP, halves, nibbles};
+use self::exponent_range::ExponentRange;
+use super::{QUAD, QUADRANTS, SCALE_GROUP};
 use crate::{Format, LANES, Row, Simd, canonical, convert};
 
 /// The most elements widened at a time: those of a quadrant of columns.
-pub(super) const BLOCK: usize = LANES;
+pub(crate) const PLANE_ROWS: usize = LANES;
 /// A plane for each value of a cell, and then [`EXCESS`].
-pub(super) const PLANES: usize = QUAD + 1;
+pub(crate) const PLANES: usize = QUAD + 1;
 /// The plane for the part of an MX scale that would take a value out of fp32's range. The rest is in the values.
-pub(super) const EXCESS: usize = QUAD;
+pub(crate) const EXCESS: usize = QUAD;
 /// The largest scale byte under which every 8-bit float is a finite fp32.
 const LARGEST_APPLIED_SCALE: u32 = 127 + 111;
 /// The bits of an fp32 that form its low part.
@@ -19,7 +28,7 @@ const LOW_BITS: u32 = 0xfff;
 const INFINITY: u32 = f32::INFINITY.to_bits();
 
 /// Widened elements of one quadrant: a row for each element, a lane for each partition.
-pub(super) type Planes = [[Row; BLOCK]; PLANES];
+pub(crate) type Planes = [[Row; PLANE_ROWS]; PLANES];
 
 /// Elements in one quadrant of memory, with the conventions of [`convert`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -88,22 +97,22 @@ pub struct Operand<'a> {
 }
 
 impl Operand<'_> {
-    /// The number of cells that each partition fills or feeds.
+    /// The number of elements in each partition.
     pub fn elements(&self) -> usize {
         self.data[0].offsets.len()
     }
 
-    pub(super) fn quadrants(&self) -> usize {
+    pub(crate) fn quadrants(&self) -> usize {
         self.rows.div_ceil(LANES)
     }
 
     /// The partitions read in one of the operand's quadrants.
-    pub(super) fn lanes(&self, quadrant: usize) -> usize {
+    pub(crate) fn lanes(&self, quadrant: usize) -> usize {
         (self.rows - quadrant * LANES).min(LANES)
     }
 
     /// Whether it has whole quadrants of single values that bf16 can hold.
-    pub(super) fn fits_pairs(&self) -> bool {
+    pub(crate) fn fits_pairs(&self) -> bool {
         use Format::{Bf16, E3m4, E4m3, E4m3Fn, E5m2};
         matches!(
             (self.cell, self.reading, self.format),
@@ -112,7 +121,7 @@ impl Operand<'_> {
     }
 
     /// The planes that [`Self::widen`] fills.
-    pub(super) fn planes(&self) -> usize {
+    pub(crate) fn planes(&self) -> usize {
         match self.cell {
             Cell::Single => 1,
             Cell::Pair { .. } => 2,
@@ -121,13 +130,19 @@ impl Operand<'_> {
         }
     }
 
-    /// Fills the first rows of `planes` with at most [`BLOCK`] elements of one quadrant.
-    pub(super) fn widen(&self, simd: Simd, quadrant: usize, elements: Range<usize>, planes: &mut Planes) -> Span {
+    /// Fills the first rows of `planes` with at most [`PLANE_ROWS`] elements of one quadrant.
+    pub(crate) fn widen(
+        &self,
+        simd: Simd,
+        quadrant: usize,
+        elements: Range<usize>,
+        planes: &mut Planes,
+    ) -> ExponentRange {
         let Elements { memory, offsets } = self.data[quadrant];
         let (offsets, count) = (&offsets[elements.clone()], elements.len());
         if let (Cell::Single, Reading::Value, Format::Bf16 | Format::F16) = (self.cell, self.reading, self.format) {
             let from = Elements { memory, offsets };
-            return halves::widen(simd, self.format, from, &mut planes[0], self.lanes(quadrant));
+            return widen_16bit::widen(simd, self.format, from, &mut planes[0], self.lanes(quadrant));
         }
         let (values, stride) = match self.cell {
             Cell::Single => (1, 0),
@@ -136,11 +151,11 @@ impl Operand<'_> {
             Cell::Choice { count, stride } => (count, stride),
         };
         if self.format == Format::E2m1 {
-            nibbles::widen(simd, Elements { memory, offsets }, planes);
+            widen_fp4::widen(simd, Elements { memory, offsets }, planes);
         } else {
             self.read(simd, Elements { memory, offsets }, &mut planes[0][..count]);
             for (plane, index) in planes[1..values].iter_mut().zip(1..) {
-                let mut moved = [0; BLOCK];
+                let mut moved = [0; PLANE_ROWS];
                 for (moved, offset) in moved.iter_mut().zip(offsets) {
                     *moved = offset.wrapping_add_signed(index * stride);
                 }
@@ -152,22 +167,22 @@ impl Operand<'_> {
                 let Elements { memory, offsets } = scales[quadrant];
                 convert::load_bits(simd, 1, memory, &offsets[elements], &mut planes[EXCESS][..count]);
                 if !apply_scales(simd, planes, count, first_lane) {
-                    return Span::UNBOUNDED;
+                    return ExponentRange::UNBOUNDED;
                 }
                 3
             }
             // A pair is scanned for infinities alone, which the quick way of rounding it would turn into NaNs.
             (Cell::Pair { .. }, _) => 3,
-            _ if self.reading == Reading::Bits => return Span::UNBOUNDED,
+            _ if self.reading == Reading::Bits => return ExponentRange::UNBOUNDED,
             (_, Format::Bf16) => 7,
             (_, Format::F32 | Format::Tf32) => 11,
-            _ => return Span::NARROW,
+            _ => return ExponentRange::NARROW,
         };
         let lanes = self.lanes(quadrant);
-        planes[..values].iter().fold(Span::EMPTY, |span, plane| {
-            span.union(simd.run(
+        planes[..values].iter().fold(ExponentRange::EMPTY, |range, plane| {
+            range.union(simd.run(
                 #[inline(always)]
-                || Span::of(&plane[..count], lanes, fraction_bits),
+                || ExponentRange::of(&plane[..count], lanes, fraction_bits),
             ))
         })
     }

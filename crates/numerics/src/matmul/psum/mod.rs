@@ -1,10 +1,11 @@
 //! How results enter PSUM: stored where an element is unmarked, added where it is marked.
 
+pub(super) mod output_rows;
+
 use std::ops::Range;
 
-use super::Columns;
-use super::grid::is_run;
-use super::sink::Sink;
+use self::output_rows::OutputRows;
+use crate::matmul::operand::grid::is_run;
 use crate::minifloat::Minifloat;
 use crate::{Dither, LANES, Overflow, Row, Simd, canonical};
 
@@ -40,14 +41,14 @@ impl Store {
 
 /// What a quadrant of PSUM keeps beside its data.
 #[derive(Clone)]
-pub struct Ledger {
+pub struct PsumState {
     /// For each 2 bytes, how many lanes are marked as written. They are always the first, as a Matmul's lanes are.
     marks: Box<[u8; BANKS * BANK_BYTES / HALF]>,
     /// Each bank's generators for stochastic rounding: one for the low half of each word, one for the high.
     pub generators: [[Dither; 2]; BANKS],
 }
 
-impl Ledger {
+impl PsumState {
     /// No marks, and the generators of one `stream` under a run's `seed`.
     pub fn new(seed: u64, stream: u32) -> Self {
         let generator = |index: usize| Dither::new(seed, stream.wrapping_mul(2 * BANKS as u32) + index as u32);
@@ -66,9 +67,23 @@ impl Ledger {
     }
 }
 
+/// One quadrant of the array's columns and the quadrant of PSUM that takes its results.
+pub struct Columns<'a> {
+    /// Which quadrant of the array.
+    pub quadrant: usize,
+    /// How many of its columns are used.
+    pub lanes: usize,
+    /// The quadrant of PSUM.
+    pub memory: &'a mut [Row],
+    /// Where in it each result goes.
+    pub offsets: &'a [u32],
+    /// That quadrant's marks and generators.
+    pub state: &'a mut PsumState,
+}
+
 impl Columns<'_> {
     /// Stores `results` from position `first` of the destination on.
-    pub(super) fn store(&mut self, simd: Simd, store: Store, results: &[Row], first: usize) {
+    pub(crate) fn store(&mut self, simd: Simd, store: Store, results: &[Row], first: usize) {
         macro_rules! write {
             ($bytes:literal, $random:literal, |$old:pat_param, $new:ident, $adds:pat_param, $noise:pat_param| $code:expr) => {
                 simd.run(
@@ -101,23 +116,23 @@ impl Columns<'_> {
 
     /// The usual case: fp32 results go to adjacent words of all lanes, which are all marked or all unmarked.
     #[inline(always)]
-    pub(super) fn can_be_sink(&self) -> bool {
+    pub(crate) fn takes_direct_stores(&self) -> bool {
         let Some(&start) = self.offsets.first() else { return false };
         self.lanes == LANES && start % 4 == 0 && is_run(self.offsets, start, 4) && {
-            let marks = &self.ledger.marks[start as usize / HALF..][..2 * self.offsets.len()];
+            let marks = &self.state.marks[start as usize / HALF..][..2 * self.offsets.len()];
             let (all, any) = marks.iter().fold((u8::MAX, 0), |(all, any), mark| (all & mark, any | mark));
             any == 0 || all == LANES as u8
         }
     }
 
     /// Marks the destination of that case, and lends its rows.
-    pub(super) fn sink(&mut self) -> Sink<'_> {
+    pub(crate) fn output_rows(&mut self) -> OutputRows<'_> {
         let (start, count) = (self.offsets[0] as usize, self.offsets.len());
-        let adds = self.ledger.marked_lanes(self.offsets[0]) > 0;
+        let adds = self.state.marked_lanes(self.offsets[0]) > 0;
         if !adds {
-            self.ledger.mark(start..start + count * Row::WORD, true);
+            self.state.mark(start..start + count * Row::WORD, true);
         }
-        Sink { rows: &mut self.memory[start / Row::WORD..][..count], adds }
+        OutputRows { rows: &mut self.memory[start / Row::WORD..][..count], adds }
     }
 
     /// `code` gets an element's old bits, the result, whether the element is marked, and random bits.
@@ -131,11 +146,11 @@ impl Columns<'_> {
         let (lanes, element) = (self.lanes as i32, u32::MAX >> (32 - 8 * BYTES));
         for (&result, &offset) in results.iter().zip(&self.offsets[first..]) {
             let offset = offset as usize;
-            let marks = &mut self.ledger.marks[offset / HALF..][..BYTES / HALF];
+            let marks = &mut self.state.marks[offset / HALF..][..BYTES / HALF];
             let marked = i32::from(marks[0]);
             marks.fill(marked.max(lanes) as u8);
             let half = if BYTES == HALF { offset / HALF % 2 } else { 0 };
-            let noise = if RANDOM { self.ledger.generators[offset / BANK_BYTES][half].draw() } else { Row::ZERO };
+            let noise = if RANDOM { self.state.generators[offset / BANK_BYTES][half].draw() } else { Row::ZERO };
             let (words, shift) = (&mut self.memory[offset / Row::WORD], 16 * half);
             let old = *words;
             if BYTES == Row::WORD && lanes.min(marked) == LANES as i32 {
@@ -154,7 +169,7 @@ impl Columns<'_> {
 }
 
 #[inline(always)]
-pub(super) fn total(old: u32, new: u32, adds: bool) -> u32 {
+pub(crate) fn total(old: u32, new: u32, adds: bool) -> u32 {
     let (old, new) = (f32::from_bits(old), f32::from_bits(new));
     canonical(if adds { old + new } else { new })
 }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::SCALE_GROUP;
 use crate::LANES;
+use crate::matmul::SCALE_GROUP;
 
 /// The most partial sums that wait for a partner at one time.
-pub(super) const TREE_DEPTH: usize = 3;
+pub(crate) const TREE_DEPTH: usize = 3;
 
 /// A run of sums, and its place in the tree.
-pub(super) struct Chain {
+pub(crate) struct Chain {
     /// The operand's quadrant that holds its rows.
     pub quadrant: usize,
     /// The number of its terms.
@@ -45,6 +45,6 @@ impl Chain {
 
 /// The chains of a product, in order. The root of the tree ends in place 0.
 #[inline(always)]
-pub(super) fn chains(rows: usize, microscaled: bool) -> impl Iterator<Item = Chain> {
+pub(crate) fn chains(rows: usize, microscaled: bool) -> impl Iterator<Item = Chain> {
     (0..rows.div_ceil(LANES) << usize::from(microscaled)).map(move |index| Chain::new(index, rows, microscaled))
 }

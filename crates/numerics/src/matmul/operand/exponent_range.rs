@@ -3,19 +3,19 @@
 use crate::{LANES, Row};
 
 /// The exponent of fp32's least subnormal.
-pub(super) const FINEST: i32 = -149;
+pub(crate) const FINEST: i32 = -149;
 
 /// The binary places that some values can occupy.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Span {
+pub(crate) struct ExponentRange {
     /// Every value is a multiple of 2 to this power.
     pub finest: i32,
     /// The largest exponent.
     pub highest: i32,
 }
 
-impl Span {
-    /// The span of zeros.
+impl ExponentRange {
+    /// The exponent range of zeros.
     pub const EMPTY: Self = Self { finest: 1000, highest: -1000 };
     /// Infinities and NaNs, which no sum of exponents makes safe.
     pub const UNBOUNDED: Self = Self { finest: -10_000, highest: 10_000 };
@@ -26,7 +26,7 @@ impl Span {
         other.finest >= self.finest && other.highest <= self.highest
     }
 
-    /// Exact for the span of bf16 values.
+    /// Exact for the exponent range of bf16 values.
     pub fn has_subnormals(self) -> bool {
         self.finest <= FINEST
     }
@@ -35,7 +35,7 @@ impl Span {
         Self { finest: self.finest.min(other.finest), highest: self.highest.max(other.highest) }
     }
 
-    /// The span of the first `lanes` of rows whose values have at most `fraction_bits` after their leading one.
+    /// The range of the first `lanes` of rows whose values have at most `fraction_bits` after their leading one.
     #[inline(always)]
     pub fn of(rows: &[Row], lanes: usize, fraction_bits: i32) -> Self {
         let (mut least, mut most) = (Row::splat(u32::MAX), Row::ZERO);

@@ -1,12 +1,12 @@
-//! The innermost loop of plain products: one chain's sums for a few elements and columns, all in registers.
+//! The innermost loop for cells of one value: one chain's sums for a few elements and columns, all in registers.
 
-use super::array::Panel;
-use super::order::Chain;
+use super::chain::Chain;
+use crate::matmul::operand::stationary::Panel;
 use crate::vector::{Pairs, Vector};
 use crate::{LANES, Row};
 
 /// How the host adds a chain's products.
-pub(super) trait Pace<V> {
+pub(crate) trait MultiplyAdd<V> {
     /// The array's rows that one instruction takes.
     const ROWS: usize;
     /// A row of memory for each such instruction.
@@ -19,9 +19,9 @@ pub(super) trait Pace<V> {
 }
 
 /// By FMAs.
-pub(super) struct Singly;
+pub(crate) struct Fma;
 
-impl<V: Vector> Pace<V> for Singly {
+impl<V: Vector> MultiplyAdd<V> for Fma {
     const ROWS: usize = 1;
 
     #[inline(always)]
@@ -45,9 +45,9 @@ impl<V: Vector> Pace<V> for Singly {
 }
 
 /// By the host's bf16 dot product. It rounds after each of its two products, and so keeps the chip's order.
-pub(super) struct InPairs;
+pub(crate) struct DotBf16;
 
-impl<V: Pairs> Pace<V> for InPairs {
+impl<V: Pairs> MultiplyAdd<V> for DotBf16 {
     const ROWS: usize = 2;
 
     #[inline(always)]
@@ -74,13 +74,13 @@ impl<V: Pairs> Pace<V> for InPairs {
 }
 
 /// Sums in registers: by quadrant of columns, then by element.
-pub(super) struct Tile<V, const PARTS: usize, const WIDTH: usize, const LENGTH: usize>(
+pub(crate) struct Tile<V, const PARTS: usize, const WIDTH: usize, const LENGTH: usize>(
     pub [[[V; PARTS]; LENGTH]; WIDTH],
 );
 
 impl<V: Vector, const PARTS: usize, const WIDTH: usize, const LENGTH: usize> Tile<V, PARTS, WIDTH, LENGTH> {
     #[inline(always)]
-    pub fn of_chain<P: Pace<V>>(weights: [&[Row]; WIDTH], moving: &[Row], chain: &Chain) -> Self {
+    pub fn of_chain<P: MultiplyAdd<V>>(weights: [&[Row]; WIDTH], moving: &[Row], chain: &Chain) -> Self {
         let mut sums = Self([[[V::zeroed(); PARTS]; LENGTH]; WIDTH]);
         // The hardware's chains start from +0, so its root is never -0. One such chain is enough for that.
         if chain.quadrant == 0 {
@@ -103,7 +103,7 @@ impl<V: Vector, const PARTS: usize, const WIDTH: usize, const LENGTH: usize> Til
     }
 
     #[inline(always)]
-    fn add_row<P: Pace<V>, const OPENS: bool>(&mut self, weights: [&[Row]; WIDTH], moving: &[Row], row: usize) {
+    fn add_row<P: MultiplyAdd<V>, const OPENS: bool>(&mut self, weights: [&[Row]; WIDTH], moving: &[Row], row: usize) {
         macro_rules! add {
             ($sum:expr, $w:ident, $moving:ident) => {{
                 let x = V::splat($moving.floats()[row]);

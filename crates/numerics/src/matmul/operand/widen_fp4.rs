@@ -1,25 +1,25 @@
 //! Quads of 4-bit floats, which are widened by looking their codes up.
 
-use super::operand::Planes;
-use super::{Elements, QUAD};
+use super::Planes;
+use crate::matmul::{Elements, QUAD};
 use crate::minifloat::Minifloat;
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Row, Simd, convert};
 
 /// Fills the first rows of a plane for each value of a quad.
-pub(super) fn widen(simd: Simd, from: Elements, planes: &mut Planes) {
+pub(crate) fn widen(simd: Simd, from: Elements, planes: &mut Planes) {
     let count = from.offsets.len();
     convert::load_bits(simd, 2, from.memory, from.offsets, &mut planes[0][..count]);
-    dispatch(simd, Nibbles { planes, count });
+    dispatch(simd, WidenFp4 { planes, count });
 }
 
 /// The quads are in the first plane.
-struct Nibbles<'a> {
+struct WidenFp4<'a> {
     planes: &'a mut Planes,
     count: usize,
 }
 
-impl Kernel for Nibbles<'_> {
+impl Kernel for WidenFp4<'_> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
         let table = Row::from_fn(|code| Minifloat::E2M1.widen(code as u32));

@@ -7,13 +7,13 @@ use crate::simd::prefetch_rows;
 
 /// A run of rows that will soon be used. It is only a hint: nothing is read through it.
 #[derive(Clone, Copy)]
-pub(super) struct Ahead {
+pub(crate) struct Prefetch {
     start: *const Row,
     rows: usize,
 }
 
-impl Ahead {
-    pub const NOTHING: Self = Self { start: std::ptr::null(), rows: 0 };
+impl Prefetch {
+    pub const NONE: Self = Self { start: std::ptr::null(), rows: 0 };
 
     pub fn over(rows: &[Row]) -> Self {
         Self { start: rows.as_ptr(), rows: rows.len() }
@@ -22,17 +22,17 @@ impl Ahead {
     /// The rows from the first of some elements to the last, unless those are too scattered to use them all.
     #[inline(always)]
     pub fn of(memory: &[Row], offsets: &[u32], elements: Range<usize>) -> Self {
-        let Some(&[first, .., last]) = offsets.get(elements.clone()) else { return Self::NOTHING };
+        let Some(&[first, .., last]) = offsets.get(elements.clone()) else { return Self::NONE };
         let [first, last] = [first, last].map(|offset| offset as usize / Row::WORD);
         match memory.get(first..=last) {
             Some(rows) if rows.len() <= elements.len() => Self::over(rows),
-            _ => Self::NOTHING,
+            _ => Self::NONE,
         }
     }
 
-    /// Asks for a few rows, counted from its start, unless they lie past its end.
+    /// Prefetches a few rows, counted from its start, unless they lie past its end.
     #[inline(always)]
-    pub fn fetch(self, rows: Range<usize>) {
+    pub fn issue(self, rows: Range<usize>) {
         if rows.start < self.rows {
             prefetch_rows(self.start, rows);
         }

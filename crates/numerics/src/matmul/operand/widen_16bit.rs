@@ -1,36 +1,36 @@
-//! bf16 and fp16 at any offsets. The two values of a word are widened together where they follow each other.
+//! Widens bf16 and fp16 at any offsets. The two values of a word are widened together where they follow each other.
 
-use super::Elements;
-use super::span::Span;
+use super::exponent_range::ExponentRange;
+use crate::matmul::Elements;
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Format, Row, Simd};
 
-/// Fills the first of `rows`, and gives the span of their first `lanes`.
-pub(super) fn widen(simd: Simd, format: Format, from: Elements, rows: &mut [Row], lanes: usize) -> Span {
-    let mut span = Span::NARROW;
+/// Fills the first of `rows`, and gives the exponent range of their first `lanes`.
+pub(crate) fn widen(simd: Simd, format: Format, from: Elements, rows: &mut [Row], lanes: usize) -> ExponentRange {
+    let mut range = ExponentRange::NARROW;
     match format {
-        Format::Bf16 => dispatch(simd, Halves::<true> { from, rows, lanes, span: &mut span }),
-        _ => dispatch(simd, Halves::<false> { from, rows, lanes, span: &mut span }),
+        Format::Bf16 => dispatch(simd, Widen16::<true> { from, rows, lanes, range: &mut range }),
+        _ => dispatch(simd, Widen16::<false> { from, rows, lanes, range: &mut range }),
     }
-    span
+    range
 }
 
-struct Halves<'a, const BF16: bool> {
+struct Widen16<'a, const BF16: bool> {
     from: Elements<'a>,
     rows: &'a mut [Row],
     lanes: usize,
-    span: &'a mut Span,
+    range: &'a mut ExponentRange,
 }
 
-impl<const BF16: bool> Kernel for Halves<'_, BF16> {
+impl<const BF16: bool> Kernel for Widen16<'_, BF16> {
     #[inline(always)]
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
-        let Self { from: Elements { memory, offsets }, rows, lanes, span } = self;
+        let Self { from: Elements { memory, offsets }, rows, lanes, range } = self;
         let (mut least, mut most) = (*V::parts::<PARTS>(&Row::splat(u32::MAX)), [V::zeroed(); PARTS]);
         macro_rules! bound {
-            ($part:ident, $halves:expr) => {
+            ($part:ident, $words:expr) => {
                 if BF16 {
-                    [least[$part], most[$part]] = $halves.bound_halves(least[$part], most[$part]);
+                    [least[$part], most[$part]] = $words.min_max_16bit(least[$part], most[$part]);
                 }
             };
         }
@@ -39,7 +39,7 @@ impl<const BF16: bool> Kernel for Halves<'_, BF16> {
             let (words, half) = (&memory[offset as usize / Row::WORD], offset as usize / 2 % 2);
             let is_pair = offsets.get(done + 1) == Some(&(offset ^ 2));
             for (part, &words) in V::parts::<PARTS>(words).iter().enumerate() {
-                let [low, high] = if BF16 { words.split_halves() } else { words.widen_halves() };
+                let [low, high] = if BF16 { words.widen_bf16_pairs() } else { words.widen_f16_pairs() };
                 if is_pair {
                     (rows[done + half][part], rows[done + 1 - half][part]) = (low, high);
                     bound!(part, words);
@@ -55,7 +55,7 @@ impl<const BF16: bool> Kernel for Halves<'_, BF16> {
             for (least, most) in least.0.iter_mut().zip(&mut most.0) {
                 (*least, *most) = ((*least).min(*least << 16) | 0xffff, (*most).max(*most << 16) & !0xffff);
             }
-            *span = Span::between(&least, &most, lanes, 7);
+            *range = ExponentRange::between(&least, &most, lanes, 7);
         }
     }
 }
