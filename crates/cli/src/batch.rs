@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 
+use hadal_neff::Archive;
 use serde::Serialize;
 use walkdir::WalkDir;
 
@@ -57,7 +58,7 @@ pub fn is_tree(path: &Path) -> bool {
     path.is_dir() && !path.join(GRAPH).exists()
 }
 
-/// The NEFFs, unpacked NEFFs and assembly files below a folder, in the order of their paths.
+/// The NEFFs, wrapped or unpacked NEFFs and assembly files below a folder, in the order of their paths.
 pub struct Tree<'a> {
     root: &'a Path,
     programs: Vec<PathBuf>,
@@ -132,8 +133,10 @@ impl<'a> Tree<'a> {
 }
 
 fn is_program_file(path: &Path) -> bool {
-    let is_neff = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("neff"));
-    (is_neff || hadal_asm::is_assembly(path)) && !path.is_dir()
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    // Most HLO modules are the compiler's input, and hold no program.
+    let is_wrapped = || name.ends_with("wrapped_neff.hlo") || name.ends_with(".hlo") && Archive::open(path).is_ok();
+    !path.is_dir() && (name.ends_with(".neff") || hadal_asm::is_assembly(path) || is_wrapped())
 }
 
 /// The most widespread first.
@@ -148,7 +151,7 @@ fn gaps(rows: &[Row]) -> Vec<Gap<'_>> {
 impl Row {
     fn text(&self) -> String {
         let detail = Vec::from_iter(self.line.detail.lines().take(2).map(str::trim)).join(" ");
-        format!("{:<8} {}  {detail}\n", self.line.status, self.path.replace('\n', "\\n"))
+        format!("{:<8} {}  {detail}\n", self.line.status, hadal_files::one_line(&self.path))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A NEFF, an unpacked or editable folder, or an assembly file
+    /// A NEFF, a wrapped_neff.hlo, an unpacked or editable folder, or an assembly file
     program: PathBuf,
     /// Write an editable folder, with text in place of the instruction streams, for `hadal asm` or `hadal run`
     #[arg(short, long, value_name = "DIR", conflicts_with_all = ["core", "engine", "json"])]

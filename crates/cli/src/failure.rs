@@ -78,6 +78,12 @@ impl From<hadal_tensors::Error> for Failure {
     }
 }
 
+impl From<hadal_files::Error> for Failure {
+    fn from(error: hadal_files::Error) -> Self {
+        Self::input(error)
+    }
+}
+
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {

@@ -1,10 +1,11 @@
 //! `hadal firmware`: carve, inspect and diff the engines' firmware.
 
-use std::fs;
+use std::io::Write;
 use std::num::ParseIntError;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
+use hadal_files::Files;
 use hadal_firmware::{Core, Error, Library, Listing, ListingOptions, Report};
 
 use crate::failure::{Failure, Outcome};
@@ -124,11 +125,9 @@ impl Firmware {
                 format.print(&library.diff(old, other.as_ref().unwrap_or(&library), new)?)
             }
             Self::Matrix { library, html, format } => {
+                let page = html.map(|path| Files::reading([&library]).claim(path)).transpose()?;
                 let matrix = open(&library)?.matrix()?;
-                if let Some(path) = html {
-                    fs::write(&path, matrix.html())
-                        .map_err(|error| Failure::input(format!("{}: {error}", path.display())))?;
-                }
+                page.iter().try_for_each(|page| page.write(|file| file.write_all(matrix.html().as_bytes())))?;
                 format.print(&matrix)
             }
             Self::Dis(dis) => dis.run(),
@@ -166,9 +165,7 @@ impl From<Error> for Failure {
 
 fn open(path: &Path) -> Outcome<Library> {
     let library = Library::open(path)?;
-    for problem in library.problems() {
-        eprintln!("warning: {}", terminal::plain(&problem));
-    }
+    terminal::warn(&library.problems());
     Ok(library)
 }
 

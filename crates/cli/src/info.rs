@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use hadal_files::one_line;
 use hadal_isa::opcode_name;
 use hadal_machine::observe::Contents;
 use hadal_machine::{Engine, ErrorKind, Program, Site, TensorSpec};
@@ -14,33 +15,31 @@ use serde::Serialize;
 use crate::batch::{self, Line, Tree};
 use crate::failure::{Failure, Outcome, Verdict};
 use crate::setup::{Opened, processors};
-use crate::terminal::{self, counted};
+use crate::terminal::{ReportFlag, counted};
 
 /// The causes of one kind that the text shows.
 const SHOWN: usize = 20;
 
 #[derive(Args)]
 pub struct Info {
-    /// A NEFF, an unpacked NEFF folder or an assembly file; or a folder tree of them, for a line on each
+    /// A program in any form that `run` takes, or a folder tree of them, for a line on each
     program: PathBuf,
     /// For a folder tree, the programs to read at a time [default: one for each processor]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// Print the report as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    report: ReportFlag,
 }
 
 impl Info {
     pub fn run(self) -> Outcome {
         if batch::is_tree(&self.program) {
             let workers = self.threads.unwrap_or_else(processors);
-            let verdicts = Tree::open(&self.program)?.report(workers, self.json, line)?;
+            let verdicts = Tree::open(&self.program)?.report(workers, self.report.json, line)?;
             return if verdicts.contains(&Verdict::Refused) { Err(Failure::input("")) } else { Ok(()) };
         }
         let opened = Opened::open(&self.program)?;
-        let report = Report::new(&opened.program);
-        Ok(if self.json { terminal::print_json(&report) } else { terminal::print(&report.to_string()) }?)
+        Ok(self.report.print(&Report::new(&opened.program))?)
     }
 }
 
@@ -68,14 +67,14 @@ pub struct Declared<'a> {
 
 impl<'a> From<&'a TensorSpec> for Declared<'a> {
     fn from(spec: &'a TensorSpec) -> Self {
-        Self { name: &spec.name, dtype: spec.format.name(), shape: &spec.shape }
+        Self { name: &spec.name, dtype: spec.dtype(), shape: &spec.shape }
     }
 }
 
 impl Declared<'_> {
     /// The name, padded to `width`, then the type and the shape.
     pub fn text(&self, width: usize) -> String {
-        format!("{:width$}  {}{:?}", self.name, self.dtype, self.shape)
+        format!("{:width$}  {}{:?}", one_line(self.name), self.dtype, self.shape)
     }
 }
 
@@ -191,12 +190,13 @@ impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let product = self.product.map(|product| format!(" ({product})")).unwrap_or_default();
         writeln!(f, "target    {}{product}, {}", self.target, counted(self.cores, "core"))?;
-        self.compiler_version.iter().try_for_each(|version| writeln!(f, "compiler  {version}"))?;
+        self.compiler_version.iter().try_for_each(|version| writeln!(f, "compiler  {}", one_line(version)))?;
         let width = name_width(self.inputs.iter().chain(&self.outputs).map(|port| port.declared.name));
         for (kind, ports) in [("input", &self.inputs), ("output", &self.outputs)] {
             writeln!(f, "\n{}", counted(ports.len(), kind))?;
             for Port { declared, alias } in ports {
-                let alias = alias.map(|other| format!("  shares its buffer with {other}")).unwrap_or_default();
+                let alias =
+                    alias.map(|other| format!("  shares its buffer with {}", one_line(other))).unwrap_or_default();
                 writeln!(f, "  {}{alias}", declared.text(width))?;
             }
         }

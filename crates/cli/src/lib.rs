@@ -8,6 +8,7 @@ mod dis;
 mod failure;
 mod firmware;
 mod info;
+mod inputs;
 mod isa;
 mod profile;
 mod progress;

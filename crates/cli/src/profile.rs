@@ -1,22 +1,22 @@
 //! `hadal profile`: predicts a program's time on the chip.
 
-use std::fs::{self, File};
-use std::io::BufWriter;
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use hadal_analysis::Analysis;
+use hadal_files::{Batch, Files};
 use serde::Serialize;
 
 use crate::failure::{Failure, Outcome};
-use crate::setup::{InputFlags, MachineFlags, Opened};
+use crate::setup::{Launch, Opened};
+use crate::terminal::ReportFlag;
 use crate::{progress, terminal};
 
 #[derive(Args)]
 #[command(after_help = "Inputs are read only if data can steer the program; by default they are those of --random 0.")]
 pub struct Profile {
-    /// A NEFF, an unpacked NEFF folder or an assembly file
-    program: PathBuf,
     /// Show what differs from another version of the program
     #[arg(long, value_name = "OTHER")]
     compare: Option<PathBuf>,
@@ -29,13 +29,10 @@ pub struct Profile {
     /// Write one self-contained page, with a timeline
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Print the report as JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    inputs: InputFlags,
+    report: ReportFlag,
     #[command(flatten)]
-    machine: MachineFlags,
+    launch: Launch,
 }
 
 #[derive(Serialize)]
@@ -53,22 +50,30 @@ fn about<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Failure {
 
 impl Profile {
     pub fn run(self) -> Outcome {
-        let (opened, other) = (Opened::open(&self.program)?, self.compare.as_deref().map(Opened::open).transpose()?);
-        let mut profile = self.profile(&opened)?;
-        let other = other.as_ref().map(|other| self.profile(other)).transpose()?;
+        let opened = Opened::open(&self.launch.program)?;
+        let other = self.compare.as_deref().map(Opened::open).transpose()?;
+        let mut files = Files::reading(&self.trace);
+        let mut analysis = self.analysis(&opened, &mut files)?;
+        let other = other.as_ref().map(|other| self.analysis(other, &mut files)).transpose()?;
+        let [perfetto, html] = [&self.perfetto, &self.html].map(|path| path.as_ref().map(|path| files.claim(path)));
+        let (perfetto, html) = (perfetto.transpose()?, html.transpose()?);
+
+        let profiles = analysis.profile().and_then(|own| Ok((own, other.map(|mut it| it.profile()).transpose()?)));
+        let (mut profile, other) = files.unchanged().map(|()| profiles)??;
         if let Some(path) = &self.trace {
             profile.add_trace(&fs::read(path).map_err(about(path))?).map_err(about(path))?;
         }
-        if let Some(path) = &self.perfetto {
-            File::create(path).and_then(|file| profile.write_perfetto(BufWriter::new(file))).map_err(about(path))?;
+        let mut batch = Batch::new();
+        if let Some(target) = &perfetto {
+            batch.write(target, |file| profile.write_perfetto(file))?;
         }
-        if let Some(path) = &self.html {
-            let title = self.program.file_name().unwrap_or_default().to_string_lossy();
-            fs::write(path, profile.html(&title)).map_err(about(path))?;
+        if let Some(target) = &html {
+            let title = self.launch.program.file_name().unwrap_or_default().to_string_lossy();
+            batch.write(target, |file| file.write_all(profile.html(&title).as_bytes()))?;
         }
-        Ok(match (&other, self.json) {
-            (None, true) => terminal::print_json(&profile),
-            (None, false) => terminal::print(&profile.to_string()),
+        batch.commit()?;
+        Ok(match (&other, self.report.json) {
+            (None, _) => self.report.print(&profile),
             (Some(other), false) => terminal::print(&profile.beside(other).to_string()),
             (Some(other), true) => {
                 let change_ns = profile.estimated_ns() as i64 - other.estimated_ns() as i64;
@@ -77,11 +82,15 @@ impl Profile {
         }?)
     }
 
-    fn profile<'p>(&self, opened: &'p Opened) -> Outcome<hadal_analysis::Profile<'p>> {
-        let options = self.machine.options(opened);
+    fn analysis<'p>(&self, opened: &'p Opened, files: &mut Files) -> Outcome<Analysis<'p>> {
+        let (options, mut tensors) = (self.launch.machine.options(opened), Vec::new());
+        files.include(&opened.files);
         // A file that is named is read in any case, so that a wrong one is not passed over.
-        let is_needed = opened.program.needs_data() || self.inputs.inputs.is_some() || !self.inputs.input.is_empty();
-        let inputs = if is_needed { self.inputs.resolve(opened, Some(0))?.tensors } else { Vec::new() };
-        Ok(Analysis::new(&opened.program, inputs).options(&options).progress(progress::bar()).profile()?)
+        if opened.program.needs_data() || self.launch.inputs.name_files() {
+            let inputs = self.launch.inputs.resolve(opened, Some(0))?;
+            files.include(&inputs.files);
+            tensors = inputs.tensors;
+        }
+        Ok(Analysis::new(&opened.program, tensors).options(&options).progress(progress::bar()))
     }
 }

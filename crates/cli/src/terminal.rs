@@ -1,20 +1,28 @@
 //! Standard output that text from a file cannot use to control a terminal.
 
+use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
+use hadal_files::one_line;
 use serde::Serialize;
+
+/// The flag of each command that reports to people or to programs.
+#[derive(clap::Args, Clone, Copy)]
+pub struct ReportFlag {
+    /// Print the report as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl ReportFlag {
+    pub fn print(self, report: &(impl Serialize + Display)) -> io::Result<()> {
+        if self.json { print_json(report) } else { print(&report.to_string()) }
+    }
+}
 
 /// `text` with each control character, other than a line feed, spelled out.
 pub fn plain(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\n' => plain.push('\n'),
-            _ if character.is_control() => plain.extend(character.escape_default()),
-            _ => plain.push(character),
-        }
-    }
-    plain
+    Vec::from_iter(text.split('\n').map(one_line)).join("\n")
 }
 
 /// `1 core`, `2 cores`.
@@ -29,7 +37,7 @@ pub fn print(text: &str) -> io::Result<()> {
 
 /// Prints warnings on standard error.
 pub fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| eprintln!("warning: {}", plain(warning)));
+    warnings.iter().for_each(|warning| eprintln!("warning: {}", one_line(warning)));
 }
 
 /// Prints a report for programs.

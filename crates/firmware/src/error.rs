@@ -7,7 +7,10 @@ use std::path::PathBuf;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A file could not be read or written.
+    /// A file could not be written.
+    #[error(transparent)]
+    Write(#[from] hadal_files::Error),
+    /// A file could not be read.
     #[error("{}: {source}", path.display())]
     #[non_exhaustive]
     Io {

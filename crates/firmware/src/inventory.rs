@@ -1,10 +1,10 @@
 //! Lists a library's images, and writes them to files.
 
 use std::collections::HashMap;
-use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use hadal_files::{Batch, Files};
 use serde::Serialize;
 
 use crate::carve::{Getter, NamedBy};
@@ -55,17 +55,18 @@ impl Library {
     /// Writes each non-empty image into `folder`, which is created if absent, and returns the files written.
     pub fn extract(&self, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
         let folder = folder.as_ref();
-        fs::create_dir_all(folder).map_err(Error::io(folder))?;
+        let (mut files, mut batch) = (Files::reading([&self.path]), Batch::new());
         let (mut written, mut uses) = (Vec::new(), HashMap::<_, u32>::new());
         for getter in &self.getters {
             let Some(bytes) = self.bytes(getter).filter(|bytes| !bytes.is_empty()) else { continue };
             let stem = file_stem(&getter.name);
             // Some file systems ignore letter case.
             let count = uses.entry(stem.to_lowercase()).and_modify(|count| *count += 1).or_insert(1);
-            let path = folder.join(if *count == 1 { format!("{stem}.bin") } else { format!("{stem}~{count}.bin") });
-            replace(&path, bytes).map_err(Error::io(&path))?;
-            written.push(path);
+            let name = if *count == 1 { format!("{stem}.bin") } else { format!("{stem}~{count}.bin") };
+            batch.write(&files.claim_in(folder, &name)?, |file| file.write_all(bytes))?;
+            written.push(folder.join(name));
         }
+        batch.commit()?;
         Ok(written)
     }
 }
@@ -118,12 +119,4 @@ fn file_stem(getter: &str) -> String {
     let stem = getter.strip_suffix("_get").unwrap_or(getter);
     let stem = stem.replace(|c: char| c.is_control() || matches!(c, '/' | '\\' | ':' | '~'), "_");
     stem[..stem.floor_char_boundary(MOST_BYTES)].into()
-}
-
-/// Writes a new file in the place of `path`, so that a link there is not followed.
-fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-        _ => fs::File::create_new(path)?.write_all(bytes),
-    }
 }

@@ -18,7 +18,7 @@ const MOST_SHARED_BYTES: u64 = 256 << 20;
 
 /// One of AWS's `libnrtucode` libraries, in any of its three forms. It is only ever read, never loaded.
 pub struct Library {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     file: Vec<u8>,
     pub(crate) getters: Vec<Getter>,
     /// The first getter of each name.

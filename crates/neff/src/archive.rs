@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
 use bytes::Bytes;
+use hadal_files::{Files, Target};
 
 use crate::error::{Result, ensure, error};
 use crate::header::LFS_POINTER;
@@ -17,10 +19,26 @@ pub struct Archive {
     /// The header; all defaults for an unpacked folder that does not keep one.
     pub header: Header,
     members: BTreeMap<String, Bytes>,
+    pub(crate) origin: Origin,
+}
+
+/// Where an archive's members come from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// From a file just as AWS's compiler made it: its hash is right, and Hadal has not written it.
+    Compiler,
+    /// From a file that Hadal has written.
+    Hadal,
+    /// From a file whose hash is wrong or absent.
+    Altered,
+    /// From a folder or from memory, where anything may have been changed.
+    #[default]
+    Unpacked,
 }
 
 impl Archive {
-    /// Reads a NEFF file or an unpacked folder.
+    /// Reads a NEFF file, a `wrapped_neff.hlo` or an unpacked folder.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let read = || {
@@ -33,7 +51,7 @@ impl Archive {
         read().map_err(|error| error.at(path))
     }
 
-    /// Reads the bytes of a NEFF file.
+    /// Reads the bytes of a NEFF file or of a `wrapped_neff.hlo`.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         packed::read(bytes, Some(bytes.len() as u64))
     }
@@ -45,12 +63,23 @@ impl Archive {
 
     /// Writes a NEFF file. If that fails, an earlier file at `path` stays as it was.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
-        packed::write(self, path.as_ref()).map_err(|error| error.at(path.as_ref()))
+        self.write_to(&Files::default().claim(path)?)
+    }
+
+    /// As [`write`](Self::write), for a command that reads files too.
+    pub fn write_to(&self, target: &Target) -> Result<()> {
+        let bytes = self.to_bytes()?;
+        Ok(target.write(|file| file.write_all(&bytes))?)
     }
 
     /// Writes an unpacked folder, which must be absent or empty, or hold this very archive already.
     pub fn write_folder(&self, path: impl AsRef<Path>) -> Result<()> {
-        folder::write(self, path.as_ref()).map_err(|error| error.at(path.as_ref()))
+        folder::write(self, path.as_ref())
+    }
+
+    /// Where its members come from. Changing one makes it [`Origin::Unpacked`].
+    pub fn origin(&self) -> Origin {
+        self.origin
     }
 
     /// Every member, in order of name.
@@ -66,11 +95,13 @@ impl Archive {
     /// Adds or replaces a member. A name that would lead outside a folder is refused.
     pub fn insert(&mut self, name: &str, bytes: impl Into<Bytes>) -> Result<()> {
         self.members.insert(member_name("", name)?, bytes.into());
+        self.origin = Origin::Unpacked;
         Ok(())
     }
 
     /// Takes a member out.
     pub fn remove(&mut self, name: &str) -> Option<Bytes> {
+        self.origin = Origin::Unpacked;
         self.members.remove(name)
     }
 

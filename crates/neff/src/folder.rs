@@ -1,19 +1,18 @@
 //! The unpacked form: one file for each member.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::Path;
 
-use bytes::Bytes;
-use memmap2::Mmap;
+use hadal_files::{Batch, Files};
 
 use crate::archive::Allowance;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::graph::GRAPH;
-use crate::{Archive, Error, Header};
+use crate::{Archive, Error, Header, packed};
 
 /// Keeps what a plain `tar x` loses. A folder need not have it.
 const HEADER_FILE: &str = "neff.header";
-const MAPPED_FROM_BYTES: u64 = 1 << 20;
 
 pub(crate) fn read(root: &Path) -> Result<Archive> {
     ensure!(root.join(GRAPH).exists(), "the folder is not an unpacked NEFF: {GRAPH} is missing");
@@ -41,7 +40,8 @@ pub(crate) fn read(root: &Path) -> Result<Archive> {
             let metadata = path.metadata().map_err(within)?;
             ensure!(metadata.is_file(), "{name} is not a regular file");
             allowance.admit(&name, metadata.len())?;
-            archive.insert(&name, contents(&path, metadata.len()).map_err(within)?)?;
+            let bytes = packed::read_member(&mut File::open(&path).map_err(within)?, metadata.len());
+            archive.insert(&name, bytes.map_err(|error| error.within(&name))?)?;
         }
     }
     if let Some(header) = archive.remove(HEADER_FILE) {
@@ -50,43 +50,16 @@ pub(crate) fn read(root: &Path) -> Result<Archive> {
     Ok(archive)
 }
 
-#[allow(unsafe_code)]
-fn contents(path: &Path, size: u64) -> std::io::Result<Bytes> {
-    if size < MAPPED_FROM_BYTES {
-        return Ok(fs::read(path)?.into());
-    }
-    // SAFETY: the mapping is only read. As with any mapped input, the file must not change while it is in use.
-    Ok(Bytes::from_owner(unsafe { Mmap::map(&File::open(path)?) }?))
-}
-
 pub(crate) fn write(archive: &Archive, root: &Path) -> Result<()> {
-    let existed = root.exists();
-    if existed && fs::read_dir(root)?.next().is_some() {
-        let unchanged = read(root).is_ok_and(|earlier| earlier.members().eq(archive.members()));
-        ensure!(unchanged, "the folder holds other files; remove it first, or name a new or empty one");
-        return Ok(());
+    if !Files::is_vacant(root) {
+        return match read(root) {
+            Ok(earlier) if earlier.members().eq(archive.members()) => Ok(()),
+            _ => Err(error!("the folder holds other files; remove it first, or name a new or empty one").at(root)),
+        };
     }
-    fs::create_dir_all(root)?;
-    let written = fill(archive, root);
-    if written.is_err() && !existed {
-        let _ = fs::remove_dir(root);
-    }
-    written
-}
-
-/// Stages the files first, so that a failure leaves `root` empty.
-fn fill(archive: &Archive, root: &Path) -> Result<()> {
-    let staged = tempfile::tempdir_in(root)?;
-    let header = archive.header.encode(0, [0; 16]);
+    let (mut files, mut batch, header) = (Files::default(), Batch::new(), archive.header.encode(0, [0; 16]));
     for (name, bytes) in archive.members().map(|(name, bytes)| (name, &bytes[..])).chain([(HEADER_FILE, &header[..])]) {
-        let path = staged.path().join(name);
-        // A new file each time: two names can meet on a file system that ignores letter case.
-        fs::create_dir_all(path.parent().unwrap_or(root))
-            .and_then(|()| std::io::Write::write_all(&mut File::create_new(&path)?, bytes))
-            .map_err(|error| Error::new(error).within(name))?;
+        batch.write(&files.claim_in(root, name)?, |file| file.write_all(bytes))?;
     }
-    for entry in fs::read_dir(staged.path())?.collect::<Result<Vec<_>, _>>()? {
-        fs::rename(entry.path(), root.join(entry.file_name()))?;
-    }
-    Ok(())
+    Ok(batch.commit()?)
 }

@@ -1,6 +1,6 @@
 //! The 1,024 bytes in front of the archive.
 
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 
 pub(crate) const HEADER_BYTES: usize = 1024;
 pub(crate) const LFS_POINTER: &[u8] = b"version https://git-lfs";
@@ -9,6 +9,7 @@ const PACKAGING: usize = 0x000;
 const HEADER_SIZE: usize = 0x008;
 const PAYLOAD_SIZE: usize = 0x010;
 const MAJOR: usize = 0x018;
+const BUILD: usize = 0x028;
 const LOGICAL_CORES: usize = 0x0a8;
 const HASH: usize = 0x0ac;
 const UUID: usize = 0x0cc;
@@ -18,6 +19,9 @@ const CORES_REQUESTED: usize = 0x1dc;
 const CORES_PER_NODE: usize = 0x1e0;
 const FEATURES: usize = 0x220;
 const PHYSICAL_CORES: usize = 0x228;
+
+/// Starts the build string of each file that Hadal writes. AWS's compiler leaves that field empty.
+const MARK: &str = "hadal ";
 
 /// What a NEFF's header says about its program.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -52,6 +56,7 @@ pub enum HashStatus {
 pub(crate) struct Envelope {
     pub compressed: bool,
     pub payload_bytes: u64,
+    pub is_marked: bool,
     hash: [u8; 32],
 }
 
@@ -88,8 +93,11 @@ impl Header {
         );
         let word = |offset| u64::from_le_bytes(field(bytes, offset));
         ensure!(word(HEADER_SIZE) == HEADER_BYTES as u64, "not a NEFF: it does not start with a NEFF header");
-        ensure!(matches!(word(PACKAGING), 1 | 2), "unknown NEFF packaging version {}", word(PACKAGING));
-        ensure!(word(MAJOR) <= 2, "unknown NEFF format version {}", word(MAJOR));
+        match (word(PACKAGING), word(MAJOR)) {
+            (1 | 2, ..=2) => {}
+            (1 | 2, major) => return Err(Error::unknown_version("format", major)),
+            (packaging, _) => return Err(Error::unknown_version("packaging", packaging)),
+        }
         let name = bytes[NAME..][..NAME_BYTES].split(|&byte| byte == 0).next().unwrap_or_default();
         let header = Self {
             name: String::from_utf8_lossy(name).into_owned(),
@@ -98,8 +106,8 @@ impl Header {
             physical_cores: u32::from_le_bytes(field(bytes, PHYSICAL_CORES)),
             hash: HashStatus::Absent,
         };
-        let compressed = word(PACKAGING) == 2;
-        Ok((header, Envelope { compressed, payload_bytes: word(PAYLOAD_SIZE), hash: field(bytes, HASH) }))
+        let (compressed, is_marked) = (word(PACKAGING) == 2, bytes[BUILD..].starts_with(MARK.as_bytes()));
+        Ok((header, Envelope { compressed, payload_bytes: word(PAYLOAD_SIZE), is_marked, hash: field(bytes, HASH) }))
     }
 
     /// The header of a compressed payload.
@@ -110,6 +118,7 @@ impl Header {
         put(HEADER_SIZE, &HEADER_BYTES.to_le_bytes());
         put(PAYLOAD_SIZE, &payload_bytes.to_le_bytes());
         put(MAJOR, &[if self.features == 0 { 1 } else { 2 }]);
+        put(BUILD, [MARK, env!("CARGO_PKG_VERSION")].concat().as_bytes());
         for count in [LOGICAL_CORES, CORES_REQUESTED, CORES_PER_NODE] {
             put(count, &[1]);
         }

@@ -29,9 +29,10 @@ mod names;
 mod packed;
 mod protobuf;
 mod variables;
+mod wrapper;
 mod write;
 
-pub use archive::Archive;
+pub use archive::{Archive, Origin};
 pub use bytes::Bytes;
 pub use dma::{Block, Descriptor, DmaOp, DmaType, Pattern};
 pub use error::Error;

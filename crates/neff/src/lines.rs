@@ -29,7 +29,7 @@ impl SourceLine {
 
 impl std::fmt::Display for SourceLine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
+        write!(f, "{}:{}", hadal_files::one_line(&self.file), self.line)
     }
 }
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Result, ensure};
 use crate::lines::{Origins, SourceLine, StreamLines};
 use crate::{
-    Archive, Block, HashStatus, Header, SourceNames, Variable, VariableKind, definition, graph, json, limits, names,
-    variables, write,
+    Archive, Block, HashStatus, Header, Origin, SourceNames, Variable, VariableKind, definition, graph, json, limits,
+    names, variables, write,
 };
 
 /// The engines as a NEFF names them, in the order of [`Core::streams`].
@@ -300,6 +300,11 @@ impl Neff {
         let mut archive = if self.members.members().len() == 0 { write::members(self)? } else { self.members.clone() };
         archive.header = self.header.clone();
         Ok(archive)
+    }
+
+    /// Where it comes from. Only [`Origin::Compiler`] is trusted to be synchronised.
+    pub fn origin(&self) -> Origin {
+        self.members.origin()
     }
 
     /// A member of the file that the program was read from.

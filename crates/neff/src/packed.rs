@@ -1,8 +1,7 @@
 //! The one-file form: the header, then a tar archive, usually compressed.
 
 use std::cell::Cell;
-use std::io::{self, BufReader, Read, Write};
-use std::path::Path;
+use std::io::{self, BufRead, BufReader, Read};
 
 use bytes::Bytes;
 use flate2::bufread::GzDecoder;
@@ -15,7 +14,7 @@ use tar::EntryType;
 use crate::archive::Allowance;
 use crate::error::{Result, ensure, error};
 use crate::header::HEADER_BYTES;
-use crate::{Archive, Error, Header};
+use crate::{Archive, Error, HashStatus, Header, Origin, wrapper};
 
 /// No deflate stream expands by more than this factor.
 const MAX_EXPANSION: u64 = 1032;
@@ -25,12 +24,24 @@ const METADATA_BYTES: u64 = 16 << 10;
 const TRAILER_BYTES: u64 = 1 << 20;
 const TAR_RECORD_BYTES: usize = 10_240;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// The gzip header that Hadal writes, by which its files from before the mark are known. The compiler's names Unix.
+const OWN_GZIP_HEADER: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 
 /// Reads a file whose `length` is known unless it is a pipe.
-pub(crate) fn read(mut file: impl Read, length: Option<u64>) -> Result<Archive> {
-    let mut start = Vec::with_capacity(HEADER_BYTES);
-    file.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut start)?;
+pub(crate) fn read(file: impl Read, length: Option<u64>) -> Result<Archive> {
+    let mut file = BufReader::new(file);
+    if !wrapper::is_module(file.fill_buf()?) {
+        return read_bare(file, length);
+    }
+    let neff = wrapper::unwrap(file, length)?;
+    read_bare(&neff[..], Some(neff.len() as u64))
+}
+
+fn read_bare(mut file: impl Read, length: Option<u64>) -> Result<Archive> {
+    let mut start = Vec::new();
+    file.by_ref().take((HEADER_BYTES + OWN_GZIP_HEADER.len()) as u64).read_to_end(&mut start)?;
     let (header, envelope) = Header::parse(&start)?;
+    let file = start[HEADER_BYTES..].chain(file);
     let promised = envelope.payload_bytes;
     let present = length.map_or(promised, |length| length.saturating_sub(HEADER_BYTES as u64));
     ensure!(
@@ -52,6 +63,11 @@ pub(crate) fn read(mut file: impl Read, length: Option<u64>) -> Result<Archive> 
     };
     io::copy(&mut payload, &mut io::sink())?;
     archive.header = Header { hash: envelope.compare(&payload.into_inner().digest.finalize()), ..header };
+    archive.origin = match archive.header.hash {
+        _ if envelope.is_marked || start[HEADER_BYTES..] == *OWN_GZIP_HEADER => Origin::Hadal,
+        HashStatus::Matches => Origin::Compiler,
+        HashStatus::Absent | HashStatus::Differs => Origin::Altered,
+    };
     Ok(archive)
 }
 
@@ -86,7 +102,8 @@ fn read_tar(source: impl Read, mut room: u64) -> Result<Archive> {
     Ok(archive)
 }
 
-fn read_member(source: &mut impl Read, size: u64) -> Result<Bytes> {
+/// Into memory of its own, so that nothing changes if the file does.
+pub(crate) fn read_member(source: &mut impl Read, size: u64) -> Result<Bytes> {
     let too_large = || error!("there is not enough memory for its {size} bytes");
     let size = usize::try_from(size).map_err(|_| too_large())?;
     if size < HUGE_PAGE_BYTES {
@@ -150,19 +167,4 @@ pub(crate) fn encode(archive: &Archive) -> Result<Vec<u8>> {
     let header = archive.header.encode(payload_bytes as u64, Md5::digest(&file[HEADER_BYTES..]).into());
     file[..HEADER_BYTES].copy_from_slice(&header);
     Ok(file)
-}
-
-pub(crate) fn write(archive: &Archive, path: &Path) -> Result<()> {
-    let bytes = encode(archive)?;
-    if path.metadata().is_ok_and(|earlier| !earlier.is_file()) {
-        // A pipe or a device is written to, never replaced.
-        return Ok(std::fs::write(path, bytes)?);
-    }
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().unwrap_or(&path);
-    ensure!(folder.is_dir(), "the folder {} does not exist", folder.display());
-    let mut staged = tempfile::Builder::new().make_in(folder, |name| std::fs::File::create_new(name))?;
-    staged.write_all(&bytes)?;
-    staged.persist(&path).map_err(|failure| failure.error)?;
-    Ok(())
 }

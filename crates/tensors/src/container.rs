@@ -4,13 +4,18 @@ use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Container {
+    Npy,
     Npz,
     Safetensors,
 }
 
 impl Container {
     pub fn of(path: &Path) -> Option<Self> {
+        if path.to_string_lossy().ends_with(std::path::is_separator) {
+            return None;
+        }
         match path.extension()?.to_ascii_lowercase().to_str()? {
+            "npy" => Some(Self::Npy),
             "npz" => Some(Self::Npz),
             "safetensors" => Some(Self::Safetensors),
             _ => None,
@@ -29,6 +34,12 @@ pub(crate) fn escaped(name: &str) -> String {
         }
     }
     escaped
+}
+
+/// A tensor's name in an `.npz`: its own, unless unpacking the archive could then leave the folder.
+pub(crate) fn npz_key(name: &str) -> String {
+    let is_harmful = name.contains(char::is_control) || name.split(['/', '\\']).any(|part| part == "..");
+    if is_harmful { escaped(name) } else { name.to_owned() }
 }
 
 /// A file's name without `.npy`, in any letter case.

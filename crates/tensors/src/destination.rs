@@ -1,164 +1,145 @@
 //! Writing tensors to files: all of them, or none.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
-use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use hadal_files::{Batch, Files, NAME_BYTES, Target, Writer};
 use hadal_numerics::Format;
 use safetensors::Dtype;
-use safetensors::tensor::TensorView;
-use tempfile::{NamedTempFile, TempPath};
+use safetensors::tensor::{Metadata, TensorInfo};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use crate::container::{Container, escaped};
-use crate::{Element, Error, Layout, Result, Tensor, TensorSpec, npy};
+use crate::container::{Container, escaped, npz_key};
+use crate::{Element, Error, Layout, Result, Tensor, TensorSpec, mx, npy};
 
-/// The longest name of a file on common file systems.
-const NAME_BYTES: usize = 255;
+/// The key under which a `.safetensors` keeps text about itself.
+const METADATA: &str = "__metadata__";
 
-/// Where tensors are to be saved: an `.npz`, a `.safetensors`, or else a folder of `NAME.npy`.
+/// Where tensors are to be saved: an `.npz`, a `.safetensors`, an `.npy` for one, or else a folder of `NAME.npy`.
 #[derive(Clone, Debug)]
-pub struct Destination {
-    path: PathBuf,
-    form: Form,
-}
+pub struct Destination(Form);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 enum Form {
-    Folder,
-    Npy,
-    Container(Container),
+    /// With the files that were claimed in it, by their tensors' names.
+    Folder(PathBuf, Vec<(String, Target)>),
+    File(Container, Target),
 }
 
 impl Destination {
     /// Refuses a path that plainly cannot take tensors of these names, so that a long run is not spent first.
     /// Nothing is created.
     pub fn new<'a>(path: impl Into<PathBuf>, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
-        let path = path.into();
-        let destination = Self { form: Container::of(&path).map_or(Form::Folder, Form::Container), path };
-        destination.check(names)?;
-        Ok(destination)
+        Self::claim(&mut Files::default(), &path.into(), names)
     }
 
-    /// One `.npy` file, for one tensor of any name.
-    pub fn npy(path: impl Into<PathBuf>) -> Result<Self> {
-        let destination = Self { path: path.into(), form: Form::Npy };
-        destination.check([])?;
-        Ok(destination)
-    }
-
-    /// Saves the tensors, creating folders as needed. Each file is written in full under a temporary name before any
-    /// takes its own, so a failure leaves earlier files as they were.
-    pub fn save(&self, tensors: &[Tensor]) -> Result<()> {
-        self.check(tensors.iter().map(|tensor| tensor.spec().name.as_str()))?;
-        let absent = Vec::from_iter(self.folder().ancestors().take_while(|folder| !folder.exists()));
-        let saved = self.stage(tensors).and_then(|staged| {
-            staged.into_iter().try_for_each(|(temporary, path)| temporary.persist(path).map_err(io::Error::from))
-        });
-        saved.map_err(|cause| {
-            absent.iter().for_each(|folder| drop(fs::remove_dir(folder)));
-            Error::at(&self.path, cause)
-        })
-    }
-
-    fn folder(&self) -> &Path {
-        if self.form == Form::Folder { &self.path } else { parent(&self.path) }
-    }
-
-    fn check<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        if let Some(file) = self.folder().ancestors().find(|path| path.exists()).filter(|path| !path.is_dir()) {
-            return Err(Error::at(file, "this is a file, where the outputs need a folder"));
-        }
-        let replaceable = |path: &Path| match fs::metadata(path) {
-            Ok(existing) if existing.is_dir() => {
-                Err(Error::at(path, "this is a folder, where the outputs need a file"))
-            }
-            Ok(existing) if !existing.is_file() => Err(Error::at(path, "this is not a regular file")),
-            _ => Ok(()),
-        };
-        let mut taken = HashSet::new();
-        for name in names {
-            let file = file_name(name);
-            if self.form == Form::Folder {
-                if file.len() > NAME_BYTES {
-                    return Err(Error::at(&self.path, format_args!("`{name}` is too long for a file; use an .npz")));
+    /// As [`new`](Self::new), for a command that reads or writes other `files` too.
+    pub fn claim<'a>(files: &mut Files, path: &Path, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let Some(container) = Container::of(path) else {
+            let claim = |name: &str| match escaped(name) + ".npy" {
+                file if file.len() > NAME_BYTES => {
+                    Err(Error::at(path, format_args!("`{name}` is too long for a file; use an .npz")))
                 }
-                replaceable(&self.path.join(&file))?;
-            }
-            if !taken.insert(file) {
-                return Err(Error::at(&self.path, format_args!("two tensors would be saved as `{}`", escaped(name))));
-            }
-        }
-        if self.form == Form::Folder { Ok(()) } else { replaceable(&self.path) }
-    }
-
-    /// Writes each file under a temporary name, and pairs that with the name it is to take.
-    fn stage(&self, tensors: &[Tensor]) -> io::Result<Vec<(TempPath, PathBuf)>> {
-        fs::create_dir_all(self.folder())?;
-        if self.form == Form::Folder {
-            let stage = |tensor: &Tensor| {
-                let mut file = temporary_in(&self.path)?;
-                npy::write(tensor, &mut file)?;
-                Ok((file.into_temp_path(), self.path.join(file_name(&tensor.spec().name))))
+                file => Ok((name.to_owned(), files.claim_in(path, &file)?)),
             };
-            return tensors.iter().map(stage).collect();
+            return Ok(Self(Form::Folder(path.into(), names.into_iter().map(claim).collect::<Result<_>>()?)));
+        };
+        check_names(container, names).map_err(|cause| Error::at(path, cause))?;
+        Ok(Self(Form::File(container, files.claim_with_folders(path)?)))
+    }
+
+    /// One `.npy` file, whatever its path ends in, for one tensor of any name.
+    pub fn npy(files: &mut Files, path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self(Form::File(Container::Npy, files.claim_with_folders(path)?)))
+    }
+
+    /// Saves the tensors, creating folders as needed. A failure leaves earlier files as they were.
+    pub fn save(&self, tensors: &[Tensor]) -> Result<()> {
+        let mut batch = Batch::new();
+        self.stage(&mut batch, tensors)?;
+        Ok(batch.commit()?)
+    }
+
+    /// Adds the tensors' files to a batch, to be saved along with others.
+    pub fn stage(&self, batch: &mut Batch, tensors: &[Tensor]) -> Result<()> {
+        let names = || tensors.iter().map(|tensor| tensor.spec().name.as_str());
+        match &self.0 {
+            Form::Folder(path, claimed) if !names().eq(claimed.iter().map(|(name, _)| name)) => {
+                Self::new(path, names())?.stage(batch, tensors)
+            }
+            Form::Folder(_, claimed) => Ok((tensors.iter().zip(claimed))
+                .try_for_each(|(tensor, (_, target))| batch.write(target, |file| npy::write(tensor, file)))?),
+            Form::File(container, target) => {
+                check_names(*container, names()).map_err(|cause| Error::at(target.path(), cause))?;
+                Ok(batch.write(target, |file| match container {
+                    Container::Npy => npy::write(&tensors[0], file),
+                    Container::Npz => write_npz(tensors, file),
+                    Container::Safetensors => write_safetensors(tensors, file),
+                })?)
+            }
         }
-        // A link that the caller names is written through.
-        let path = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
-        let mut file = temporary_in(parent(&path))?;
-        match (self.form, tensors) {
-            (Form::Container(Container::Npz), _) => write_npz(tensors, &file)?,
-            (Form::Container(Container::Safetensors), _) => write_safetensors(tensors, &file)?,
-            (_, [tensor]) => npy::write(tensor, &mut file)?,
-            _ => return Err(io::Error::other("a .npy file holds one tensor")),
-        }
-        Ok(vec![(file.into_temp_path(), path)])
     }
 }
 
-fn parent(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+fn check_names<'a>(container: Container, names: impl IntoIterator<Item = &'a str>) -> Result<(), String> {
+    let mut keys = HashSet::new();
+    for name in names {
+        if container == Container::Safetensors && name == METADATA {
+            return Err(format!("a .safetensors cannot hold a tensor called `{METADATA}`; use an .npz or a folder"));
+        }
+        if !keys.insert(if container == Container::Npz { npz_key(name) } else { name.to_owned() }) {
+            return Err(format!("two tensors would be saved as `{name}`"));
+        }
+    }
+    match keys.len() {
+        count @ (0 | 2..) if container == Container::Npy => {
+            Err(format!("a .npy file holds one tensor, and there are {count}; use an .npz or a folder"))
+        }
+        _ => Ok(()),
+    }
 }
 
-fn file_name(tensor: &str) -> String {
-    escaped(tensor) + ".npy"
-}
-
-/// With the permissions of any new file, where `tempfile` would make it private.
-fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(".hadal-").make_in(folder, |path| fs::File::create_new(path))
-}
-
-fn write_npz(tensors: &[Tensor], file: &NamedTempFile) -> io::Result<()> {
-    let mut archive = ZipWriter::new(BufWriter::new(file));
+fn write_npz(tensors: &[Tensor], file: &mut Writer) -> io::Result<()> {
+    let mut archive = ZipWriter::new(file);
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
     for tensor in tensors {
-        archive.start_file(file_name(&tensor.spec().name), options)?;
+        archive.start_file(npz_key(&tensor.spec().name) + ".npy", options)?;
         npy::write(tensor, &mut archive)?;
     }
     archive.finish()?.flush()
 }
 
-fn write_safetensors(tensors: &[Tensor], file: &NamedTempFile) -> io::Result<()> {
-    let dtype = |tensor: &Tensor| Element::Chip(tensor.spec().format).safetensors();
-    let widen = |tensor| if dtype(tensor).is_some() { Ok(None) } else { as_float16(tensor).map(Some) };
-    let widened: Vec<_> = tensors.iter().map(widen).collect::<Result<_>>().map_err(io::Error::other)?;
-    let mut views = Vec::new();
-    for (tensor, widened) in tensors.iter().zip(&widened) {
-        let (spec, bytes) = (tensor.spec(), widened.as_ref().unwrap_or(tensor).as_bytes());
-        let view = TensorView::new(dtype(tensor).unwrap_or(Dtype::F16), spec.shape.clone(), bytes);
-        views.push((&spec.name, view.map_err(io::Error::other)?));
-    }
-    // The library puts a private file in the place of this one.
-    let permissions = file.as_file().metadata()?.permissions();
-    safetensors::serialize_to_file(views, None, file.path()).map_err(io::Error::other)?;
-    fs::set_permissions(file.path(), permissions)
+/// The library's own writer would make a temporary file of its own, and leave it behind on Ctrl-C.
+fn write_safetensors(tensors: &[Tensor], file: &mut Writer) -> io::Result<()> {
+    let stored = tensors.iter().map(|tensor| Ok((&tensor.spec().name, as_safetensor(tensor)?)));
+    let mut stored: Vec<_> = stored.collect::<Result<_>>().map_err(io::Error::other)?;
+    // With the widest types first, every tensor is aligned.
+    stored.sort_by_key(|&(name, (dtype, ..))| (std::cmp::Reverse(dtype), name));
+    let infos = stored.iter().scan(0, |end, (name, (dtype, shape, bytes))| {
+        let start = std::mem::replace(end, *end + bytes.len());
+        Some((name.to_string(), TensorInfo { dtype: *dtype, shape: shape.clone(), data_offsets: (start, *end) }))
+    });
+    let mut header = serde_json::to_vec(&Metadata::new(None, infos.collect()).map_err(io::Error::other)?)?;
+    header.resize(header.len().next_multiple_of(size_of::<u64>()), b' ');
+    file.write_all(&[&(header.len() as u64).to_le_bytes()[..], &header].concat())?;
+    stored.iter().try_for_each(|(_, (.., bytes))| file.write_all(bytes))
 }
 
-/// fp16 holds every value of the formats that safetensors has no name for.
-fn as_float16(tensor: &Tensor) -> Result<Tensor> {
-    let layout = Layout::new(Element::Chip(tensor.spec().format), &tensor.spec().shape[..]);
-    Tensor::from_array(TensorSpec { format: Format::F16, ..tensor.spec().clone() }, &layout, tensor.as_bytes().to_vec())
+/// The type, the shape and the bytes. The shape of an `x4` tensor counts its values.
+fn as_safetensor(tensor: &Tensor) -> Result<(Dtype, Vec<usize>, Cow<'_, [u8]>)> {
+    let (spec, bytes) = (tensor.spec(), tensor.as_bytes());
+    let ((value, _), shape) = (spec.element().values(), spec.shape_of_values());
+    if value == Element::Chip(Format::E2m1) && shape.last().is_some_and(|axis| axis % 2 == 0) {
+        return Ok((Dtype::F4, shape, if spec.mx.is_some() { bytes.into() } else { mx::join_nibbles(bytes).into() }));
+    }
+    if let Some(dtype) = value.safetensors() {
+        return Ok((dtype, shape, bytes.into()));
+    }
+    // fp16 holds every value of the formats that safetensors has no name for.
+    let wide = TensorSpec::new(&spec.name, Format::F16, &shape[..]);
+    let wide = Tensor::from_array(wide, &Layout::new(value, &shape[..]), bytes.to_vec())?;
+    Ok((Dtype::F16, shape, wide.as_bytes().to_vec().into()))
 }

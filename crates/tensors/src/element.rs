@@ -1,9 +1,12 @@
 //! The types that a caller's array may have, and their names in each kind of file.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use hadal_numerics::{Format, Overflow};
 use safetensors::Dtype;
+
+use crate::{MxType, mx};
 
 /// The type of an array's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,20 +14,29 @@ use safetensors::Dtype;
 pub enum Element {
     /// A format that the chip has too.
     Chip(Format),
+    /// Packed values or a scale of an MX tensor.
+    Mx(MxType),
     /// `float64`.
     F64,
     /// A truth value in a byte.
     Bool,
-    /// NumPy's `V1`: the code of whichever one-byte type is declared.
-    Byte,
+    /// The `F4` of safetensors: e2m1, two to a byte.
+    F4,
+    /// NumPy's `V1`, `V2` or `V4`: this many bytes, of the declared type. Otherwise `V2` is bfloat16.
+    Raw(usize),
+    /// `<V1`, as which NumPy saves every one-byte type of `ml_dtypes` but e5m2.
+    Unnamed,
 }
 
 /// Each type with its code in NumPy and in safetensors. For a code that several share, the first is the one read.
-const NAMES: [(Element, &str, Option<Dtype>); 20] = {
+const NAMES: [(Element, &str, Option<Dtype>); 27] = {
     use Element::*;
     [
         (Bool, "b1", Some(Dtype::BOOL)),
-        (Byte, "V1", None),
+        (Raw(1), "V1", None),
+        (Raw(2), "V2", None),
+        (Raw(4), "V4", None),
+        (F4, "V1", Some(Dtype::F4)),
         (F64, "f8", Some(Dtype::F64)),
         (Chip(Format::F32), "f4", Some(Dtype::F32)),
         (Chip(Format::Tf32), "f4", Some(Dtype::F32)),
@@ -43,17 +55,51 @@ const NAMES: [(Element, &str, Option<Dtype>); 20] = {
         (Chip(Format::I32), "i4", Some(Dtype::I32)),
         (Chip(Format::U64), "u8", Some(Dtype::U64)),
         (Chip(Format::I64), "i8", Some(Dtype::I64)),
+        (Mx(MxType::E8m0), "V1", Some(Dtype::F8_E8M0)),
+        (Mx(MxType::E4m3FnX4), "u4", None),
+        (Mx(MxType::E5m2X4), "u4", None),
+        (Mx(MxType::E2m1X4), "u2", None),
     ]
 };
 
 impl Element {
-    /// The size of one element.
+    /// The type that has this name in NumPy, `ml_dtypes`, NKI or a NEFF, among those that a program can declare.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Format::from_name(name).map(Self::Chip).or_else(|| MxType::from_name(name).map(Self::Mx))
+    }
+
+    /// The bytes that one element takes on its own.
     pub fn bytes(self) -> usize {
         match self {
             Self::Chip(format) => format.bytes(),
+            Self::Mx(mx) => mx.storage().bytes(),
+            Self::Raw(bytes) => bytes,
             Self::F64 => 8,
-            Self::Bool | Self::Byte => 1,
+            Self::Bool | Self::F4 | Self::Unnamed => 1,
         }
+    }
+
+    /// The room that one element takes in an array.
+    pub(crate) fn bits(self) -> usize {
+        if self == Self::F4 { 4 } else { 8 * self.bytes() }
+    }
+
+    pub(crate) fn is_integer(self) -> bool {
+        matches!(self, Self::Chip(format) if format.is_integer())
+    }
+
+    /// The type of its values, and how many an element holds.
+    pub(crate) fn values(self) -> (Self, usize) {
+        match self {
+            Self::Mx(mx) => mx.values(),
+            Self::F4 => (Self::Chip(Format::E2m1), 1),
+            _ => (self, 1),
+        }
+    }
+
+    /// An array's [values](Self::values), each in whole bytes.
+    pub(crate) fn unpack(self, bytes: &[u8]) -> Cow<'_, [u8]> {
+        if matches!(self, Self::F4 | Self::Mx(MxType::E2m1X4)) { mx::split_nibbles(bytes).into() } else { bytes.into() }
     }
 
     /// From a kind and a size, such as `f4`.
@@ -76,16 +122,18 @@ impl Element {
         NAMES.iter().find(|names| names.0 == self)?.2
     }
 
-    /// The value of an element's little-endian bytes.
+    /// The value at a position among [unpacked](Self::unpack) little-endian elements.
     #[inline]
-    pub(crate) fn value(self, bytes: &[u8]) -> Value {
+    pub(crate) fn value(self, bytes: &[u8], position: usize) -> Value {
+        let bytes = &bytes[position * self.bytes()..][..self.bytes()];
         let code = bytes.iter().rev().fold(0, |code, &byte| code << 8 | u64::from(byte));
         match self {
             Self::Chip(format) if format.is_integer() => Value::Integer(format.integer(code)),
             Self::Chip(format) => Value::Float(format.decode(code).into()),
+            Self::Mx(MxType::E8m0) => Value::Float(mx::decode_scale(code as u8)),
             Self::F64 => Value::Float(f64::from_bits(code)),
             Self::Bool => Value::Integer((code != 0).into()),
-            Self::Byte => Value::Integer(code.into()),
+            Self::Mx(_) | Self::F4 | Self::Raw(_) | Self::Unnamed => Value::Integer(code.into()),
         }
     }
 }
@@ -94,9 +142,11 @@ impl fmt::Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Chip(format) => format.name(),
+            Self::Mx(mx) => mx.name(),
             Self::F64 => "float64",
             Self::Bool => "bool",
-            Self::Byte => "V1",
+            Self::F4 => "F4",
+            Self::Raw(_) | Self::Unnamed => self.numpy(),
         })
     }
 }
@@ -108,6 +158,9 @@ pub(crate) enum Value {
     Float(f64),
 }
 
+/// Halfway from e2m1's largest value to the next that it would have. It has no infinity to show an overflow by.
+const E2M1_OVERFLOW: f64 = 7.0;
+
 impl Value {
     #[inline]
     pub fn float(self) -> f64 {
@@ -117,11 +170,19 @@ impl Value {
         }
     }
 
-    /// The nearest code of a float format, or the exact code of an integer one if it has that.
+    /// The nearest code of a float type, or the exact code of any other; `None` if the type cannot hold the value.
     #[inline]
-    pub fn encode(self, format: Format) -> Option<u64> {
+    pub fn encode(self, element: Element) -> Option<u64> {
+        let (Element::Chip(format), float) = (element, self.float()) else {
+            return mx::encode_scale(self.float()).map(u64::from);
+        };
         if !format.is_integer() {
-            return Some(format.encode(self.float(), Overflow::Infinity));
+            let code = format.encode(float, Overflow::Infinity);
+            let fits = match format.decode(code) {
+                _ if format == Format::E2m1 => float.abs() < E2M1_OVERFLOW,
+                held => held.is_finite() == float.is_finite() && held.is_nan() == float.is_nan(),
+            };
+            return fits.then_some(code);
         }
         let integer = match self {
             Self::Integer(integer) => integer,
@@ -133,8 +194,10 @@ impl Value {
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
+        match *self {
             Self::Integer(integer) => write!(f, "{integer}"),
+            // A value that came as an fp32 has the shorter digits of one.
+            Self::Float(float) if f64::from(float as f32) == float => write!(f, "{:?}", float as f32),
             Self::Float(float) => write!(f, "{float:?}"),
         }
     }

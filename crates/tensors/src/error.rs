@@ -13,12 +13,18 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn new(message: impl Display) -> Self {
-        Self(message.to_string())
+        Self(hadal_files::one_line(&message.to_string()))
     }
 
     /// Names the file or folder that was being read or written.
     pub(crate) fn at(path: &Path, cause: impl Display) -> Self {
-        Self(format!("{}: {cause}", path.display()))
+        Self::new(format_args!("{}: {cause}", path.display()))
+    }
+}
+
+impl From<hadal_files::Error> for Error {
+    fn from(error: hadal_files::Error) -> Self {
+        Self::new(error)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 
 use crate::error::error;
-use crate::{Element, Layout, Result, Tensor};
+use crate::{Element, Layout, MxType, Result, Tensor};
 
 const MAGIC: &[u8; 6] = b"\x93NUMPY";
 /// NumPy's own limit on the length of a header.
@@ -42,10 +42,13 @@ fn parse(dictionary: &str) -> Result<Layout> {
     let value = |key: &str| text.split_once(&format!("'{key}':")).map_or("", |(_, rest)| rest);
     let between = |key, open, close| Some(value(key).strip_prefix(open)?.split_once(close)?.0);
     let malformed = |key| error!("the .npy header has no valid `{key}`");
-    if value("descr").starts_with('[') {
-        return Err(error!("the array holds records, not numbers"));
-    }
-    let dtype = between("descr", '\'', '\'').ok_or_else(|| malformed("descr"))?;
+    // An `x4` array is one of records with a single field, which is named after the type.
+    let field = between("descr", '[', ']').map(|fields| Vec::from_iter(fields.split('\'')));
+    let (mx, dtype) = match field.as_deref() {
+        None => (None, between("descr", '\'', '\'').ok_or_else(|| malformed("descr"))?),
+        Some(&["(", name, ",", dtype, ")"]) if MxType::from_name(name).is_some() => (MxType::from_name(name), dtype),
+        Some(_) => return Err(error!("the array holds records, not numbers")),
+    };
     let axes = between("shape", '(', ')').ok_or_else(|| malformed("shape"))?.split_terminator(',');
     // Python 2 wrote an L after each length.
     let shape: Result<Vec<usize>, _> = axes.map(|axis| axis.trim_end_matches('L').parse()).collect();
@@ -54,11 +57,13 @@ fn parse(dictionary: &str) -> Result<Layout> {
         order if order.starts_with("False") => false,
         _ => return Err(malformed("fortran_order")),
     };
-    Ok(Layout { fortran_order, ..Layout::numpy(dtype, shape.map_err(|_| malformed("shape"))?)? })
+    let layout = Layout::numpy(dtype, shape.map_err(|_| malformed("shape"))?)?;
+    let element = mx.map(Element::Mx).filter(|mx| mx.bytes() == layout.element.bytes()).unwrap_or(layout.element);
+    Ok(Layout { element, fortran_order, ..layout })
 }
 
 pub(crate) fn write(tensor: &Tensor, writer: &mut impl Write) -> io::Result<()> {
-    let element = Element::Chip(tensor.spec().format);
+    let element = tensor.spec().element();
     let order = if element.bytes() == 1 || element.numpy().starts_with('V') { '|' } else { '<' };
     let shape = String::from_iter(tensor.spec().shape.iter().map(|axis| format!("{axis}, ")));
     let dictionary = format!("{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({shape}), }}", element.numpy());

@@ -2,25 +2,31 @@
 
 use hadal_numerics::convert::{self, Rounding, Target};
 use hadal_numerics::{Dither, Format, LaneMask, Overflow, Row, Simd};
-use rayon::prelude::*;
 
-use crate::{Result, Tensor, TensorSpec};
+use crate::{Element, Result, Tensor, TensorSpec, threads};
 
 /// Bytes that have generators of their own, so that threads can share the work.
 const CHUNK: usize = 1 << 20;
 /// Rows of memory that are made at a time.
 const ROWS: usize = 16;
+const SCALE_OF_A_HALF: u8 = 126;
 
 impl Tensor {
-    /// Floats uniform in [-1, 1), or integers from 0 to 2. They depend on the seed and the declaration alone.
+    /// Floats uniform in [-1, 1), integers from 0 to 2, or scales of 0.5, 1 and 2. They depend on the seed and the
+    /// declaration alone.
     pub fn random(spec: TensorSpec, seed: u64) -> Result<Self> {
         // FNV-1a, so that each name has values of its own.
         let mix = |key: u64, byte: u8| (key ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         let key = seed.to_le_bytes().into_iter().chain(spec.name.bytes()).fold(0xcbf2_9ce4_8422_2325, mix);
-        let (format, mut tensor) = (spec.format, Self::zeros(spec)?);
-        let chunks = tensor.as_bytes_mut()?.par_chunks_mut(CHUNK).enumerate();
-        chunks.for_each(|(chunk, bytes)| fill(format, Dither::new(key, chunk as u32), bytes));
-        Ok(tensor)
+        let format = if let (Element::Chip(format), _) = spec.element().values() { format } else { Format::U8 };
+        let mut values = Self::zeros(TensorSpec::new(&spec.name, format, spec.shape_of_values()))?;
+        threads::map(values.as_bytes_mut()?.chunks_mut(CHUNK), |chunk, bytes| {
+            fill(format, Dither::new(key, chunk as u32), bytes);
+            if spec.mx.is_some() && format.is_integer() {
+                bytes.iter_mut().for_each(|scale| *scale += SCALE_OF_A_HALF);
+            }
+        });
+        values.pack(spec)
     }
 }
 

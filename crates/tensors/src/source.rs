@@ -1,28 +1,27 @@
 //! Reading tensors from files.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
+use hadal_files::Files;
 use hadal_numerics::Format;
-use memmap2::Mmap;
 use safetensors::SafeTensors;
 use safetensors::tensor::TensorInfo;
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::container::{Container, escaped, npy_stem};
 use crate::error::error;
-use crate::{Element, Error, Layout, Result, Tensor, TensorSpec, npy};
-
-/// Files below this size are read, which is quicker than mapping them.
-const MAPPED_FROM: u64 = 64 << 10;
+use crate::{Element, Error, Layout, Reference, Result, Tensor, TensorSpec, npy};
 
 /// Named arrays: a folder of `NAME.npy`, an `.npz`, a `.safetensors`, or one `.npy` file.
 pub struct Source {
     path: PathBuf,
     entries: BTreeMap<String, Entry>,
+    files: Mutex<Files>,
 }
 
 enum Entry {
@@ -42,13 +41,13 @@ enum Entry {
 impl Source {
     /// Lists the arrays at `path`. None is read until it is asked for.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        let (path, mut files) = (path.as_ref(), Files::default());
         let listed = match (fs::metadata(path), Container::of(path)) {
             (Err(cause), _) => Err(Error::new(cause)),
             (Ok(metadata), _) if metadata.is_dir() => list_folder(path).map_err(Error::new),
-            (_, Some(Container::Npz)) => list_npz(path),
-            (_, Some(Container::Safetensors)) => list_safetensors(path),
-            (_, None) => {
+            (_, Some(Container::Npz)) => list_npz(files.map(path)?),
+            (_, Some(Container::Safetensors)) => list_safetensors(files.map(path)?),
+            (_, Some(Container::Npy) | None) => {
                 let name = path.file_stem().unwrap_or_default().to_string_lossy();
                 Ok(vec![(name.into_owned(), Entry::File(path.to_owned()))])
             }
@@ -57,7 +56,13 @@ impl Source {
         for (name, entry) in listed.map_err(|cause| Error::at(path, cause))? {
             entries.entry(name).and_modify(|earlier| *earlier = Entry::Repeated).or_insert(entry);
         }
-        Ok(Self { path: path.to_owned(), entries })
+        Ok(Self { path: path.to_owned(), entries, files: Mutex::new(files) })
+    }
+
+    /// The files that have been read so far. Large ones are mapped, so ask whether they are
+    /// [unchanged](Files::unchanged) before trusting what was computed from their tensors.
+    pub fn files(&self) -> Files {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// The arrays' names, in order.
@@ -67,7 +72,13 @@ impl Source {
 
     /// Whether it has an array for a tensor of this name.
     pub fn contains(&self, name: &str) -> bool {
-        self.entry(name).is_some()
+        self.name_for(name).is_some()
+    }
+
+    /// What the array for a tensor is called here. A file's name has `%2F` for a slash, for example.
+    pub fn name_for(&self, tensor: &str) -> Option<&str> {
+        let entry = self.entries.get_key_value(tensor).or_else(|| self.entries.get_key_value(&escaped(tensor)));
+        entry.map(|(name, _)| name.as_str())
     }
 
     /// The array that has the tensor's name, made to conform as [`Tensor::from_array`] describes.
@@ -77,19 +88,27 @@ impl Source {
 
     /// As [`read`](Self::read), from the array called `name`.
     pub fn read_as(&self, name: &str, spec: &TensorSpec) -> Result<Tensor> {
-        let (path, array) = match self.entry(name) {
-            Some(Entry::File(path)) => (path, contents(path).and_then(npy_array)),
+        self.with_array(name, spec, |layout, bytes| Tensor::from_array(spec.clone(), layout, bytes))
+    }
+
+    /// The array called `name`, in its own type, as what a tensor should be.
+    pub fn reference(&self, name: &str, spec: &TensorSpec) -> Result<Reference> {
+        self.with_array(name, spec, |layout, bytes| Reference::from_array(spec, layout, bytes))
+    }
+
+    fn with_array<T>(&self, name: &str, spec: &TensorSpec, make: impl Fn(&Layout, Bytes) -> Result<T>) -> Result<T> {
+        let map = |path| self.files.lock().unwrap_or_else(PoisonError::into_inner).map(path);
+        let (path, array) = match self.name_for(name).map(|name| &self.entries[name]) {
+            Some(Entry::File(path)) => (path, npy_array(map(path)?)),
             Some(Entry::Member { archive, index }) => (&self.path, npz_array(archive.clone(), *index, spec)),
             Some(Entry::Safetensor { info, data }) => (&self.path, safetensor_array(name, info, data)),
             Some(Entry::Repeated) => (&self.path, Err(error!("there are two arrays called `{name}`"))),
             None => (&self.path, Err(error!("there is no array for `{name}`, a {spec}; {}", self.inventory()))),
         };
-        let tensor = array.and_then(|(layout, bytes)| Tensor::from_array(spec.clone(), &layout, bytes));
-        tensor.map_err(|cause| Error::at(path, cause))
-    }
-
-    fn entry(&self, name: &str) -> Option<&Entry> {
-        self.entries.get(name).or_else(|| self.entries.get(&escaped(name)))
+        array.and_then(|(layout, bytes)| make(&layout, bytes)).map_err(|cause| match self.files().unchanged() {
+            Err(changed) => changed.into(),
+            Ok(()) => Error::at(path, cause),
+        })
     }
 
     fn inventory(&self) -> String {
@@ -103,22 +122,6 @@ impl Source {
     }
 }
 
-fn contents(path: &Path) -> Result<Bytes> {
-    let metadata = fs::metadata(path).map_err(Error::new)?;
-    if !metadata.is_file() {
-        return Err(error!("this is not a regular file"));
-    }
-    if metadata.len() < MAPPED_FROM {
-        return fs::read(path).map(Bytes::from).map_err(Error::new);
-    }
-    let file = File::open(path).map_err(Error::new)?;
-    #[allow(unsafe_code)]
-    // SAFETY: the mapping is only read, and Hadal replaces files by renaming. As for any program that maps its
-    // inputs, nothing else may write the file during a run.
-    let mapping = unsafe { Mmap::map(&file) };
-    mapping.map(Bytes::from_owner).map_err(Error::new)
-}
-
 fn list_folder(folder: &Path) -> io::Result<Vec<(String, Entry)>> {
     let mut entries = Vec::new();
     for file in fs::read_dir(folder)? {
@@ -130,9 +133,8 @@ fn list_folder(folder: &Path) -> io::Result<Vec<(String, Entry)>> {
     Ok(entries)
 }
 
-fn list_npz(path: &Path) -> Result<Vec<(String, Entry)>> {
-    let archive =
-        ZipArchive::new(Cursor::new(contents(path)?)).map_err(|cause| error!("this is not a whole .npz: {cause}"))?;
+fn list_npz(bytes: Bytes) -> Result<Vec<(String, Entry)>> {
+    let archive = ZipArchive::new(Cursor::new(bytes)).map_err(|cause| error!("this is not a whole .npz: {cause}"))?;
     let member = |index| {
         let name = npy_stem(archive.name_for_index(index)?)?;
         Some((name.to_owned(), Entry::Member { archive: archive.clone(), index }))
@@ -140,8 +142,7 @@ fn list_npz(path: &Path) -> Result<Vec<(String, Entry)>> {
     Ok((0..archive.len()).filter_map(member).collect())
 }
 
-fn list_safetensors(path: &Path) -> Result<Vec<(String, Entry)>> {
-    let bytes = contents(path)?;
+fn list_safetensors(bytes: Bytes) -> Result<Vec<(String, Entry)>> {
     let (header, metadata) =
         SafeTensors::read_metadata(&bytes).map_err(|cause| error!("this is not a whole .safetensors: {cause}"))?;
     let data = bytes.slice(size_of::<u64>() + header..);

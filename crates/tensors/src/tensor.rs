@@ -6,15 +6,17 @@ use bytes::Bytes;
 use hadal_numerics::Format;
 use memmap2::MmapMut;
 
-use crate::{Error, Result};
+use crate::{Element, Error, MxType, Result};
 
 /// What a program declares of an input or an output.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TensorSpec {
     /// The name by which it is bound.
     pub name: String,
-    /// The type of its elements.
+    /// The type of its elements; for an MX tensor, the integers that hold them.
     pub format: Format,
+    /// The type of an MX tensor.
+    pub mx: Option<MxType>,
     /// Its axes, outermost first.
     pub shape: Vec<usize>,
 }
@@ -22,7 +24,32 @@ pub struct TensorSpec {
 impl TensorSpec {
     /// A declaration.
     pub fn new(name: impl Into<String>, format: Format, shape: impl Into<Vec<usize>>) -> Self {
-        Self { name: name.into(), format, shape: shape.into() }
+        Self { name: name.into(), format, mx: None, shape: shape.into() }
+    }
+
+    /// A declaration whose type is called `dtype` in a NEFF, if Hadal knows that type.
+    pub fn with_dtype(name: impl Into<String>, dtype: &str, shape: impl Into<Vec<usize>>) -> Option<Self> {
+        let mx = MxType::from_name(dtype);
+        let format = if dtype == "bool" { Some(Format::U8) } else { Format::from_name(dtype) };
+        Some(Self { mx, ..Self::new(name, format.or(mx.map(MxType::storage))?, shape) })
+    }
+
+    /// The name of its type.
+    pub fn dtype(&self) -> &'static str {
+        self.mx.map_or(self.format.name(), MxType::name)
+    }
+
+    pub(crate) fn element(&self) -> Element {
+        self.mx.map_or(Element::Chip(self.format), Element::Mx)
+    }
+
+    /// Its axes, of which the last counts each value of an `x4` element.
+    pub(crate) fn shape_of_values(&self) -> Vec<usize> {
+        match (self.element().values().1, self.shape.split_last()) {
+            (1, _) => self.shape.clone(),
+            (each, Some((last, outer))) => [outer, &[last.saturating_mul(each)]].concat(),
+            (each, None) => vec![each],
+        }
     }
 
     /// The number of elements, or `usize::MAX` if there are more.
@@ -52,7 +79,7 @@ pub(crate) fn coordinates(shape: &[usize], mut position: usize) -> Vec<usize> {
 /// Prints the type and the shape: `float32[128, 512]`.
 impl fmt::Display for TensorSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{:?}", self.format, self.shape)
+        write!(f, "{}{:?}", self.dtype(), self.shape)
     }
 }
 

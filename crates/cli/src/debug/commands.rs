@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use hadal_files::Files;
 use hadal_machine::observe::{Agent, Region, Use, View};
 use hadal_machine::{Engine, Error, Format, Site, Stop};
 use hadal_tensors::{Destination, Tensor, TensorSpec};
@@ -54,11 +55,13 @@ fn text(error: impl ToString) -> String {
 pub struct Debugger<'p> {
     run: Replay<'p>,
     core: usize,
+    /// Those that the run reads, which `save` must not replace.
+    pub files: Files,
 }
 
 impl<'p> Debugger<'p> {
-    pub fn new(run: Replay<'p>) -> Self {
-        Self { run, core: 0 }
+    pub fn new(run: Replay<'p>, files: Files) -> Self {
+        Self { run, core: 0, files }
     }
 
     /// A flag that ends the command in progress.
@@ -142,7 +145,8 @@ impl<'p> Debugger<'p> {
                 let [(spec, bytes)] = self.arrays(what)?.try_into().map_err(|_| "name one operand, as in `dve dst`")?;
                 let (answer, tensor) =
                     (format!("saved {spec} as {file}\n"), Tensor::from_bytes(spec, bytes).map_err(text)?);
-                Destination::npy(file).and_then(|it| it.save(&[tensor])).map_err(text)?;
+                self.files.unchanged().map_err(text)?;
+                Destination::npy(&mut self.files.clone(), file).and_then(|it| it.save(&[tensor])).map_err(text)?;
                 answer
             }
             ("who", [_, ..]) => match self.run.writer(self.place(&arguments.concat())?.1).map_err(text)? {

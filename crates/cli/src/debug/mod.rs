@@ -6,7 +6,6 @@ mod replay;
 mod show;
 
 use std::io::{self, BufRead, IsTerminal};
-use std::path::PathBuf;
 
 use clap::Args;
 use rustyline::DefaultEditor;
@@ -15,7 +14,7 @@ use rustyline::error::ReadlineError;
 use self::commands::Debugger;
 use self::replay::Replay;
 use crate::failure::{Failure, Outcome};
-use crate::setup::{InputFlags, MachineFlags, Opened};
+use crate::setup::Launch;
 use crate::terminal;
 
 const PROMPT: &str = "(hadal) ";
@@ -23,29 +22,26 @@ const PROMPT: &str = "(hadal) ";
 #[derive(Args)]
 #[command(after_help = commands::help())]
 pub struct Debug {
-    /// A NEFF, an unpacked NEFF folder or an assembly file
-    program: PathBuf,
     #[command(flatten)]
-    inputs: InputFlags,
-    #[command(flatten)]
-    machine: MachineFlags,
+    launch: Launch,
 }
 
 impl Debug {
     pub fn run(self) -> Outcome {
-        let opened = Opened::open(&self.program)?;
-        let (options, inputs) = (self.machine.options(&opened), self.inputs.resolve(&opened, Some(0))?);
-        if inputs.drawn && self.inputs.random.is_none() {
+        let (opened, options, inputs) = self.launch.prepare()?;
+        if inputs.arbitrary {
             terminal::print("the inputs are those of --random 0\n")?;
         }
-        let debugger = Debugger::new(Replay::new(&opened.program, inputs.tensors, options)?);
+        let debugger = Debugger::new(Replay::new(&opened.program, inputs.tensors, options)?, inputs.files);
         if io::stdin().is_terminal() { converse(debugger) } else { follow_script(debugger) }
     }
 }
 
 /// Shows the answer to a line. Returns whether to go on.
 fn answer(debugger: &mut Debugger, line: &str) -> io::Result<bool> {
-    match debugger.obey(line) {
+    let answer = debugger.obey(line);
+    debugger.files.unchanged().map_err(io::Error::other)?;
+    match answer {
         Ok(None) => return Ok(false),
         Ok(Some(text)) => terminal::print(&text)?,
         Err(hint) => terminal::print(&format!("{hint}\n"))?,

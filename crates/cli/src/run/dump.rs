@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use hadal_files::Files;
 use hadal_machine::observe::{Observer, Region, Step, View};
 use hadal_machine::{Engine, Machine, Program, Site};
 use hadal_tensors::{Destination, Tensor, TensorSpec};
@@ -63,7 +64,7 @@ struct Dump {
 }
 
 impl Request {
-    fn resolve(&self, program: &Program) -> Result<Dump, String> {
+    fn resolve(&self, program: &Program, files: &mut Files) -> Result<Dump, String> {
         let (core, spec, region) = self.subject.locate(program, self.core)?;
         let after = match self.when {
             Some(When::After(engine, index)) => match program.instruction_count(core, engine) {
@@ -72,7 +73,7 @@ impl Request {
             },
             _ => None,
         };
-        let destination = Destination::npy(&self.file).map_err(|cause| cause.to_string())?;
+        let destination = Destination::npy(files, &self.file).map_err(|cause| cause.to_string())?;
         Ok(Dump { spec, core, region, after, destination, bytes: None })
     }
 }
@@ -81,10 +82,10 @@ impl Request {
 pub struct Dumps(Vec<Dump>);
 
 impl Dumps {
-    pub fn new(program: &Program, requests: &[Request]) -> Outcome<Self> {
+    pub fn new(program: &Program, requests: &[Request], files: &mut Files) -> Outcome<Self> {
         let refused =
             |request: &Request, why| Failure::input(format_args!("cannot dump `{}`: {why}", request.subject.what));
-        let dumps = requests.iter().map(|request| request.resolve(program).map_err(|why| refused(request, why)));
+        let dumps = requests.iter().map(|request| request.resolve(program, files).map_err(|why| refused(request, why)));
         dumps.collect::<Outcome<_>>().map(Self)
     }
 

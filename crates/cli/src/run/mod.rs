@@ -10,17 +10,19 @@ use std::time::Instant;
 
 use clap::Args;
 use hadal_asm::Stop;
-use hadal_machine::{Error, ErrorKind, Machine, Options};
-use hadal_tensors::{Destination, Tensor, TensorSpec, Tolerance};
+use hadal_files::{Batch, Files};
+use hadal_machine::{Error, ErrorKind, Machine, Options, Program};
+use hadal_tensors::{Destination, Reference, Tolerance};
 
 use self::dump::{Dumps, Request};
 use self::report::{Output, Report};
 use self::watch::Watch;
 use crate::batch::{self, Line, Tree};
 use crate::failure::{Failure, Outcome, Verdict};
-use crate::setup::{Collection, InputFlags, MachineFlags, Opened, names, processors};
-use crate::terminal::counted;
-use crate::{info, progress, terminal};
+use crate::inputs::{Collection, InputFlags};
+use crate::setup::{Launch, Opened, processors};
+use crate::terminal::{ReportFlag, counted};
+use crate::{info, progress};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,23 +35,18 @@ Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Run {
-    /// A NEFF, an unpacked NEFF folder or an assembly file; or a folder tree of them, for a line on each
-    program: PathBuf,
-    /// Print the report as JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    inputs: InputFlags,
+    report: ReportFlag,
+    #[command(flatten)]
+    launch: Launch,
     #[command(flatten)]
     results: ResultFlags,
-    #[command(flatten)]
-    machine: MachineFlags,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Results")]
 struct ResultFlags {
-    /// Save the outputs to an .npz, a .safetensors, or else a folder of NAME.npy; a run that fails saves nothing
+    /// Save the outputs to an .npz, a .safetensors, an .npy if there is one, or else a folder of NAME.npy; a run that fails saves nothing
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Compare the outputs with these, in any form that --inputs takes
@@ -82,38 +79,46 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
 
 impl Run {
     pub fn run(self) -> Outcome {
-        if batch::is_tree(&self.program) {
+        let Launch { program, inputs, machine } = &self.launch;
+        if batch::is_tree(program) {
             return self.run_tree();
         }
-        let opened = Opened::open(&self.program);
+        let opened = Opened::open(program);
         let report = match &opened {
-            Ok(opened) => self.run_one(opened, &self.machine.options(opened), true).unwrap_or_else(Report::from),
+            Ok(opened) => self.run_one(opened, inputs, &machine.options(opened), true).unwrap_or_else(Report::from),
             Err(failure) => Report::from(failure.clone()),
         };
-        let printed = if self.json { terminal::print_json(&report) } else { terminal::print(&report.to_string()) };
+        let printed = self.report.print(&report);
         report.outcome()?;
         Ok(printed?)
     }
 
     fn run_tree(&self) -> Outcome {
-        let (tree, ResultFlags { output, expect, dump, cam, cam_entry, .. }) =
-            (Tree::open(&self.program)?, &self.results);
-        let has_files = self.inputs.inputs.is_some() || !self.inputs.input.is_empty();
+        let (root, ResultFlags { output, expect, dump, cam, cam_entry, .. }) = (&self.launch.program, &self.results);
+        let (tree, has_files) = (Tree::open(root)?, self.launch.inputs.name_files());
         if has_files || output.is_some() || expect.is_some() || !dump.is_empty() || *cam || !cam_entry.is_empty() {
             let why = "--inputs, --input, --output, --expect, --dump and --cam are for one program";
-            return Err(Failure::input(format_args!("{} is a folder of programs; {why}", self.program.display())));
+            return Err(Failure::input(format_args!("{} is a folder of programs; {why}", root.display())));
         }
-        let workers = self.machine.threads.unwrap_or_else(processors);
+        let workers = self.launch.machine.threads.unwrap_or_else(processors);
         let threads = NonZeroUsize::new(workers.get() / tree.count()).unwrap_or(NonZeroUsize::MIN);
-        let verdicts = tree.report(workers, self.json, |path| self.line(path, threads).unwrap_or_else(Line::from))?;
+        let verdicts =
+            tree.report(workers, self.report.json, |path| self.line(path, threads).unwrap_or_else(Line::from))?;
         verdicts[0].outcome(String::new())
     }
 
     fn line(&self, path: &Path, threads: NonZeroUsize) -> Outcome<Line> {
         let (started, opened) = (Instant::now(), Opened::open_quietly(path)?);
-        let mut options = self.machine.options(&opened);
+        let mut options = self.launch.machine.options(&opened);
         options.threads = Some(threads);
-        let report = self.run_one(&opened, &options, false).unwrap_or_else(Report::from);
+        hadal_tensors::limit_threads(options.threads);
+        let run = |inputs| self.run_one(&opened, inputs, &options, false).unwrap_or_else(Report::from);
+        // What a file expects holds for its own inputs, so those come before any that are drawn.
+        let own = InputFlags::default();
+        let report = match (self.launch.inputs.random.is_some() && opened.tests_itself()).then(|| run(&own)) {
+            Some(report) if report.status != Verdict::Ok || opened.stop.is_some() => report,
+            _ => run(&self.launch.inputs),
+        };
         let (status, mut gaps) = (report.status, Vec::new());
         if status == Verdict::Gap {
             // The run has met one gap; there may be others, and that one may show only in a run.
@@ -126,19 +131,26 @@ impl Run {
     }
 
     /// Everything that can be refused is tried before the run, and nothing is saved unless all is well after it.
-    fn run_one<'a>(&self, opened: &'a Opened, options: &Options, alone: bool) -> Outcome<Report<'a>> {
-        let (program, flags) = (&opened.program, &self.results);
+    fn run_one<'a>(
+        &self,
+        opened: &'a Opened,
+        inputs: &InputFlags,
+        options: &Options,
+        alone: bool,
+    ) -> Outcome<Report<'a>> {
+        let (program, flags, mut inputs) = (&opened.program, &self.results, inputs.resolve(opened, None)?);
+        let files = &mut inputs.files;
+        let expected = flags.expect.as_ref().map(|path| expected(path, program, files)).transpose()?;
         let names = program.outputs().iter().map(|spec| spec.name.as_str());
-        let destination = flags.output.as_ref().map(|path| Destination::new(path, names)).transpose()?;
-        let mut watch = Watch::new(program, Dumps::new(program, &flags.dump)?, flags.cam, &flags.cam_entry)?;
-        let inputs = self.inputs.resolve(opened, None)?;
-        let expected = flags.expect.as_ref().map(|path| expected(path, program.outputs())).transpose()?;
+        let destination = flags.output.as_ref().map(|path| Destination::claim(files, path, names)).transpose()?;
+        let mut watch = Watch::new(program, Dumps::new(program, &flags.dump, files)?, flags.cam, &flags.cam_entry)?;
 
         let mut machine = Machine::new(program, inputs.tensors, options)?;
         let ended = match alone {
             true => progress::finish(&mut machine, watch.observer()),
             false => progress::finish_quietly(&mut machine),
         };
+        files.unchanged()?;
         if let Some(stop) = opened.stop.as_ref().filter(|_| inputs.own) {
             return expected_stop(stop, ended.err());
         }
@@ -152,28 +164,34 @@ impl Run {
         let mut lines = Vec::from_iter(program.outputs().iter().map(Output::new));
         let tolerance = Tolerance { absolute: flags.atol, relative: flags.rtol };
         for ((line, output), expected) in lines.iter_mut().zip(&outputs).zip(expected.iter().flatten()) {
-            line.compared(expected.as_ref().map(|expected| output.compare(expected, tolerance)).transpose()?);
+            line.compared(expected.as_ref().map(|expected| output.compare_with(expected, tolerance)).transpose()?);
         }
         for expectation in opened.expectations.iter().filter(|_| inputs.own) {
             lines[expectation.output].checked(expectation.check(outputs[expectation.output].as_bytes()));
         }
         let report = Report { notices, cam, ..Report::of(lines, destination.is_some() || !dumped.is_empty()) };
+        files.unchanged()?;
         if report.status == Verdict::Ok {
-            destination.iter().try_for_each(|destination| destination.save(&outputs))?;
-            dumped.into_iter().try_for_each(|(destination, tensor)| destination.save(&[tensor]))?;
+            let mut batch = Batch::new();
+            destination.iter().try_for_each(|destination| destination.stage(&mut batch, &outputs))?;
+            dumped.into_iter().try_for_each(|(destination, tensor)| destination.stage(&mut batch, &[tensor]))?;
+            batch.commit()?;
         }
         Ok(report)
     }
 }
 
 /// For each output, what `--expect` has for it. It must have one at least.
-fn expected(path: &Path, outputs: &[TensorSpec]) -> Outcome<Vec<Option<Tensor>>> {
-    let collection = Collection::open(path, outputs)?;
-    if !outputs.iter().any(|spec| collection.contains(spec)) {
-        let (path, names) = (path.display(), names("outputs", outputs));
-        return Err(Failure::input(format_args!("{path} has an array for no output; {names}")));
+fn expected(path: &Path, program: &Program, files: &mut Files) -> Outcome<Vec<Option<Reference>>> {
+    let collection = Collection::open(path, program.outputs(), "output")?;
+    if program.outputs().is_empty() {
+        return Err(Failure::input("the program has no outputs to compare with --expect"));
     }
-    outputs.iter().map(|spec| collection.contains(spec).then(|| collection.read(spec)).transpose()).collect()
+    collection.account_for_arrays(program.outputs().iter(), program.inputs())?;
+    let read = |spec| collection.has(spec).then(|| collection.source.reference(collection.array_for(spec), spec));
+    let references = program.outputs().iter().map(|spec| read(spec).transpose()).collect::<Result<_, _>>()?;
+    files.include(&collection.source.files());
+    Ok(references)
 }
 
 /// Judges the run of an assembly file that says it ends in a fault or a gap.

@@ -38,6 +38,9 @@ pub struct Output<'a> {
     matches: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     differing: Option<usize>,
+    /// The elements that are NaN on both sides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nans: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     largest: Option<Largest>,
     #[serde(skip)]
@@ -60,6 +63,7 @@ impl<'a> Output<'a> {
             declared: spec.into(),
             matches: None,
             differing: None,
+            nans: None,
             largest: None,
             remarks: Vec::new(),
             complaint: None,
@@ -71,7 +75,7 @@ impl<'a> Output<'a> {
         let Some(comparison) = comparison else { return self.remarks.push("not compared: --expect lacks it".into()) };
         let complaint = (comparison.differing > 0).then(|| format!("`{}`: {comparison}", self.declared.name));
         self.judged(comparison.to_string(), complaint);
-        self.differing = Some(comparison.differing);
+        (self.differing, self.nans) = (Some(comparison.differing), Some(comparison.nans));
         self.largest = (comparison.largest).map(|it| Largest {
             error: it.error,
             index: it.index,

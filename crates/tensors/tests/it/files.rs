@@ -2,7 +2,7 @@ use std::fs;
 use std::io::{Cursor, Write};
 use std::path::Path;
 
-use hadal_tensors::{Destination, Format, Result, Source, Tensor, TensorSpec};
+use hadal_tensors::{Destination, Format, MxType, Result, Source, Tensor, TensorSpec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tempfile::tempdir;
@@ -33,7 +33,7 @@ fn read(file: &str, contents: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn save(path: &Path, tensors: &[Tensor]) -> Result<()> {
-    Destination::new(path, [])?.save(tensors)
+    Destination::new(path, tensors.iter().map(|tensor| tensor.spec().name.as_str()))?.save(tensors)
 }
 
 fn listing(folder: &Path) -> Vec<String> {
@@ -48,6 +48,8 @@ fn every_format_survives_every_container() {
     let specs = Format::ALL.map(|format| TensorSpec::new(format!("a/é {format}"), format, [3, 5]));
     let odd = [("scalar", &[][..]), ("empty", &[0, 2]), ("mapped", &[300, 300])];
     let specs = specs.into_iter().chain(odd.map(|(name, shape)| TensorSpec::new(name, Format::F32, shape)));
+    let specs = specs.chain(MxType::ALL.map(|mx| TensorSpec::with_dtype(mx.name(), mx.name(), [3, 5]).unwrap()));
+    let specs = specs.chain([TensorSpec::new("even", Format::E2m1, [3, 4])]);
     let tensors = Vec::from_iter(specs.map(|spec| Tensor::random(spec, 0).unwrap()));
     for name in ["new/résultats finaux", "new/out.npz", "OUT.NPZ", "out.safetensors"] {
         save(&folder.path().join(name), &tensors).unwrap();
@@ -102,7 +104,7 @@ fn names_stay_inside_the_folder() {
     save(&out, &named(&["../up", "..", "a\nb"])).unwrap();
     assert_eq!(listing(root.path()), ["out"]);
     assert_eq!(listing(&out), ["..%2Fup.npy", "...npy", "a%0Ab.npy"]);
-    assert_mentions(save(&out, &named(&["a/b", "a%2Fb"])).unwrap_err(), &["two tensors"]);
+    assert_mentions(save(&out, &named(&["a/b", "a%2Fb"])).unwrap_err(), &["two results"]);
 }
 
 #[test]
@@ -112,7 +114,7 @@ fn a_failed_save_changes_nothing() {
     fs::create_dir(root.path().join("b.npy")).unwrap();
     let byte = |name, axes| tensor(name, Format::U8, &vec![1; axes], vec![1]);
     assert_mentions(save(root.path(), &[byte("a", 1), byte("b", 1)]).unwrap_err(), &["b.npy", "is a folder"]);
-    assert_mentions(save(&root.path().join("a.npy/out"), &[]).unwrap_err(), &["a.npy", "is a file"]);
+    assert_mentions(save(&root.path().join("a.npy/out"), &[byte("a", 1)]).unwrap_err(), &["a.npy", "is a file"]);
     // No header holds this many axes, which shows only once the first file is written.
     for path in [root.path(), &root.path().join("new/deep"), &root.path().join("new/out.npz")] {
         assert!(save(path, &[byte("a", 1), byte("c", 30_000)]).is_err());
@@ -130,6 +132,37 @@ fn saved_files_have_the_usual_permissions() {
         save(&root.path().join(path), &[tensor("a", Format::U8, &[1], vec![1])]).unwrap();
         assert_eq!(permissions(file), permissions("usual"), "{file}");
     }
+}
+
+#[test]
+fn a_name_is_kept_or_refused() {
+    let root = tempdir().unwrap();
+    let named = |name| tensor(name, Format::U8, &[1], vec![1]);
+    save(&root.path().join("a.npz"), &[named("nn/out:0"), named("../up")]).unwrap();
+    assert!(Source::open(root.path().join("a.npz")).unwrap().names().eq(["..%2Fup", "nn/out:0"]));
+    assert_mentions(save(&root.path().join("a.safetensors"), &[named("__metadata__")]).unwrap_err(), &["cannot hold"]);
+    assert_mentions(save(&root.path().join("y.npy"), &[named("a"), named("b")]).unwrap_err(), &["one tensor"]);
+    save(&root.path().join("y.npy"), &[named("a")]).unwrap();
+    assert!(root.path().join("y.npy").is_file());
+    assert_eq!(listing(root.path()), ["a.npz", "y.npy"]);
+}
+
+#[test]
+fn mx_tensors_have_the_names_of_each_kind_of_file() {
+    let root = tempdir().unwrap();
+    let (path, spec) = (root.path().join("a.safetensors"), |dtype| TensorSpec::with_dtype(dtype, dtype, [1]).unwrap());
+    let mx = |dtype, bytes: &[u8]| Tensor::from_bytes(spec(dtype), bytes.to_vec()).unwrap();
+    save(&path, &[mx("float4_e2m1fn_x4", &[0x42, 0x79]), mx("float8_e8m0fnu", &[125])]).unwrap();
+    let text = String::from_utf8_lossy(&fs::read(&path).unwrap()).into_owned();
+    assert_mentions(text, &[r#""dtype":"F4","shape":[4]"#, r#""dtype":"F8_E8M0","shape":[1]"#]);
+    for (name, values) in [("float4_e2m1fn_x4", &[1.0, 2.0, -0.5, 6.0][..]), ("float8_e8m0fnu", &[0.25])] {
+        let wide = Source::open(&path).unwrap().read(&TensorSpec::new(name, Format::F32, [values.len()])).unwrap();
+        assert_eq!(wide.as_bytes(), floats(values));
+    }
+    let records = PAIR.replace("'<f4'", "[('float4_e2m1fn_x4', '<u2')]").replace("2,", "1,");
+    fs::write(root.path().join("x.npy"), npy(&records, &[0x42, 0x79])).unwrap();
+    let read = Source::open(root.path()).unwrap().read_as("x", &spec("float4_e2m1fn_x4"));
+    assert_eq!(read.unwrap().as_bytes(), [0x42, 0x79]);
 }
 
 proptest! {
