@@ -6,6 +6,7 @@ use hadal_isa::Engine;
 use crate::lowering::{Kernel, Slot};
 use crate::memory::PARTITIONS;
 use crate::state::{Core, Shared, Unit};
+use crate::{Nans, Site};
 
 /// It must be empty whenever anything else can see memory or the state of the lanes.
 #[derive(Default)]
@@ -41,16 +42,21 @@ impl Core {
     fn compute_backlog(&mut self, shared: &Shared, engine: Engine) {
         let Backlog { mut positions, work, .. } = std::mem::take(&mut self.backlog);
         let slots = shared.program.slots(self.index, engine);
-        let mut groups = self.groups(shared, engine, PARTITIONS);
-        shared.team.each(work, &mut groups, &|group| {
+        let core = self.index;
+        let mut groups = self.groups(shared, engine, PARTITIONS).map(|group| (group, Nans::default()));
+        shared.team.each(work, &mut groups, &|(group, nans)| {
             let all = group.port.mask;
             for &position in &positions {
                 let Kernel::Lanewise { body, .. } = &slots[position].kernel else { unreachable!("it was put off") };
                 body(group);
+                if shared.options.watch_values {
+                    nans.note(Site { core, engine, index: position }, &group.take_values());
+                }
                 // A body may have narrowed it.
                 group.port.mask = all;
             }
         });
+        groups.map(|(_, nans)| nans).into_iter().for_each(|nans| self.nans.include(nans));
         positions.clear();
         self.backlog.positions = positions;
     }

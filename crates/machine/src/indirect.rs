@@ -73,6 +73,10 @@ impl Lowering<'_> {
         let first = self.validate(&Pattern { address: data, steps: [1], counts: [1] }, format, lanes, usage)?;
         let tile = Tile { list: Some(list), counts: [count, 1, 1, 1], ..first };
         self.work += 2 * tile.work();
+        let mut reach = first.access(self.site.core, usage);
+        let left = self.generation.geometry().partition_bytes(tile.space) - tile.offset;
+        reach.region.run = u64::from(left).min(reach.region.run << u16::BITS);
+        self.may_touch(reach);
         self.defer(tile, usage);
         Ok(tile)
     }
@@ -105,7 +109,9 @@ impl Unit<'_, '_> {
                 );
                 let memory = Memory::OnChip { core: self.site.core, space };
                 let region = Region::contiguous(memory, partitions, offset.into(), bytes.into());
-                self.touch(|| Access { usage, region, format: tile.format });
+                let access = Access { usage, region, format: tile.format };
+                self.core.memory.prepare_whole(&access);
+                self.touch(|| access);
             }
         }
         Ok(())

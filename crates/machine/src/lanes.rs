@@ -1,10 +1,14 @@
 //! The datapath of the engines that work lane by lane: groups of 32 lanes, each with its own quadrants and state.
 
+use std::cell::Cell;
+
 use hadal_isa::Engine;
 use hadal_numerics::{Dither, LANES, LaneMask, Row};
 
+use crate::Fill;
 use crate::error::Result;
 use crate::memory::{QUADRANTS, Quadrants};
+use crate::observe::{OutOfRange, Values};
 use crate::port::Port;
 use crate::state::{Core, Shared, Unit};
 use crate::tile::Tile;
@@ -26,12 +30,21 @@ pub(crate) struct LaneState {
 pub(crate) struct Lanes([(Vec<Row>, Vec<LaneState>); QUADRANTS]);
 
 impl Lanes {
-    pub fn new(seed: u64, core: usize) -> Self {
+    pub fn new(seed: u64, core: usize, fill: Fill) -> Self {
         let state = |group: usize, engine: Engine| {
             let stream = (core * Engine::ALL.len() + engine as usize) * QUADRANTS + group;
-            LaneState { dither: Dither::new(seed, stream as u32), stream: stream as u32, ..LaneState::default() }
+            let (stream, accumulator) = (stream as u32, Row::splat(fill.0));
+            LaneState { accumulator, dither: Dither::new(seed, stream), stream, ..LaneState::default() }
         };
         Self(std::array::from_fn(|group| (Vec::new(), Engine::ALL.iter().map(|&it| state(group, it)).collect())))
+    }
+
+    pub fn states(&self) -> impl Iterator<Item = &LaneState> {
+        self.0.iter().flat_map(|(_, states)| states)
+    }
+
+    pub fn states_mut(&mut self) -> impl Iterator<Item = &mut LaneState> {
+        self.0.iter_mut().flat_map(|(_, states)| states)
     }
 }
 
@@ -48,10 +61,31 @@ pub(crate) struct Group<'a> {
     pub state: &'a mut LaneState,
     /// Working space, with anything in it. Grow it as needed.
     pub scratch: &'a mut Vec<Row>,
+    pub out_of_range: Option<OutOfRange>,
     result: Result<()>,
 }
 
 impl Group<'_> {
+    /// What it has met since it was last asked.
+    pub fn take_values(&mut self) -> Values {
+        let [in_operands, in_results] = self.port.nans.take().map_or([false; 2], |seen| {
+            self.port.nans.set(Some([false; 2]));
+            seen
+        });
+        Values { out_of_range: self.out_of_range.take(), ..Values::of_nans(in_operands, in_results) }
+    }
+
+    pub fn accumulator(&self) -> Row {
+        self.port.note_operands(&[self.state.accumulator]);
+        self.state.accumulator
+    }
+
+    /// The lanes that the instruction does not use keep theirs.
+    pub fn set_accumulator(&mut self, value: Row) {
+        self.port.note_results(&[value]);
+        self.port.mask.merge(&mut self.state.accumulator, &value);
+    }
+
     /// Gives each element of `dst` the value, or the bits, of the one at the same position of `src`.
     pub fn copy(&mut self, src: &Tile, dst: &Tile) {
         if self.port.directly([src], dst, |[values], results| results.copy_from_slice(values)) {
@@ -120,11 +154,13 @@ impl Core {
         let (lanes, simd, mut index) = (usize::from(lanes), shared.simd, 0..);
         let overflow = shared.program.contexts[self.index].overflow();
         let stochastic = shared.options.stochastic_rounding.is_some();
+        let nans = shared.options.watch_values.then_some([false; 2]);
         let mut groups = self.lanes.0.each_mut().map(|(scratch, states)| {
             let group = index.next().unwrap_or_default();
             let mask = LaneMask::of(0..lanes.saturating_sub(group * LANES).min(LANES));
-            let port = Port { group, mask, simd, memory: Quadrants::none(), overflow, stochastic };
-            Group { port, state: &mut states[engine as usize], scratch, result: Ok(()) }
+            let port =
+                Port { group, mask, simd, memory: Quadrants::none(), overflow, stochastic, nans: Cell::new(nans) };
+            Group { port, state: &mut states[engine as usize], scratch, out_of_range: None, result: Ok(()) }
         });
         // An operand of n groups starts on a multiple of n quadrants, so group g only ever meets every nth from g.
         let (Quadrants { sbuf, psum }, period) = (self.memory.split(), lanes.div_ceil(LANES).next_power_of_two());
@@ -142,6 +178,12 @@ impl Unit<'_, '_> {
         let mut groups = self.core.groups(self.shared, self.site.engine, lanes);
         let used = &mut groups[..usize::from(lanes).div_ceil(LANES)];
         self.shared.team.each(work, used, &|group| group.result = body(group));
-        groups.into_iter().try_for_each(|group| group.result)
+        let mut values = Values::default();
+        let result = groups.into_iter().try_for_each(|mut group| {
+            values.include(group.take_values());
+            group.result
+        });
+        self.note(values);
+        result
     }
 }

@@ -1,19 +1,26 @@
 //! Turns each instruction into a closure, once, after checking all that can be checked without running it.
 
+use std::cell::Cell;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use hadal_asm::CoreNames;
-use hadal_isa::{Capabilities, Dtype, Engine, Events, Generation, Instruction, Membership, Op, Update, opcode_name};
+use hadal_isa::{
+    Capabilities, Dtype, Engine, Events, Generation, Instruction, Membership, Op, Space, Update, UpdateMode, Wait,
+    WaitMode, opcode_name,
+};
 use hadal_neff::{Fp8Config, VariableKind};
 use hadal_numerics::{Format, Overflow};
 
 use crate::control::Scalar;
 use crate::error::{Cause, Result};
 use crate::lanes::Group;
-use crate::observe::{Access, Blocker, Use};
+use crate::memory::Span;
+use crate::observe::{Access, Blocker, Footprint, Memory, Region, State, StateAccess, TransferFootprint, Use};
 use crate::placement::Place;
 use crate::sequencer::{REGISTERS, Registers};
 use crate::state::Unit;
+use crate::sync::BY_REGISTER;
 use crate::tile::Tile;
 use crate::{ErrorKind, Program, Site, activation, control, dma, pe, vector};
 
@@ -89,8 +96,10 @@ pub(crate) struct Slot {
     pub work: u64,
     /// Its operands depend on registers, so it is lowered again whenever it runs.
     pub late: bool,
-    /// It has operands in memory, which are found for an observer by lowering it again.
-    pub touches_memory: bool,
+    /// It uses memory or its engine's state, which is found for an observer by lowering it again.
+    pub has_operands: bool,
+    /// Its part of [`Stream::spans`], unless it is late.
+    pub spans: Range<u32>,
     pub breakpoint: bool,
     /// Its body only computes in SBUF and PSUM, so a dry run leaves it out.
     pub computes: bool,
@@ -102,6 +111,8 @@ pub(crate) struct Stream {
     pub slots: Vec<Slot>,
     /// By position, up to the last of them, the instructions that are nothing but a [`Scalar`] body.
     pub scalars: Vec<Option<Scalar>>,
+    /// Where the instructions touch SBUF and PSUM, each one's reads before its writes.
+    pub spans: Vec<Span>,
     pub refusals: Vec<(Site, Cause)>,
     pub work: u64,
     pub needs_data: bool,
@@ -111,9 +122,10 @@ impl Stream {
     pub fn lower(program: &Program, core: usize, engine: Engine) -> Self {
         let count = program.instruction_count(core, engine);
         let mut stream = Self { slots: Vec::with_capacity(count), ..Self::default() };
+        let mut footprint = Footprint::default();
         for index in 0..count {
             let site = Site { core, engine, index };
-            let mut cx = Lowering::new(program, site, None, None);
+            let mut cx = Lowering::new(program, site, Purpose::Load, &mut footprint);
             let (events, lowered) = cx.lower();
             let kernel = lowered.unwrap_or_else(|cause| {
                 // Registers read as zero here, so only a gap is certain to be the instruction's own.
@@ -124,12 +136,19 @@ impl Stream {
             });
             stream.work += cx.work;
             stream.needs_data |= cx.needs_data;
-            let Lowering { work, late, touches_memory, breakpoint, computes, scalar, .. } = cx;
+            let Lowering { work, late, breakpoint, computes, scalar, .. } = cx;
+            let (first, has_operands) =
+                (stream.spans.len() as u32, footprint.accesses.len() + footprint.state.len() > 0);
+            for overwrites in [false, true].into_iter().filter(|_| !late) {
+                let accesses = footprint.accesses.iter().filter(|access| (access.usage == Use::Write) == overwrites);
+                stream.spans.extend(accesses.filter_map(Span::of));
+            }
+            let spans = first..stream.spans.len() as u32;
             if scalar.is_some() && events == Events::default() && !breakpoint {
                 stream.scalars.resize(index, None);
                 stream.scalars.push(scalar);
             }
-            stream.slots.push(Slot { events, kernel, work, late, touches_memory, breakpoint, computes });
+            stream.slots.push(Slot { events, kernel, work, late, has_operands, spans, breakpoint, computes });
         }
         stream
     }
@@ -167,6 +186,17 @@ impl Context {
     }
 }
 
+/// Why an instruction is being lowered.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose<'a> {
+    /// The program is being loaded.
+    Load,
+    /// Its whole footprint is wanted, for any values of the registers.
+    Describe,
+    /// It is about to run with these registers.
+    Run(&'a Registers),
+}
+
 /// The lowering of one instruction. Handlers get their operands from it, which validates and records them.
 pub(crate) struct Lowering<'a> {
     pub program: &'a Program,
@@ -181,42 +211,62 @@ pub(crate) struct Lowering<'a> {
     pub deferred: Vec<(Tile, Use)>,
     /// Its addresses or its effect on the sequencer depend on the contents of memory.
     pub needs_data: bool,
-    /// If someone is asking, the updates that it brings about besides its own, each with its core.
-    pub promised: Option<Vec<(usize, Update)>>,
-    registers: Option<&'a Registers>,
-    accesses: Option<&'a mut Vec<Access>>,
+    purpose: Purpose<'a>,
+    footprint: &'a mut Footprint,
+    /// A bit for each register that is read, and for each that is written.
+    registers: Cell<[u64; 2]>,
     breakpoint: bool,
     computes: bool,
     late: bool,
-    touches_memory: bool,
+    /// Nothing bounds the addresses that it can use.
+    is_unbounded: bool,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(
-        program: &'a Program,
-        site: Site,
-        registers: Option<&'a Registers>,
-        accesses: Option<&'a mut Vec<Access>>,
-    ) -> Self {
-        let (generation, context) = (program.generation(), &program.contexts[site.core]);
-        let (work, scalar, [breakpoint, late, touches_memory]) = (INSTRUCTION_WORK, None, [false; 3]);
+    pub fn new(program: &'a Program, site: Site, purpose: Purpose<'a>, footprint: &'a mut Footprint) -> Self {
+        footprint.clear();
         Self {
             program,
             site,
-            generation,
-            context,
-            work,
-            scalar,
+            generation: program.generation(),
+            context: &program.contexts[site.core],
+            work: INSTRUCTION_WORK,
+            scalar: None,
             deferred: Vec::new(),
             needs_data: false,
-            promised: None,
+            purpose,
+            footprint,
+            registers: Cell::default(),
+            breakpoint: false,
             computes: false,
-            registers,
-            accesses,
-            breakpoint,
-            late,
-            touches_memory,
+            late: false,
+            is_unbounded: false,
         }
+    }
+
+    /// Completes the footprint, for [`Purpose::Describe`].
+    pub fn describe(mut self) {
+        let (events, lowered) = self.lower();
+        self.record_wait(events.wait());
+        self.footprint.waits.reverse();
+        self.promise(self.site.core, events.update());
+        // A failure may be that of the stand-ins for its registers, and the operands after it are then unknown.
+        if lowered.is_err() && self.late {
+            self.may_touch_anything();
+            State::ALL.into_iter().for_each(|state| self.uses(Use::Update, state));
+            self.registers.set([u64::MAX; 2]);
+        }
+        if self.is_unbounded {
+            let anywhere = self.anywhere(Use::Update);
+            self.footprint.transfer.iter_mut().for_each(|transfer| transfer.accesses.clone_from(&anywhere));
+            if self.footprint.transfer.is_none() || lowered.is_err() {
+                self.footprint.accesses = anywhere;
+            }
+        }
+        let Footprint { accesses, transfer, is_exact, registers_read, registers_written, .. } = self.footprint;
+        [*registers_read, *registers_written] = self.registers.get();
+        let all = accesses.iter_mut().chain(transfer.iter_mut().flat_map(|transfer| &mut transfer.accesses));
+        all.filter(|access| !*is_exact && access.usage == Use::Write).for_each(|access| access.usage = Use::Update);
     }
 
     pub fn lower(&mut self) -> (Events, Result<Kernel>) {
@@ -285,7 +335,29 @@ impl<'a> Lowering<'a> {
     pub fn register(&mut self, number: u8) -> Result<u32> {
         require!(usize::from(number) < REGISTERS, "there is no register r{number}");
         self.late = true;
-        Ok(self.registers.map_or(0, |registers| registers[usize::from(number)]))
+        self.record_register(Use::Read, number);
+        Ok(if let Purpose::Run(registers) = self.purpose { registers[usize::from(number)] } else { 0 })
+    }
+
+    /// Whether an operand so far depends on a register or on indices.
+    pub fn is_late(&self) -> bool {
+        self.late
+    }
+
+    /// Whether registers have their true values, and do not read as zero.
+    pub fn knows_registers(&self) -> bool {
+        matches!(self.purpose, Purpose::Run(_))
+    }
+
+    /// Whether the parts of the footprint that a run does not need are wanted too.
+    pub fn describes(&self) -> bool {
+        matches!(self.purpose, Purpose::Describe)
+    }
+
+    pub fn record_register(&self, usage: Use, number: u8) {
+        let mut registers = self.registers.get();
+        registers[usize::from(usage != Use::Read)] |= 1 << (usize::from(number) % REGISTERS);
+        self.registers.set(registers);
     }
 
     /// The 64-bit value of two such registers, low then high.
@@ -299,18 +371,89 @@ impl<'a> Lowering<'a> {
         self.deferred.push((tile, usage));
     }
 
-    /// Records an update that the body, or a transfer that it starts, will make.
-    pub fn promise(&mut self, core: usize, update: Update) {
-        self.promised.iter_mut().for_each(|promised| promised.push((core, update)));
+    /// Records a wait in one of the instruction's fields.
+    pub fn record_wait(&mut self, wait: Wait) {
+        if self.describes() && !matches!(wait.mode, WaitMode::NONE | WaitMode::UNORDERED) {
+            self.footprint.waits.push(wait);
+            if wait.mode.0 & BY_REGISTER != 0 {
+                self.record_register(Use::Read, wait.register_and_offset().0);
+            }
+        }
     }
 
-    /// Records an operand in memory. It is described only if someone is looking.
-    #[inline]
-    pub fn touch(&mut self, access: impl FnOnce() -> Access) {
-        self.touches_memory = true;
-        if let Some(accesses) = &mut self.accesses {
-            accesses.push(access());
+    /// Records an update that the engine will make.
+    pub fn promise(&mut self, core: usize, update: Update) {
+        if self.describes() && update.mode != UpdateMode::NONE {
+            self.footprint.updates.push((core, update));
+            if update.mode.0 & BY_REGISTER != 0 {
+                self.record_register(Use::Read, update.value as u8);
+            }
         }
+    }
+
+    /// Records an operand in memory.
+    #[inline]
+    pub fn touch(&mut self, access: Access) {
+        self.footprint.accesses.push(access);
+    }
+
+    /// Gives the operand that was recorded last the type of the values that are packed in its elements.
+    pub fn retype_last_access(&mut self, format: Format) {
+        self.footprint.accesses.last_mut().into_iter().for_each(|access| access.format = format);
+    }
+
+    /// Records a use of the engine's state.
+    #[inline]
+    pub fn uses(&mut self, usage: Use, state: State) {
+        self.footprint.state.push(StateAccess { usage, state });
+    }
+
+    /// Records the transfer that the instruction starts, if that is wanted.
+    pub fn starts(&mut self, describe: impl FnOnce(&mut Self) -> TransferFootprint) {
+        if self.describes() {
+            self.footprint.transfer = Some(describe(self));
+        }
+    }
+
+    /// Says that a run may touch less than what is recorded.
+    pub fn may_touch_less(&mut self) {
+        self.footprint.is_exact = false;
+    }
+
+    /// Records, if that is wanted, bytes among which registers or indices will choose.
+    pub fn may_touch(&mut self, access: Access) {
+        self.may_touch_less();
+        if self.describes() {
+            self.touch(access);
+        }
+    }
+
+    /// Says that the instruction, or its transfer if it has one, can use any address.
+    pub fn may_touch_anything(&mut self) {
+        self.may_touch_less();
+        self.is_unbounded = true;
+    }
+
+    /// All of a core's SBUF or PSUM.
+    pub fn all_of(&self, core: usize, space: Space) -> Region {
+        let bytes = self.generation.geometry().partition_bytes(space);
+        Region::contiguous(Memory::OnChip { core, space }, u128::MAX, 0, bytes.into())
+    }
+
+    /// All of a variable.
+    pub fn all_in(&self, place: Place) -> Region {
+        match place {
+            Place::Sbuf { core } => self.all_of(core, Space::Sbuf),
+            Place::Hbm(window) => Region::contiguous(Memory::Hbm(window.buffer), 1, window.offset, window.size),
+        }
+    }
+
+    fn anywhere(&self, usage: Use) -> Vec<Access> {
+        let sbufs = (0..self.program.cores()).map(|core| self.all_of(core, Space::Sbuf));
+        let buffers = self.program.buffers().iter().enumerate();
+        let hbm = buffers.map(|(position, buffer)| Region::contiguous(Memory::Hbm(position), 1, 0, buffer.size));
+        let regions = sbufs.chain([self.all_of(self.site.core, Space::Psum)]).chain(hbm).filter(|it| it.run > 0);
+        regions.map(|region| Access { usage, region, format: Format::U8 }).collect()
     }
 
     pub fn format(&self, dtype: Dtype) -> Result<Format> {

@@ -3,6 +3,7 @@
 //! The cores run in rounds, each of a fixed amount of work, and what one does to another arrives between rounds. So
 //! the order of events depends on the schedule alone, whatever the number of threads.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use hadal_isa::Engine;
@@ -10,11 +11,11 @@ use hadal_numerics::Simd;
 use hadal_tensors::Tensor;
 
 use crate::hbm::Hbm;
-use crate::observe::{Agent, Blocker, Memory, Observer, Region, View};
+use crate::observe::{Access, Agent, Blocker, Contents, Memory, Observer, Region, Use, View};
 use crate::scheduler::{Scheduler, act};
 use crate::state::{Core, Shared, Watch};
 use crate::team::Team;
-use crate::{BreakHandle, Error, Options, Program, Stop, dma};
+use crate::{BreakHandle, Error, Fill, Format, Generators, Nans, Options, Program, Site, Stop, Unconfirmed, dma};
 
 /// The work of a round: a few hundredths of a second.
 const ROUND: u64 = 1 << 25;
@@ -32,7 +33,8 @@ pub struct Machine<'p> {
 impl<'p> Machine<'p> {
     /// A machine at the start of a run. Inputs are bound by name, and are never written.
     pub fn new(program: &'p Program, inputs: Vec<Tensor>, options: &Options) -> Result<Self, Error> {
-        Self::start(program, Some(Hbm::new(program, inputs)?), options)
+        let fill = options.fill()?;
+        Self::start(program, Some(Hbm::new(program, inputs, fill)?), options, fill)
     }
 
     /// A machine that goes through the same events as any run would, but computes and moves no data. It is for
@@ -40,20 +42,20 @@ impl<'p> Machine<'p> {
     pub fn dry(program: &'p Program, options: &Options) -> Result<Self, Error> {
         match program.needs_data() {
             true => Err(Error::input("the program's course depends on its data, so it needs inputs")),
-            false => Self::start(program, None, options),
+            false => Self::start(program, None, options, Fill::ZEROS),
         }
     }
 
-    fn start(program: &'p Program, hbm: Option<Hbm>, options: &Options) -> Result<Self, Error> {
+    fn start(program: &'p Program, hbm: Option<Hbm>, options: &Options, fill: Fill) -> Result<Self, Error> {
         let dry = hbm.is_none();
         let team = Team::new(if dry { Some(1) } else { options.threads.map(usize::from) }, program.cores());
-        let core = |index| Ok(Scheduler::new(Core::new(program, index, options)?, options.schedule));
+        let core = |index| Ok(Scheduler::new(Core::new(program, index, options, fill)?, options.schedule));
         let cores = (0..program.cores()).map(core).collect::<Result<_, Error>>()?;
         let shared = Shared {
             program,
             options: options.clone(),
             dry,
-            hbm: hbm.unwrap_or_default(),
+            hbm: hbm.unwrap_or(Hbm::EMPTY),
             team,
             simd: Simd::best(),
             external_break: BreakHandle::new(),
@@ -134,6 +136,7 @@ impl<'p> Machine<'p> {
         if !fits {
             return Err(Error::input("the region leaves its memory, or has another size than the bytes given"));
         }
+        self.shared.hbm.prepare(&Access { usage: Use::Write, region: *region, format: Format::U8 });
         let mut runs = bytes.chunks(region.run.max(1) as usize);
         match region.memory {
             Memory::Hbm(buffer) => self.shared.hbm.modify(buffer, |all| {
@@ -154,6 +157,59 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
+    /// The positions of the outputs to which nothing has been written. An output that is empty, or that starts as an
+    /// input, is never among them.
+    pub fn unwritten_outputs(&self) -> Vec<usize> {
+        let buffers = self.shared.program.buffers().iter().enumerate();
+        let unwritten = buffers.filter(|&(position, buffer)| buffer.size > 0 && !self.shared.hbm.is_written(position));
+        let output = |(_, buffer): (_, &crate::observe::Buffer)| match buffer.contents {
+            Contents::Output { output, input: None } => Some(output),
+            _ => None,
+        };
+        unwritten.filter_map(output).collect()
+    }
+
+    /// Where the run has computed NaNs so far, under [`Options::watch_values`].
+    pub fn nans(&self) -> Nans {
+        let mut nans = Nans::default();
+        self.cores.iter().for_each(|scheduler| nans.include(scheduler.core.nans));
+        nans
+    }
+
+    /// The present state of the random generators.
+    pub fn generators(&self) -> Generators {
+        Generators(self.cores.iter().map(|scheduler| scheduler.core.generators()).collect())
+    }
+
+    /// Makes the random generators go on from where those of another run were.
+    pub fn set_generators(&mut self, generators: &Generators) {
+        self.cores.iter_mut().zip(&generators.0).for_each(|(scheduler, saved)| scheduler.core.set_generators(saved));
+    }
+
+    /// The instructions that have been executed at least once, by core, engine and position.
+    pub fn executed(&self) -> impl Iterator<Item = Site> {
+        let engines = self.cores.iter().flat_map(|scheduler| Engine::ALL.map(|engine| (&scheduler.core, engine)));
+        engines.flat_map(|(core, engine)| {
+            let executed = core.sequencer(engine).executed.iter().enumerate().filter(|(_, executed)| **executed);
+            executed.map(move |(index, _)| Site { core: core.index, engine, index })
+        })
+    }
+
+    /// The instructions and the fields, among those executed, that no real program has confirmed.
+    pub fn unconfirmed(&self) -> Vec<Unconfirmed> {
+        let (program, mut found, mut positions) = (self.shared.program, Vec::new(), HashMap::new());
+        for site in self.executed() {
+            for doubt in hadal_isa::doubts(program.generation(), &program.encoded(site.core, site.engine)[site.index]) {
+                let position = *positions.entry(doubt).or_insert_with(|| {
+                    found.push(Unconfirmed { what: doubt.to_string(), site, count: 0 });
+                    found.len() - 1
+                });
+                found[position].count += 1;
+            }
+        }
+        found
+    }
+
     /// The outputs as they now are, in their declared order.
     pub fn into_outputs(self) -> Vec<Tensor> {
         self.shared.hbm.into_outputs(self.shared.program.outputs().len())
@@ -165,8 +221,8 @@ impl<'p> Machine<'p> {
         run: impl FnOnce(&mut Self, Option<&mut Watch>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        let mut watch =
-            observer.map(|observer| Watch { observer, accesses: Vec::new(), transposes: false, paused: false });
+        let (accesses, state, values, transposes, paused) = Default::default();
+        let mut watch = observer.map(|observer| Watch { observer, accesses, state, values, transposes, paused });
         run(self, watch.as_mut()).inspect_err(|error| self.failure = Some(error.clone()))
     }
 

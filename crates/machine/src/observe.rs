@@ -2,8 +2,10 @@
 
 pub use hadal_isa::{Space, Update, Wait};
 
+pub use crate::footprint::{Footprint, State, StateAccess, TransferFootprint};
 pub use crate::placement::{Buffer, Contents};
 pub use crate::region::{Access, Axis, Memory, Region, Use};
+pub use crate::values::{OutOfRange, Values};
 pub use crate::view::View;
 use crate::{Engine, Site};
 
@@ -34,8 +36,13 @@ pub struct Step<'a> {
     pub agent: Agent,
     /// The instruction; for a transfer, the one that issued it.
     pub site: Site,
-    /// The memory touched; of a transfer, each descriptor's sources and then its destination. Accesses that depend on data or on a mask are exact only afterwards.
+    /// The memory touched; of a transfer, each descriptor's sources and then its destination. Accesses that depend on
+    /// data or on a mask are exact only afterwards.
     pub accesses: &'a [Access],
+    /// The engine's state that is used.
+    pub state: &'a [StateAccess],
+    /// Afterwards, what it has met in its values.
+    pub values: Values,
     /// It is a transfer that transposes.
     pub transposes: bool,
 }

@@ -1,5 +1,6 @@
 //! One group of lanes' way to the elements of its operands.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::slice;
 
@@ -10,6 +11,7 @@ use crate::indirect::{IndexList, SHARED_BY};
 use crate::lanes::BLOCK;
 use crate::memory::Quadrants;
 use crate::tile::{Tile, Walk};
+use crate::values::has_nan;
 
 const WORD: i32 = Row::WORD as i32;
 
@@ -22,6 +24,8 @@ pub(crate) struct Port<'a> {
     pub memory: Quadrants<'a>,
     pub overflow: Overflow,
     pub stochastic: bool,
+    /// If values are watched, whether there has been a NaN among the operands, and among the results.
+    pub nans: Cell<Option<[bool; 2]>>,
 }
 
 /// Whether memory holds a tile's elements as the rows that the lanes compute with.
@@ -33,6 +37,35 @@ impl Port<'_> {
     /// The quadrant that holds this group's part of a tile.
     fn rows(&self, tile: &Tile) -> &[Row] {
         self.memory.of(tile.space)[usize::from(tile.quadrant) + self.group]
+    }
+
+    #[inline]
+    fn note(&self, side: usize, values: &[Row]) {
+        if let Some(mut seen) = self.nans.get().filter(|seen| !seen[side]) {
+            seen[side] = has_nan(self.simd, values, self.mask);
+            self.nans.set(Some(seen));
+        }
+    }
+
+    /// Looks for NaNs in fp32 operands. Those that come from tiles are looked at here already.
+    #[inline]
+    pub fn note_operands(&self, values: &[Row]) {
+        self.note(0, values);
+    }
+
+    /// Likewise in results.
+    #[inline]
+    pub fn note_results(&self, values: &[Row]) {
+        self.note(1, values);
+    }
+
+    /// The rows of a plain tile that lie at an offset.
+    fn run(&self, tile: &Tile, offset: u32, length: usize) -> &[Row] {
+        let rows = &self.rows(tile)[offset as usize / Row::WORD..][..length];
+        if !tile.raw {
+            self.note_operands(rows);
+        }
+        rows
     }
 
     /// Reads the first elements of a tile.
@@ -48,7 +81,12 @@ impl Port<'_> {
             walk.fill(offsets);
             match tile.list {
                 None => self.load_at(tile, offsets, values),
-                Some(list) => offsets.iter().zip(values).for_each(|(&at, value)| self.gather(tile, list, at, value)),
+                Some(list) => {
+                    offsets.iter().zip(&mut *values).for_each(|(&at, value)| self.gather(tile, list, at, value))
+                }
+            }
+            if !tile.raw {
+                self.note_operands(values);
             }
         }
     }
@@ -65,7 +103,7 @@ impl Port<'_> {
         if is_plain(tile)
             && let Some(offset) = walk.take_run(buffer.len(), WORD)
         {
-            return &self.rows(tile)[offset as usize / Row::WORD..][..buffer.len()];
+            return self.run(tile, offset, buffer.len());
         }
         self.load(tile, walk, buffer);
         buffer
@@ -78,7 +116,7 @@ impl Port<'_> {
             && length > buffer.len()
             && let Some(offset) = walk.take_run(length, WORD)
         {
-            return &self.rows(tile)[offset as usize / Row::WORD..][..length];
+            return self.run(tile, offset, length);
         }
         self.view(tile, walk, buffer)
     }
@@ -108,6 +146,13 @@ impl Port<'_> {
             None => &before[first(tile)..][..length],
         });
         body(inputs, results);
+        if !dst.raw {
+            self.note_results(results);
+        }
+        // The sources are still there, so they need a look only if there is a NaN to explain.
+        if self.nans.get() == Some([false, true]) {
+            inputs.iter().zip(sources).filter(|(_, tile)| !tile.raw).for_each(|(rows, _)| self.note_operands(rows));
+        }
         self.memory.of_mut(dst.space)[quadrant] = whole;
         true
     }
@@ -134,6 +179,9 @@ impl Port<'_> {
 
     /// Writes the next elements of a walk. `dither` is drawn on only under stochastic rounding.
     pub fn store(&mut self, tile: &Tile, walk: &mut Walk, values: &[Row], dither: &mut Dither) {
+        if !tile.raw {
+            self.note_results(values);
+        }
         if is_plain(tile)
             && self.mask == LaneMask::ALL
             && let Some(offset) = walk.take_run(values.len(), WORD)

@@ -3,14 +3,15 @@
 use std::path::Path;
 
 use hadal_asm::CoreNames;
-use hadal_isa::{Engine, Generation, Instruction, Update, UpdateMode};
+use hadal_isa::{Engine, Generation, Instruction, Update};
 use hadal_neff::{Neff, SourceLine};
 use hadal_numerics::Format;
 use hadal_tensors::{Tensor, TensorSpec};
 
 use crate::control::Scalar;
-use crate::lowering::{Context, Lowering, Slot, Stream};
-use crate::observe::{Access, Buffer, Memory, Region};
+use crate::lowering::{Context, Lowering, Purpose, Slot, Stream};
+use crate::memory::Span;
+use crate::observe::{Access, Buffer, Footprint, Memory, Region};
 use crate::placement::{Place, Placement};
 use crate::sequencer::Registers;
 use crate::{Error, Machine, Options, Site, Stop};
@@ -117,7 +118,8 @@ impl Program {
 
     /// A site with its disassembly and its source line, as errors give it.
     pub fn describe(&self, site: Site) -> String {
-        let source = self.source_line(site).map(|line| format!("  ({line})")).unwrap_or_default();
+        let source =
+            self.source_line(site).map(|line| format!("  ({})", printable(&line.to_string()))).unwrap_or_default();
         format!("{site}: {}{source}", self.disassembly(site))
     }
 
@@ -133,26 +135,31 @@ impl Program {
         streams.flat_map(|stream| &stream.refusals).map(|(site, cause)| cause.clone().at(self, *site))
     }
 
+    /// All that an instruction and its transfer read and write, whatever the registers and the data. An instruction that
+    /// is [refused](Self::refusals), or that does not exist, may have only a part of one.
+    pub fn footprint(&self, site: Site) -> Footprint {
+        let mut footprint = Footprint { is_exact: true, ..Footprint::default() };
+        if site.index < self.instruction_count(site.core, site.engine) {
+            Lowering::new(self, site, Purpose::Describe, &mut footprint).describe();
+        }
+        footprint
+    }
+
     /// The updates that an instruction and its transfer are known to make, each with its core. A value can be the
     /// number of a register.
     pub fn updates(&self, site: Site) -> Vec<(usize, Update)> {
-        if self.instruction(site).is_none() {
-            return Vec::new();
-        }
-        let mut cx = Lowering::new(self, site, None, None);
-        cx.promised = Some(Vec::new());
-        let own = (site.core, cx.lower().0.update());
-        cx.promised.into_iter().flatten().chain([own]).filter(|(_, update)| update.mode != UpdateMode::NONE).collect()
+        let Footprint { updates, transfer, .. } = self.footprint(site);
+        transfer.into_iter().flat_map(|transfer| transfer.updates).chain(updates).collect()
     }
 
     /// The operands in memory that an instruction has with these values of its engine's registers.
     /// Those of a transfer are not among them.
     pub(crate) fn operands(&self, site: Site, registers: &Registers) -> Vec<Access> {
-        let mut accesses = Vec::new();
+        let mut footprint = Footprint::default();
         if self.instruction(site).is_some() {
-            let _ = Lowering::new(self, site, Some(registers), Some(&mut accesses)).lower();
+            let _ = Lowering::new(self, site, Purpose::Run(registers), &mut footprint).lower();
         }
-        accesses
+        footprint.accesses
     }
 
     /// Whether data can steer the program: through a sequencer's loads and stores, or the indices of a transfer.
@@ -178,6 +185,11 @@ impl Program {
         &self.streams[core][engine as usize].slots
     }
 
+    #[inline]
+    pub(crate) fn spans(&self, site: Site, slot: &Slot) -> &[Span] {
+        &self.streams[site.core][site.engine as usize].spans[slot.spans.start as usize..slot.spans.end as usize]
+    }
+
     /// The work of executing each of a core's instructions once.
     pub(crate) fn work(&self, core: usize) -> u64 {
         self.streams[core].iter().map(|stream| stream.work).sum()
@@ -191,6 +203,11 @@ impl std::fmt::Debug for Program {
             .field("outputs", &self.outputs)
             .finish_non_exhaustive()
     }
+}
+
+/// Text from a file, with its control characters escaped so that it cannot forge a line of a report.
+fn printable(text: &str) -> String {
+    text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.into() }).collect()
 }
 
 fn declarations(tensors: &[hadal_neff::Tensor]) -> Result<Vec<TensorSpec>, Error> {

@@ -80,6 +80,24 @@ impl Region {
             .fold(first, |extent, (below, above)| extent.start.saturating_add(below)..extent.end.saturating_add(above))
     }
 
+    /// A region that covers this one in fewer runs, by bridging gaps of up to `gap` bytes, and whether it bridges none.
+    /// This one must lie inside its memory.
+    pub(crate) fn coalesced(mut self, gap: u64) -> (Self, bool) {
+        self.start = self.extent().start as u64;
+        self.axes.sort_unstable_by_key(|axis| axis.step.unsigned_abs());
+        let mut is_exact = true;
+        for axis in self.axes.iter_mut().filter(|axis| axis.count > 1) {
+            let step = axis.step.unsigned_abs();
+            axis.step = step as i64;
+            if step.saturating_sub(self.run) <= gap {
+                is_exact &= step <= self.run;
+                self.run += step * (axis.count - 1);
+                *axis = Axis::ONCE;
+            }
+        }
+        (self, is_exact)
+    }
+
     /// The start of each run, in the order of the walk.
     pub fn runs(&self) -> impl Iterator<Item = u64> + use<> {
         let along =
@@ -112,6 +130,6 @@ pub struct Access {
     pub usage: Use,
     /// Its bytes.
     pub region: Region,
-    /// The type of its elements.
+    /// The type of its elements. A run of a microscaled operand holds four of them, packed.
     pub format: Format,
 }

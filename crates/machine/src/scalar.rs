@@ -30,7 +30,12 @@ impl PerLane {
     pub fn row(&self, group: &Group) -> Row {
         let mut value = [Row::ZERO];
         match self {
-            Self::Inline(bits) => return Row::splat(*bits),
+            Self::Inline(bits) => {
+                value = [Row::splat(*bits)];
+                if f32::from_bits(*bits).is_nan() {
+                    group.port.note_operands(&value);
+                }
+            }
             Self::Pointer(tile) => group.port.read(tile, &mut value),
         }
         value[0]

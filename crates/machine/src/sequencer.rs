@@ -5,9 +5,9 @@ use hadal_isa::{Engine, UpdateMode, Wait, WaitMode};
 use crate::Stop;
 use crate::control::{Shapes, sprint};
 use crate::error::Result;
-use crate::lowering::{Flow, INSTRUCTION_WORK, Kernel, Lowering, Slot};
+use crate::lowering::{Flow, INSTRUCTION_WORK, Kernel, Lowering, Purpose, Slot};
 use crate::memory::PARTITIONS;
-use crate::observe::Blocker;
+use crate::observe::{Blocker, Values};
 use crate::state::{Core, Shared, Unit};
 use crate::sync::{aftermath, resolve_update, resolve_wait};
 
@@ -28,13 +28,15 @@ pub(crate) struct Sequencer {
     pub strongly_ordered: bool,
     /// The breakpoint bit of the present instruction has had its stop.
     pub past_breakpoint: bool,
+    /// For each instruction, whether it has ever retired.
+    pub executed: Vec<bool>,
     awaiting: Option<Blocker>,
     /// An observer has already paused before the present instruction.
     resumed: bool,
 }
 
 impl Sequencer {
-    pub fn new() -> Self {
+    pub fn new(instructions: usize) -> Self {
         Self {
             position: 0,
             registers: [0; 256],
@@ -43,6 +45,7 @@ impl Sequencer {
             halted: false,
             strongly_ordered: false,
             past_breakpoint: false,
+            executed: vec![false; instructions],
             awaiting: None,
             resumed: false,
         }
@@ -135,7 +138,8 @@ impl Unit<'_, '_> {
         let end = until.min(self.shared.options.budget.saturating_mul(INSTRUCTION_WORK));
         let most = end.saturating_sub(self.core.work).div_ceil(INSTRUCTION_WORK);
         let sequencer = self.sequencer();
-        let (position, done) = sprint(scalars, &mut sequencer.registers, sequencer.position, most);
+        let (position, done) =
+            sprint(scalars, &mut sequencer.executed, &mut sequencer.registers, sequencer.position, most);
         (sequencer.position, sequencer.past_breakpoint, sequencer.resumed) = (position, false, false);
         self.core.work += done * INSTRUCTION_WORK;
         done > 0
@@ -161,7 +165,13 @@ impl Unit<'_, '_> {
     }
 
     #[inline]
+    fn prepare_memory(&mut self, slot: &Slot) {
+        self.shared.program.spans(self.site, slot).iter().for_each(|&span| self.core.memory.prepare(span));
+    }
+
+    #[inline]
     fn execute(&mut self, slot: &Slot) -> Result<Flow> {
+        self.prepare_memory(slot);
         self.core.work += slot.work;
         if let Kernel::Lanewise { lanes: PARTITIONS, .. } = slot.kernel {
             self.put_off(slot);
@@ -175,19 +185,29 @@ impl Unit<'_, '_> {
     #[inline(never)]
     fn execute_slowly(&mut self, slot: &Slot) -> Result<Flow> {
         self.core.catch_up(self.shared);
-        let mut accesses = self.watch.as_mut().map(|watch| &mut watch.accesses);
-        accesses.iter_mut().for_each(|accesses| accesses.clear());
-        let (mut fresh, mut work) = (None, slot.work);
-        if slot.late || slot.touches_memory {
-            let registers = &self.core.sequencer(self.site.engine).registers;
-            let mut cx = Lowering::new(self.shared.program, self.site, Some(registers), accesses);
-            (fresh, work) = (Some(cx.lower().1?), cx.work);
-            if !self.shared.dry {
-                cx.deferred.iter().try_for_each(|(tile, usage)| self.check_indices(tile, *usage))?;
-            }
+        let (mut fresh, mut work, mut deferred) = (None, slot.work, Vec::new());
+        let mut footprint = std::mem::take(&mut self.core.footprint);
+        footprint.clear();
+        if slot.late || slot.has_operands && self.watch.is_some() {
+            let purpose = Purpose::Run(&self.core.sequencer(self.site.engine).registers);
+            let mut cx = Lowering::new(self.shared.program, self.site, purpose, &mut footprint);
+            (fresh, work, deferred) = (Some(cx.lower().1?), cx.work, cx.deferred);
+        }
+        if slot.late {
+            footprint.accesses.iter().for_each(|access| self.core.memory.prepare_whole(access));
+        }
+        if let Some(watch) = &mut self.watch {
+            std::mem::swap(&mut watch.accesses, &mut footprint.accesses);
+            std::mem::swap(&mut watch.state, &mut footprint.state);
+            watch.values = Values::default();
+        }
+        self.core.footprint = footprint;
+        if !self.shared.dry {
+            deferred.iter().try_for_each(|(tile, usage)| self.check_indices(tile, *usage))?;
         }
         self.core.work += work + if slot.late { LATE_WORK } else { 0 };
         self.tell(|observer, step, view| observer.before(step, view));
+        self.prepare_memory(slot);
         let kernel = fresh.as_ref().unwrap_or(&slot.kernel);
         let flow = if self.shared.dry && slot.computes { Flow::Next } else { kernel.run(self, work)? };
         self.tell(|observer, step, view| observer.after(step, view));
@@ -211,6 +231,7 @@ impl Unit<'_, '_> {
             }
         };
         let sequencer = self.sequencer();
+        sequencer.executed[sequencer.position] = true;
         (sequencer.position, sequencer.phase, sequencer.awaiting) = (next, 0, None);
         (sequencer.past_breakpoint, sequencer.resumed) = (false, false);
         if slot.events.update_mode != UpdateMode::NONE {

@@ -4,16 +4,17 @@ use hadal_isa::{Engine, Update};
 use hadal_numerics::Simd;
 
 use crate::backlog::Backlog;
+use crate::generators::CoreGenerators;
 use crate::hbm::Hbm;
 use crate::lanes::Lanes;
 use crate::lowering::Context;
 use crate::memory::OnChip;
 use crate::notice::Notices;
-use crate::observe::{Access, Agent, Observer, Step, View};
+use crate::observe::{Access, Agent, Footprint, Observer, StateAccess, Step, Values, View};
 use crate::sequencer::{Registers, Sequencer};
 use crate::sync::Sync;
 use crate::team::Team;
-use crate::{BreakHandle, Error, NoticeKind, Options, Program, Site, Stop, activation, dma, pe, vector};
+use crate::{BreakHandle, Error, Fill, Nans, NoticeKind, Options, Program, Site, Stop, activation, dma, pe, vector};
 
 /// The work from which huge pages pay for being zeroed.
 const HUGE_PAGE_WORK: u64 = 1 << 21;
@@ -45,6 +46,9 @@ pub(crate) struct Core {
     /// Updates for other cores, which get them at the end of the round.
     pub outbox: Vec<(Site, usize, Update)>,
     pub notices: Notices,
+    pub nans: Nans,
+    /// Working space for lowering an instruction again.
+    pub footprint: Footprint,
     /// A stop that the caller has not been told of. The core waits until then.
     pub stop: Option<Stop>,
     /// The work of the instructions executed so far.
@@ -52,23 +56,39 @@ pub(crate) struct Core {
 }
 
 impl Core {
-    pub fn new(program: &Program, index: usize, options: &Options) -> Result<Self, Error> {
+    pub fn new(program: &Program, index: usize, options: &Options, fill: Fill) -> Result<Self, Error> {
         Ok(Self {
             index,
-            memory: OnChip::new(program.generation().geometry(), program.work(index) >= HUGE_PAGE_WORK)?,
+            memory: OnChip::new(program.generation().geometry(), fill, program.work(index) >= HUGE_PAGE_WORK)?,
             sync: Sync::CLEAR,
-            sequencers: Engine::ALL.map(|_| Sequencer::new()),
+            sequencers: Engine::ALL.map(|engine| Sequencer::new(program.instruction_count(index, engine))),
             queues: dma::Queues::new(program.queues(index).len()),
-            lanes: Lanes::new(options.stochastic_rounding.unwrap_or(0), index),
+            lanes: Lanes::new(options.stochastic_rounding.unwrap_or(0), index, fill),
             backlog: Backlog::default(),
-            pe: pe::State::new(options.stochastic_rounding.unwrap_or(0), index),
+            pe: pe::State::new(options.stochastic_rounding.unwrap_or(0), index, fill),
             vector: vector::State::default(),
             activation: activation::State::default(),
             outbox: Vec::new(),
             notices: Notices::default(),
+            nans: Nans::default(),
+            footprint: Footprint::default(),
             stop: None,
             work: 0,
         })
+    }
+
+    pub fn generators(&self) -> CoreGenerators {
+        let lanes = self.lanes.states().map(|state| (state.dither, state.vector.generator.clone())).collect();
+        let psum = self.pe.psum_states.iter().flat_map(|it| it.generators.as_flattened()).copied().collect();
+        CoreGenerators { lanes, psum }
+    }
+
+    pub fn set_generators(&mut self, CoreGenerators { lanes, psum }: &CoreGenerators) {
+        for (state, saved) in self.lanes.states_mut().zip(lanes) {
+            (state.dither, state.vector.generator) = saved.clone();
+        }
+        let own = self.pe.psum_states.iter_mut().flat_map(|it| it.generators.as_flattened_mut());
+        own.zip(psum).for_each(|(own, saved)| *own = *saved);
     }
 
     /// Makes a resolved update that comes from the instruction at `site`.
@@ -95,6 +115,8 @@ pub(crate) struct Watch<'o> {
     pub observer: &'o mut dyn Observer,
     /// Those of the step in progress.
     pub accesses: Vec<Access>,
+    pub state: Vec<StateAccess>,
+    pub values: Values,
     pub transposes: bool,
     pub paused: bool,
 }
@@ -145,6 +167,15 @@ impl<'a> Unit<'a, '_> {
         }
     }
 
+    /// Records what the step has met in its values.
+    #[inline]
+    pub fn note(&mut self, values: Values) {
+        self.core.nans.note(self.site, &values);
+        if let Some(watch) = &mut self.watch {
+            watch.values.include(values);
+        }
+    }
+
     /// Cuts the recorded accesses down to what the state of the machine lets the instruction use.
     #[inline]
     pub fn narrow_accesses(&mut self, narrow: impl FnOnce(&mut Vec<Access>)) {
@@ -159,7 +190,14 @@ impl<'a> Unit<'a, '_> {
     pub fn tell(&mut self, call: impl FnOnce(&mut dyn Observer, &Step, &View)) {
         if let Some(watch) = &mut self.watch {
             let transposes = watch.transposes && matches!(self.agent, Agent::Queue(_));
-            let step = Step { agent: self.agent, site: self.site, accesses: &watch.accesses, transposes };
+            let step = Step {
+                agent: self.agent,
+                site: self.site,
+                accesses: &watch.accesses,
+                state: &watch.state,
+                values: watch.values,
+                transposes,
+            };
             call(watch.observer, &step, &View { core: self.core, shared: self.shared });
         }
     }

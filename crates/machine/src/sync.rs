@@ -8,7 +8,7 @@ use crate::sequencer::{REGISTERS, Registers};
 
 pub(crate) const SEMAPHORES: usize = 256;
 /// The bit of a wait mode or an update mode that takes the value from a register.
-const BY_REGISTER: u8 = 0x80;
+pub(crate) const BY_REGISTER: u8 = 0x80;
 
 /// A core's semaphores and events. The waits and updates given to it have been resolved.
 pub(crate) struct Sync {

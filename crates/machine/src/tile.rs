@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use hadal_isa::{Addressing, Dtype, Engine, Location, Pattern, Space};
-use hadal_numerics::{Format, LANES, Row};
+use hadal_numerics::{Format, LANES, LaneMask, Row};
 
 use crate::error::Result;
 use crate::indirect::IndexList;
 use crate::lowering::Lowering;
-use crate::observe::{Access, Axis, Memory, Region, Use};
+use crate::observe::{Access, Axis, Memory, Region, State, Use};
 
 /// The most elements that an operand may visit in one partition.
 pub(crate) const MOST_ELEMENTS: u64 = 1 << 18;
@@ -65,6 +65,11 @@ impl Tile {
     /// The quadrants that it spans.
     pub fn groups(&self) -> usize {
         usize::from(self.lanes).div_ceil(LANES)
+    }
+
+    /// The lanes that it has in one of those quadrants.
+    pub fn lanes_of(&self, group: usize) -> LaneMask {
+        LaneMask::of(0..(usize::from(self.lanes) - group * LANES).min(LANES))
     }
 
     /// The operations on rows that one pass over it takes.
@@ -211,6 +216,11 @@ impl Lowering<'_> {
         lanes: u8,
         usage: Use,
     ) -> Result<Tile> {
+        if usage != Use::Read && !format.is_integer() && format != Format::F32 {
+            let generator =
+                if self.site.engine == Engine::Pe { State::PsumGenerators } else { State::RoundingGenerator };
+            self.uses(Use::Update, generator);
+        }
         if pattern.is_indirect() {
             require!(self.capabilities().indirect_operands, "indirect operands need v4");
             let form =
@@ -218,7 +228,7 @@ impl Lowering<'_> {
             return self.indirect_operand(pattern.address, form, format, lanes, usage);
         }
         let (tile, core) = (self.validate(pattern, format, lanes, usage)?, self.site.core);
-        self.touch(|| tile.access(core, usage));
+        self.touch(tile.access(core, usage));
         self.work += tile.work();
         Ok(tile)
     }
@@ -235,7 +245,7 @@ impl Lowering<'_> {
         require!(!pattern.is_indirect(), "this address cannot be indirect");
         require!(!pattern.counts.contains(&0), "an operand has a count of 0");
         modelled!(pattern.elements() <= MOST_ELEMENTS, "an operand of more than {MOST_ELEMENTS} elements");
-        let Location { space, partition, offset } = self.locate(pattern.addressing())?;
+        let Location { space, partition, offset } = self.locate(pattern.addressing(), usage)?;
         require!((1..=128).contains(&lanes), "an operand has {lanes} partitions");
         let alignment = u32::from(lanes).next_power_of_two().max(LANES as u32);
         require!(partition % alignment == 0, "{lanes} partitions cannot start at partition {partition}");
@@ -260,14 +270,29 @@ impl Lowering<'_> {
     }
 
     /// Where an operand's address points.
-    pub fn locate(&mut self, addressing: Addressing) -> Result<Location> {
+    pub fn locate(&mut self, addressing: Addressing, usage: Use) -> Result<Location> {
         let address = match addressing {
             Addressing::Immediate(address) => address,
-            Addressing::Register(register) => self.register(register)?,
+            Addressing::Register(register) if self.knows_registers() => self.register(register)?,
+            Addressing::Register(register) => return self.register(register).map(|_| self.stand_in(usage)),
             Addressing::Malformed => return Err(cause!(IllegalInstruction, "a register address has other bits set")),
         };
         let location = self.generation.geometry().locate(address);
         location.ok_or_else(|| cause!(OutOfBounds, "the address {address:#x} is in neither SBUF nor PSUM"))
+    }
+
+    /// Records all that the engine can reach through a register, and gives a place with which lowering can go on.
+    fn stand_in(&mut self, usage: Use) -> Location {
+        let spaces: &[Space] = match self.site.engine {
+            Engine::Pe if usage != Use::Read => &[Space::Psum],
+            Engine::Act | Engine::Dve => &[Space::Sbuf, Space::Psum],
+            _ => &[Space::Sbuf],
+        };
+        for &space in spaces {
+            self.may_touch(Access { usage, region: self.all_of(self.site.core, space), format: Format::U8 });
+        }
+        // There is room on both sides of it, for steps of either sign.
+        Location { space: spaces[0], partition: 0, offset: self.generation.geometry().partition_bytes(spaces[0]) / 2 }
     }
 
     fn check_reach(&self, space: Space, format: Format, usage: Use) -> Result<()> {

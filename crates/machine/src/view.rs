@@ -1,9 +1,9 @@
 //! A look at one core of a running machine.
 
 use hadal_isa::{Engine, Wait};
-use hadal_numerics::{LANES, Row};
+use hadal_numerics::Format;
 
-use crate::observe::{Access, Blocker, Memory, Region};
+use crate::observe::{Access, Blocker, Memory, Region, Use};
 use crate::state::{Core, Shared};
 use crate::{Notice, Program, Site};
 
@@ -98,14 +98,14 @@ impl<'a> View<'a> {
         let (mut bytes, run) = (Vec::with_capacity(self.size(region)?), region.run as usize);
         match region.memory {
             Memory::Hbm(buffer) => {
+                self.shared.hbm.prepare(&Access { usage: Use::Read, region: *region, format: Format::U8 });
                 let buffer = self.shared.hbm.read(buffer);
                 region.runs().for_each(|start| bytes.extend_from_slice(&buffer.as_bytes()[start as usize..][..run]));
             }
             Memory::OnChip { space, .. } => {
                 let offsets = Vec::from_iter(region.runs().flat_map(|start| start as usize..start as usize + run));
                 for partition in region.lanes() {
-                    let (rows, lane) = (self.core.memory.quadrant(space, partition / LANES), partition % LANES);
-                    bytes.extend(offsets.iter().map(|at| (rows[at / Row::WORD].0[lane] >> (at % Row::WORD * 8)) as u8));
+                    bytes.extend(offsets.iter().map(|&at| self.core.memory.byte(space, partition, at)));
                 }
             }
         }

@@ -2,13 +2,14 @@
 
 use hadal_isa::layout::{Activate, Activate2, ActivateQuantize};
 use hadal_isa::{Accumulator, AluOp, Dtype, Function, Pattern, Scalar, ScalarForm};
-use hadal_numerics::activation::Operands;
+use hadal_numerics::activation::{Operands, ValidRange};
 use hadal_numerics::alu::{Alu, FloatOp};
-use hadal_numerics::{Row, canonical};
+use hadal_numerics::{LANES, Row, canonical};
 
 use crate::error::Result;
 use crate::lanes::Group;
 use crate::lowering::{Kernel, Lowering, kernel};
+use crate::observe::{OutOfRange, State, Use};
 use crate::scalar::PerLane;
 use crate::tile::Tile;
 
@@ -137,17 +138,57 @@ struct Activation {
 }
 
 impl Activation {
+    fn each_out_of_range(
+        &self,
+        range: ValidRange,
+        operands: &Operands,
+        inputs: &[Row],
+        lanes: usize,
+        mut visit: impl FnMut(OutOfRange),
+    ) {
+        for (element, row) in inputs.iter().enumerate() {
+            for lane in 0..lanes {
+                let argument = row.floats()[lane].mul_add(operands.scale.floats()[lane], operands.bias.floats()[lane]);
+                if !range.contains(argument) {
+                    visit(OutOfRange { function: self.function, argument, lane, element });
+                }
+            }
+        }
+    }
+
     fn lower(self, cx: &mut Lowering) -> Result<Kernel> {
         cx.context.activation.offer(self.function)?;
+        cx.uses(Use::Read, State::ActivationTables);
+        let accumulates = self.fold.reset.is_some() || self.fold.with.is_some();
+        if accumulates {
+            cx.uses(if self.fold.reset.is_some() { Use::Write } else { Use::Update }, State::Accumulator);
+        }
         let work = cx.work;
         kernel(move |unit| {
             let function = unit.context().activation.function(unit.core.activation.loaded, self.function)?;
+            let (options, is_observed) = (&unit.shared.options, unit.watch.is_some());
+            let replacement = options.out_of_range;
+            let range = function.valid_range().filter(|_| replacement.is_some() || options.watch_values && is_observed);
             unit.each_group(self.dst.lanes, work, &|group| {
                 let [scale, bias, alpha] = [&self.scale, &self.bias, &self.alpha].map(|term| term.fetch(group));
                 let (operands, simd) = (Operands { scale, bias, alpha }, group.port.simd);
-                let mut total = [self.fold.reset.map_or(group.state.accumulator, |it| Row::splat(it.to_bits()))];
+                let mut total = [match self.fold.reset {
+                    Some(identity) => Row::splat(identity.to_bits()),
+                    None if accumulates => group.accumulator(),
+                    None => Row::ZERO,
+                }];
+                let (first_lane, used, mut done) = (group.port.group * LANES, group.port.mask.0.count_ones(), 0);
+                let mut out_of_range = None;
                 group.map([&self.src], &self.dst, |_, [inputs], results| {
                     function.apply(simd, &operands, inputs, results);
+                    if let Some(range) = range {
+                        self.each_out_of_range(range, &operands, inputs, used as usize, |found| {
+                            replacement.iter().for_each(|fill| results[found.element].0[found.lane] = fill.0);
+                            let (lane, element) = (first_lane + found.lane, done + found.element);
+                            out_of_range.get_or_insert(OutOfRange { lane, element, ..found });
+                        });
+                        done += inputs.len();
+                    }
                     if let Some(op) = self.fold.with {
                         Alu::Float(op).fold(simd, results, &mut total, true);
                     }
@@ -156,9 +197,9 @@ impl Activation {
                         values.for_each(|bits| *bits = canonical(f32::from_bits(*bits) * factor + addend));
                     }
                 });
-                if self.fold.reset.is_some() || self.fold.with.is_some() {
-                    // The lanes that the instruction does not use keep their accumulators.
-                    group.port.mask.merge(&mut group.state.accumulator, &total[0]);
+                group.out_of_range = out_of_range;
+                if accumulates {
+                    group.set_accumulator(total[0]);
                 }
                 Ok(())
             })

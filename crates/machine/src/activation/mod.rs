@@ -9,6 +9,7 @@ use hadal_isa::layout::ReadAccumulator;
 pub(crate) use self::tables::Tables;
 use crate::error::Result;
 use crate::lowering::{Kernel, Lowering, grouped, kernel};
+use crate::observe::{self, Use};
 
 /// What a core keeps from one of these instructions to the next.
 #[derive(Default)]
@@ -32,6 +33,7 @@ pub(crate) fn lower(cx: &mut Lowering, op: &Op) -> Option<Result<Kernel>> {
 fn load(cx: &mut Lowering, set: usize) -> Result<Kernel> {
     let sets = cx.core().activation_sets.len();
     require!(set < sets, "there is no set {set} of activation tables: the program has {sets}");
+    cx.uses(Use::Write, observe::State::ActivationTables);
     kernel(move |unit| {
         unit.core.activation.loaded = Some(set);
         Ok(())
@@ -42,5 +44,9 @@ fn read_accumulator(cx: &mut Lowering, op: &ReadAccumulator) -> Result<Kernel> {
     modelled!(!op.negate, "a negated read of the activation engine's accumulator");
     let dst = cx.destination(&op.dst, op.dtype, op.lanes)?;
     require!(op.count == 1 && dst.elements() == 1, "the accumulator holds one element for each lane");
-    grouped(dst.lanes, move |group| group.map([], &dst, |state, [], results| results[0] = state.accumulator))
+    cx.uses(Use::Read, observe::State::Accumulator);
+    grouped(dst.lanes, move |group| {
+        let value = group.accumulator();
+        group.map([], &dst, |_, [], results| results[0] = value);
+    })
 }

@@ -66,6 +66,7 @@ pub(super) fn cores(cx: &mut Lowering, op: &CoreBarrier) -> Result<Kernel> {
     require!(op.semaphore <= u8::MAX.into(), "there is no semaphore {}", op.semaphore);
     let index = op.semaphore as u8;
     cx.promise(peer, update(UpdateMode::INCREMENT, index));
+    cx.promise(own, update(UpdateMode::DECREMENT, index));
     flow(move |unit| {
         if unit.sequencer().phase == 0 {
             unit.core.work += CROSSING_WORK;

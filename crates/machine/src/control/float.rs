@@ -6,6 +6,7 @@ use hadal_numerics::alu::{Alu, FloatOp};
 use super::registers::{Destination, Source};
 use crate::error::Result;
 use crate::lowering::{Kernel, kernel};
+use crate::observe::Values;
 use crate::state::Unit;
 use crate::{FloatFlag, NoticeKind};
 
@@ -49,6 +50,10 @@ pub(super) fn lower(code: AluOp, dst: Destination, a: Source, b: Source) -> Resu
 pub(super) fn evaluate(unit: &mut Unit, op: FloatOp, a: Source, b: Source) -> u32 {
     let [a, b] = [a, b].map(|source| source.read(unit.registers()));
     let result = Alu::Float(op).apply(a, b);
+    if unit.shared.options.watch_values {
+        let [a, b, result] = [a, b, result].map(|bits| f32::from_bits(bits).is_nan());
+        unit.note(Values::of_nans(a || b, result));
+    }
     for &flag in flags(op, [a, b, result].map(f32::from_bits)) {
         unit.report(NoticeKind::FloatError(flag));
     }

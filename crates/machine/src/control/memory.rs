@@ -9,7 +9,7 @@ use super::registers::{Destination, Source, read_pair, write_pair};
 use crate::address::Pointer;
 use crate::error::Result;
 use crate::lowering::{INSTRUCTION_WORK, Kernel, Lowering, kernel};
-use crate::observe::Use;
+use crate::observe::{Access, Use};
 use crate::state::Unit;
 
 const MOST_ELEMENTS: usize = 32;
@@ -59,10 +59,20 @@ impl Elements {
 
     /// Validates and records the elements, if the address is already known.
     fn declare(&self, cx: &mut Lowering, usage: Use) -> Result<()> {
-        let Address::Fixed(origin) = self.address else { return Ok(()) };
+        let origin = match self.address {
+            Address::Fixed(origin) => origin,
+            Address::Within(place, _) => {
+                cx.may_touch(Access { usage, region: cx.all_in(place), format: self.format });
+                return Ok(());
+            }
+            Address::Absolute(_) => {
+                cx.may_touch_anything();
+                return Ok(());
+            }
+        };
         for &offset in &self.offsets {
             let cell = origin.cell(cx.program, cx.site.core, offset, self.format, usage)?;
-            cell.access(cx.site.core, self.format, usage).into_iter().for_each(|access| cx.touch(|| access));
+            cell.access(cx.site.core, self.format, usage).into_iter().for_each(|access| cx.touch(access));
         }
         Ok(())
     }
@@ -76,8 +86,11 @@ impl Elements {
         let (origin, core) = (self.address.resolve(unit)?, unit.site.core);
         for (index, &offset) in self.offsets.iter().enumerate() {
             let cell = origin.cell(unit.shared.program, core, offset, self.format, usage)?;
-            if unit.watch.is_some() && !matches!(self.address, Address::Fixed(_)) {
-                cell.access(core, self.format, usage).into_iter().for_each(|access| unit.touch(|| access));
+            if let Some(access) = cell.access(core, self.format, usage) {
+                unit.shared.hbm.prepare(&access);
+                if !matches!(self.address, Address::Fixed(_)) {
+                    unit.touch(|| access);
+                }
             }
             act(unit, index, cell)?;
         }

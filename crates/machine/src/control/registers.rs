@@ -9,6 +9,7 @@ use hadal_numerics::alu::IntegerOp;
 use super::Scalar;
 use crate::error::Result;
 use crate::lowering::{Kernel, Lowering, kernel};
+use crate::observe::{State, Use};
 use crate::sequencer::{REGISTERS, Registers};
 
 const PC: [u8; 2] = [128, 129];
@@ -86,7 +87,10 @@ impl Lowering<'_> {
     pub(super) fn readable(&self, number: u8) -> Result<Source> {
         match PC.iter().position(|&half| half == number) {
             Some(half) => Ok(Source::constant_pair(address_of(self.site.index))[half]),
-            None => Ok(Source { register: check(number)?, constant: 0 }),
+            None => {
+                self.record_register(Use::Read, check(number)?);
+                Ok(Source { register: number, constant: 0 })
+            }
         }
     }
 
@@ -95,7 +99,11 @@ impl Lowering<'_> {
     }
 
     pub(super) fn writable(&self, number: u8) -> Result<Destination> {
-        if PC.contains(&number) { Ok(Destination::NONE) } else { check(number).map(Destination) }
+        if PC.contains(&number) {
+            return Ok(Destination::NONE);
+        }
+        self.record_register(Use::Write, check(number)?);
+        Ok(Destination(number))
     }
 
     pub(super) fn writable_pair(&self, [low, high]: [u8; 2]) -> Result<[Destination; 2]> {
@@ -136,10 +144,11 @@ pub(super) fn gid_load(cx: &mut Lowering, op: &GidLoad) -> Result<Kernel> {
 /// An engine's shape registers, by class and number: four steps, then four counts.
 pub(crate) type Shapes = HashMap<(u8, u8), [u32; 8]>;
 
-pub(super) fn move_shape(cx: &Lowering, op: &MoveShape) -> Result<Kernel> {
+pub(super) fn move_shape(cx: &mut Lowering, op: &MoveShape) -> Result<Kernel> {
     let count = usize::from(op.count);
     require!((1..=op.shapes.len()).contains(&count), "move_shape takes 1 to 4 shapes, not {count}");
     require!(op.kind.is_known(), "move_shape has no kind {}", op.kind);
+    cx.uses(if op.kind == ShapeMove::TO_REGISTERS { Use::Read } else { Use::Update }, State::Shapes);
     let bytes = op.data.map(u32::to_le_bytes);
     let (mut fills, mut reads) = (Vec::new(), Vec::new());
     for (&shape, numbers) in op.shapes[..count].iter().zip(bytes.as_flattened().chunks(8)) {

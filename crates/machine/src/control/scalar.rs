@@ -60,12 +60,15 @@ impl Scalar {
 #[inline(never)]
 pub(crate) fn sprint(
     scalars: &[Option<Scalar>],
+    executed: &mut [bool],
     registers: &mut Registers,
     mut position: usize,
     most: u64,
 ) -> (usize, u64) {
+    let executed = &mut executed[..scalars.len()];
     for done in 0..most {
         let Some(Some(scalar)) = scalars.get(position) else { return (position, done) };
+        executed[position] = true;
         position = scalar.execute(registers).map_or(position + 1, |target| target as usize);
     }
     (position, most)

@@ -15,6 +15,7 @@ use crate::{NoticeKind, Stop};
 pub(super) fn event_semaphore(cx: &mut Lowering, op: EventSemaphore) -> Result<Kernel> {
     cx.check_wait(op.wait2)?;
     cx.check_update(op.update2)?;
+    cx.record_wait(op.wait2);
     cx.promise(cx.site.core, op.update2);
     flow(move |unit| {
         if unit.sequencer().phase == 0 && op.wait2.mode != WaitMode::NONE {

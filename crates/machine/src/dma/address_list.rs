@@ -11,7 +11,7 @@ use super::transfer::{Move, Transfer, raise};
 use crate::address::Pointer;
 use crate::error::Result;
 use crate::lowering::{Kernel, Lowering, flow, kernel};
-use crate::observe::{Axis, Use};
+use crate::observe::{Axis, TransferFootprint, Use};
 use crate::state::Unit;
 use crate::tile::Tile;
 
@@ -43,9 +43,16 @@ pub(super) fn transfer(cx: &mut Lowering, op: &DmaAddressList) -> Result<Kernel>
     // The chip makes two transfers of it, and each raises the semaphore.
     let signal = declared.semaphores.first().map(|&it| (cx.site.core, raise(it, declared.num_queues.wrapping_mul(2))));
 
-    signal.iter().for_each(|&(core, update)| cx.promise(core, update));
+    cx.may_touch_anything();
+    cx.starts(|_| TransferFootprint { queue, updates: signal.into_iter().collect(), ..TransferFootprint::default() });
     let (place, op) = (cx.variable(op.variable.into())?, *op);
-    let run = move |pointer| Operand { pointer, run: op.run.into(), axes: [Axis::ONCE; 3], format: Format::U8 };
+    let run = move |pointer| Operand {
+        pointer,
+        run: op.run.into(),
+        axes: [Axis::ONCE; 3],
+        format: Format::U8,
+        is_steered: false,
+    };
     cx.work += u64::from(lanes) * (16 + u64::from(op.run) / 16);
     flow(move |unit| {
         unit.issue(queue, |unit| {

@@ -6,6 +6,7 @@ use hadal_numerics::{Format, LANES, LaneMask, Overflow, Row, Simd, canonical};
 use super::mover::{Mover, STAGED_BYTES, Staging, chunks, room};
 use super::side::Side;
 use crate::error::Result;
+use crate::observe::Values;
 
 /// The rows converted at a time.
 const ROWS: usize = 32;
@@ -38,7 +39,7 @@ pub(super) struct Arithmetic {
 
 impl Arithmetic {
     pub fn run(&self, mover: &mut Mover, staging: &mut Staging) -> Result<()> {
-        let simd = mover.shared.simd;
+        let (simd, is_watched) = (mover.shared.simd, mover.shared.options.watch_values);
         for range in chunks(self.to.elements(), STAGED_BYTES / Row::WORD as u64) {
             let bytes_of =
                 |side: &Side| range.start * side.format.bytes() as u64..range.end * side.format.bytes() as u64;
@@ -46,21 +47,25 @@ impl Arithmetic {
             if let Some(initial) = self.initial {
                 totals.fill(Row::splat(initial.to_bits()));
             }
+            let (count, mut in_operands) = ((range.end - range.start) as usize, false);
             for (position, (source, scale)) in self.sources.iter().enumerate() {
                 let bytes = mover.read(source, bytes_of(source), &mut staging.read);
                 let mut values = [Row::ZERO; ROWS];
                 for (bytes, totals) in bytes.chunks(BLOCK * source.format.bytes()).zip(totals.chunks_mut(ROWS)) {
                     if position > 0 || self.initial.is_some() {
                         widen(simd, source.format, bytes, &mut values[..totals.len()]);
+                        in_operands |= is_watched && has_nan(&values, bytes.len() / source.format.bytes());
                         self.fold.apply(simd, totals, &values, *scale);
                     } else {
                         widen(simd, source.format, bytes, totals);
+                        in_operands |= is_watched && has_nan(totals, bytes.len() / source.format.bytes());
                         if *scale != 1.0 {
                             Fold::Multiply.apply(simd, totals, &[Row::splat(scale.to_bits()); ROWS], 1.0);
                         }
                     }
                 }
             }
+            mover.values.include(Values::of_nans(in_operands, is_watched && has_nan(totals, count)));
             let (range, format) = (bytes_of(&self.to), self.to.format);
             let bytes = room(&mut staging.written, range.end - range.start);
             for (bytes, totals) in bytes.chunks_mut(BLOCK * format.bytes()).zip(totals.chunks(ROWS)) {
@@ -95,6 +100,11 @@ impl Fold {
             Self::Min => each!(|total, value| if value < total || value.is_nan() { value } else { total }),
         }
     }
+}
+
+/// Whether one of the first `count` values is a NaN.
+fn has_nan(values: &[Row], count: usize) -> bool {
+    bytemuck::cast_slice::<_, f32>(values)[..count].iter().fold(false, |any, value| any | value.is_nan())
 }
 
 /// Reads up to a block of packed elements.

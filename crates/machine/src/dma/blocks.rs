@@ -65,7 +65,7 @@ pub(super) fn trigger(cx: &mut Lowering, op: &DmaTrigger) -> Result<Kernel> {
     let block = &cx.core().streams[engine].blocks[position];
     let transfer = blocks.lowered[position].get_or_init(|| lower_block(cx, block).map(Arc::new)).clone()?;
     cx.work += transfer.work;
-    transfer.signals.iter().for_each(|&(core, update)| cx.promise(core, update));
+    cx.starts(|_| transfer.footprint(ring.0, true));
     flow(move |unit| unit.issue(ring.0, |_| Ok(transfer.clone())))
 }
 
@@ -127,5 +127,5 @@ fn operand(cx: &Lowering, pattern: &Pattern) -> Result<Operand> {
     modelled!(steps[0] == 1 || sizes[0] <= 1, "a descriptor whose innermost step is {}", steps[0]);
     let axes = [1, 2, 3].map(|axis| Axis { count: sizes[axis], step: steps[axis] });
     let pointer = Pointer { place: cx.variable(variable)?, offset };
-    Ok(Operand { pointer, run: sizes[0], axes, format: cx.format(Dtype(dtype.code()))? })
+    Ok(Operand { pointer, run: sizes[0], axes, format: cx.format(Dtype(dtype.code()))?, is_steered: false })
 }

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use hadal_isa::layout::{Dma, DmaGatherTranspose, DmaIndirect, DmaMemcpy, DmaMemcpy2, DmaTranspose};
-use hadal_isa::{Bound, Combine, DeviceAddress, DmaKind, DmaSide, Dtype, Indexing, Instruction, Op};
+use hadal_isa::{
+    AddressForm, Bound, Combine, DeviceAddress, DmaKind, DmaSide, Dtype, Indexing, Instruction, Op, TableOffset, Update,
+};
 
 use super::indexed::{self, Indices, Runs};
 use super::side::Operand;
 use super::transfer::{Move, Tile, Transfer, raise};
 use crate::error::Result;
 use crate::lowering::{Kernel, Lowering, flow, nothing};
-use crate::observe::Axis;
+use crate::observe::{Access, Axis, TransferFootprint, Use};
 use crate::placement::Place;
 
 const EXTENSION: u8 = 0xda;
@@ -56,25 +58,50 @@ impl Request {
         Ok(inside)
     }
 
+    fn signals(&self, core: usize) -> Vec<(usize, Update)> {
+        self.signal.iter().map(|&(semaphore, amount)| (core, raise(semaphore, amount.into()))).collect()
+    }
+
     pub fn transfer(&self, core: usize, moves: Vec<Move>) -> Arc<Transfer> {
-        let signal = self.signal.map(|(semaphore, amount)| (core, raise(semaphore, amount.into())));
-        Arc::new(Transfer::new(core, moves, signal.into_iter().collect()))
+        Arc::new(Transfer::new(core, moves, self.signals(core)))
     }
 
-    pub fn promise(&self, cx: &mut Lowering) {
-        self.signal.iter().for_each(|&(semaphore, amount)| cx.promise(cx.site.core, raise(semaphore, amount.into())));
+    /// Records a transfer that registers or indices can move within its variables, or skip.
+    pub fn record_steered(&self, cx: &mut Lowering, indexed: [bool; 2], transposes: bool) {
+        cx.starts(|cx| {
+            let mut accesses = Vec::new();
+            for (side, usage, is_indexed) in [(&self.from, Use::Read, indexed[0]), (&self.to, Use::Write, indexed[1])] {
+                let is_fixed = !is_indexed && !side.is_steered && side.bytes() > 0;
+                match is_fixed.then(|| side.check(cx.program)) {
+                    Some(Ok(side)) => side.describe(usage, &mut |access| accesses.push(access)),
+                    _ => accesses.push(Access { usage, region: cx.all_in(side.pointer.place), format: side.format }),
+                }
+            }
+            cx.may_touch_less();
+            let (queue, updates) = (cx.generated_queue(), self.signals(cx.site.core));
+            TransferFootprint { queue, accesses, updates, is_static: false, transposes }
+        });
     }
 
-    fn issue(&self, cx: &mut Lowering, build: impl FnOnce(&Lowering) -> Result<Option<Move>>) -> Result<Kernel> {
-        self.promise(cx);
+    fn issue(
+        &self,
+        cx: &mut Lowering,
+        transposes: bool,
+        build: impl FnOnce(&Lowering) -> Result<Option<Move>>,
+    ) -> Result<Kernel> {
+        if cx.describes() && cx.is_late() {
+            self.record_steered(cx, [false; 2], transposes);
+            return nothing();
+        }
         let step = if self.admits(cx, 0)? && self.admits(cx, 1)? { build(cx)? } else { None };
         let (transfer, queue) = (self.transfer(cx.site.core, step.into_iter().collect()), cx.generated_queue());
         cx.work += transfer.work;
+        cx.starts(|_| transfer.footprint(queue, false));
         flow(move |unit| unit.issue(queue, |_| Ok(transfer.clone())))
     }
 
     fn copy(&self, cx: &mut Lowering) -> Result<Kernel> {
-        self.issue(cx, |cx| Move::new(cx.program, &self.from, &self.to, self.combine))
+        self.issue(cx, false, |cx| Move::new(cx.program, &self.from, &self.to, self.combine))
     }
 
     /// The sides' loops repeat the tile, and their runs are not used.
@@ -96,7 +123,7 @@ impl Request {
         self.from = tiled(self.from, columns, rows, row_step.into());
         self.to = tiled(self.to, rows, columns, cx.generation.geometry().sbuf_stride.into());
         let tile = Tile { rows: rows.into(), columns: columns.into(), element_bytes };
-        self.issue(cx, |cx| Move::transpose(cx.program, &self.from, &self.to, tile))
+        self.issue(cx, true, |cx| Move::transpose(cx.program, &self.from, &self.to, tile))
     }
 }
 
@@ -108,13 +135,24 @@ impl Lowering<'_> {
     fn side(&mut self, side: &DmaSide, dtype: Dtype) -> Result<Operand> {
         let [inner, outer] = [0, 1].map(|it| Axis { count: side.counts[it].into(), step: side.steps[it].into() });
         let (pointer, format) = (self.pointer(side.address)?, self.format(dtype)?);
-        Ok(Operand { pointer, run: side.run_bytes().into(), axes: [inner, outer, Axis::ONCE], format })
+        let is_steered = match side.address.form() {
+            AddressForm::Registers(_) => {
+                self.may_touch_anything();
+                true
+            }
+            AddressForm::Table { offset, .. } => !matches!(offset, TableOffset::Immediate(_)),
+            _ => false,
+        };
+        Ok(Operand { pointer, run: side.run_bytes().into(), axes: [inner, outer, Axis::ONCE], format, is_steered })
     }
 
     /// The limits of a hardware form, which are in registers.
     fn limits(&mut self, bounds: [Bound; 2]) -> Result<[Option<Limit>; 2]> {
         let [from, to] = bounds.map(|it| {
-            it.is_enabled().then(|| Ok(Limit { bound: self.register(it.register())?.into(), skips: it.skips() }))
+            it.is_enabled().then(|| {
+                let bound = self.register(it.register())?;
+                Ok(Limit { bound: if self.knows_registers() { bound.into() } else { u64::MAX }, skips: it.skips() })
+            })
         });
         Result::Ok([from.transpose()?, to.transpose()?])
     }
@@ -144,6 +182,9 @@ pub(super) fn pseudo(cx: &mut Lowering, op: &Dma) -> Result<Kernel> {
     ];
     request.limits = bounds.map(|(check, bound)| check.is_enabled().then_some(Limit { bound, skips: check.skips() }));
     request.combine = extension.combine;
+    for (check, _) in bounds.iter().filter(|(check, _)| check.is_enabled()) {
+        cx.record_register(Use::Write, check.register());
+    }
     let indices = Indices {
         addresses: [extension.src_indices, extension.dst_indices],
         partitions: extension.index_partitions,

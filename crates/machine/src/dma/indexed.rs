@@ -49,7 +49,7 @@ impl List {
         cx.needs_data = true;
         let partitions = u64::from(indices.partitions);
         require!((1..=128).contains(&partitions), "indices cannot lie in {partitions} partitions");
-        let Location { space, partition, offset } = cx.locate(Addressing::of(indices.addresses[side]))?;
+        let Location { space, partition, offset } = cx.locate(Addressing::of(indices.addresses[side]), Use::Read)?;
         require!(space == Space::Sbuf && partition == 0, "indices start in partition 0 of SBUF");
         require!(offset % 4 == 0, "the indices at {offset:#x} are not aligned");
         let (start, size) = (u64::from(offset), cx.generation.geometry().sbuf_bytes);
@@ -59,7 +59,7 @@ impl List {
         for (lanes, start, run) in [(partitions, start, whole), (count % partitions, start + whole, 4)] {
             if lanes > 0 && run > 0 {
                 let region = Region::contiguous(memory, u128::MAX >> (128 - lanes), start, run);
-                cx.touch(|| Access { usage: Use::Read, region, format: Format::U32 });
+                cx.touch(Access { usage: Use::Read, region, format: Format::U32 });
             }
         }
         let skips = !indices.are_checked || limit.is_some_and(|limit| limit.skips);
@@ -127,7 +127,7 @@ pub(super) fn gather_scatter(cx: &mut Lowering, request: Request, indices: Indic
         }
     }
     cx.work += request.from.bytes() / 16 + 16 * count;
-    request.promise(cx);
+    request.record_steered(cx, indexed, false);
     let queue = cx.generated_queue();
     flow(move |unit| {
         unit.issue(queue, |unit| {
@@ -167,7 +167,7 @@ pub(super) fn gather_transpose(cx: &mut Lowering, mut request: Request, indices:
     let list = List::new(cx, &indices, 0, count, request.limits[0])?;
     let count = if request.admits(cx, 1)? && runs > 0 { count } else { 0 };
     cx.work += from.bytes() / 16 + 16 * count;
-    request.promise(cx);
+    request.record_steered(cx, [true, false], true);
     let queue = cx.generated_queue();
     flow(move |unit| {
         unit.issue(queue, |unit| {

@@ -9,7 +9,8 @@ use super::shape::{Pairing, Shape};
 use super::side::{Side, Store};
 use super::transfer::{Move, Tile};
 use crate::error::Result;
-use crate::memory::OnChip;
+use crate::memory::{OnChip, Span};
+use crate::observe::{Memory, Values};
 use crate::state::{Core, Shared};
 
 /// The most bytes of a side that are buffered at a time.
@@ -28,6 +29,7 @@ pub(super) struct Mover<'a, 'c> {
     pub own: &'a mut OnChip,
     pub peers: &'a mut [&'c mut Core],
     pub overflow: Overflow,
+    pub values: Values,
 }
 
 /// The ranges of at most `length` that make up `0..total`.
@@ -45,6 +47,12 @@ pub(super) fn room<T: Clone + Default>(buffer: &mut Vec<T>, length: u64) -> &mut
 
 impl Mover<'_, '_> {
     pub fn run(&mut self, step: &Move, staging: &mut Staging) -> Result<()> {
+        step.each_side(|side, usage| {
+            side.describe(usage, &mut |access| match (access.region.memory, Span::of(&access)) {
+                (Memory::OnChip { core, .. }, Some(span)) => self.sbuf(core).prepare(span),
+                _ => self.shared.hbm.prepare(&access),
+            });
+        });
         match step {
             Move::Copy { from, to } => self.copy(from, to, staging),
             Move::Transpose { from, to, tile } => self.transpose(from, to, *tile, staging),

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::mover::{Mover, Staging};
-use super::transfer::{Move, Transfer};
+use super::transfer::Transfer;
 use crate::error::Result;
 use crate::lowering::Flow;
-use crate::observe::{Agent, Blocker};
+use crate::observe::{Agent, Blocker, Values};
 use crate::state::{Core, Shared, Unit, Watch};
 use crate::{Error, Options, Schedule, Site};
 
@@ -106,16 +106,19 @@ pub(crate) fn land(
     if let Some(watch) = &mut watch {
         watch.accesses.clear();
         transfer.describe(&mut watch.accesses);
-        watch.transposes = transfer.moves.iter().any(|step| matches!(step, Move::Transpose { .. }));
+        watch.state.clear();
+        (watch.values, watch.transposes) = (Values::default(), transfer.transposes());
     }
     let mut unit = Unit { core, shared, agent: Agent::Queue(queue), site, watch };
     unit.tell(|observer, step, view| observer.before(step, view));
 
     let overflow = unit.context().overflow();
-    let mut mover = Mover { shared, own: &mut unit.core.memory, peers, overflow };
+    let mut mover = Mover { shared, own: &mut unit.core.memory, peers, overflow, values: Values::default() };
     for step in transfer.moves.iter().filter(|_| !shared.dry) {
         mover.run(step, &mut unit.core.queues.staging).map_err(|cause| cause.at(shared.program, site))?;
     }
+    let values = mover.values;
+    unit.note(values);
 
     unit.tell(|observer, step, view| observer.after(step, view));
     transfer.signals.iter().for_each(|&(core, update)| unit.signal(core, update));

@@ -35,6 +35,8 @@ pub(super) struct Operand {
     pub run: u64,
     pub axes: [Axis; 3],
     pub format: Format,
+    /// Registers give its offset.
+    pub is_steered: bool,
 }
 
 fn extent(start: u64, run: u64, axes: &[Axis]) -> Range<i128> {
@@ -120,9 +122,9 @@ impl Side {
         self.shape.bytes() / self.format.bytes() as u64
     }
 
-    pub fn describe(&self, usage: Use, accesses: &mut Vec<Access>) {
+    pub fn describe(&self, usage: Use, visit: &mut dyn FnMut(Access)) {
         let Shape { start, run, axes: [x, y, z] } = self.shape;
-        let mut push = |region| accesses.push(Access { usage, region, format: self.format });
+        let mut push = |region| visit(Access { usage, region, format: self.format });
         match self.store {
             Store::Hbm { buffer } => {
                 push(Region { memory: Memory::Hbm(buffer), partitions: 1, start, run, axes: [x, y, z, Axis::ONCE] });
@@ -147,6 +149,7 @@ fn extend(mut region: Region, axes: &[Axis], push: &mut dyn FnMut(Region)) {
                 *unused = *axis;
             }
         }
+        (1, 0) if region.partitions.is_power_of_two() => region.partitions *= u128::MAX >> (128 - axis.count),
         (_, 0) => region.partitions = (0..axis.count).fold(0, |all, turn| all | shifted(turn)),
         _ => {
             for turn in 0..axis.count {

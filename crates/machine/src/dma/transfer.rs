@@ -6,7 +6,7 @@ use super::arithmetic::{Arithmetic, Fold};
 use super::side::{Operand, Side, Store};
 use crate::Program;
 use crate::error::Result;
-use crate::observe::{Access, Use};
+use crate::observe::{Access, TransferFootprint, Use};
 
 /// The work of a transfer besides its data.
 const OVERHEAD: u64 = 256;
@@ -89,7 +89,7 @@ impl Move {
         Ok(equal_sides(program, from, to)?.map(|(from, to)| Self::Transpose { from, to, tile }))
     }
 
-    fn each_side(&self, mut visit: impl FnMut(&Side, Use)) {
+    pub fn each_side(&self, mut visit: impl FnMut(&Side, Use)) {
         let to = match self {
             Self::Copy { from, to } | Self::Transpose { from, to, .. } => {
                 visit(from, Use::Read);
@@ -133,9 +133,21 @@ impl Transfer {
         Self { moves, signals, work, needs_peer }
     }
 
+    pub fn transposes(&self) -> bool {
+        self.moves.iter().any(|step| matches!(step, Move::Transpose { .. }))
+    }
+
+    pub fn footprint(&self, queue: usize, is_static: bool) -> TransferFootprint {
+        let mut accesses = Vec::new();
+        self.describe(&mut accesses);
+        TransferFootprint { queue, accesses, updates: self.signals.clone(), is_static, transposes: self.transposes() }
+    }
+
     /// Lists each descriptor's sources, and then its destination.
     pub fn describe(&self, accesses: &mut Vec<Access>) {
-        self.moves.iter().for_each(|step| step.each_side(|side, usage| side.describe(usage, accesses)));
+        self.moves
+            .iter()
+            .for_each(|step| step.each_side(|side, usage| side.describe(usage, &mut |access| accesses.push(access))));
     }
 }
 

@@ -9,6 +9,7 @@ use super::operands::{Mode, Place, Source, streamed};
 use super::{Loaded, State, Tags};
 use crate::error::Result;
 use crate::lowering::{Kernel, Lowering, kernel};
+use crate::observe::{self, Use};
 use crate::state::Unit;
 
 const TAG_BITS: usize = 4;
@@ -27,15 +28,16 @@ pub(super) fn weights(cx: &mut Lowering, op: &Ldweights) -> Result<Kernel> {
     if transposes {
         source.reading = Reading::Bits;
     }
-    fill(source, place, tagged)
+    fill(cx, source, place, tagged)
 }
 
 pub(super) fn microscaled(cx: &mut Lowering, op: &LdweightsMx) -> Result<Kernel> {
     let place = Place::full_width(cx, [op.rows, op.columns], [op.row_group, op.column_group])?;
-    fill(Source::microscaled(cx, &op.src, op.dtype, place)?, place, false)
+    let source = Source::microscaled(cx, &op.src, op.dtype, place)?;
+    fill(cx, source, place, false)
 }
 
-fn fill(source: Source, place: Place, tagged: bool) -> Result<Kernel> {
+fn fill(cx: &mut Lowering, source: Source, place: Place, tagged: bool) -> Result<Kernel> {
     let (elements, Place { rows, columns }) = (source.tile.elements(), place);
     require!(
         elements == usize::from(columns.count),
@@ -43,8 +45,13 @@ fn fill(source: Source, place: Place, tagged: bool) -> Result<Kernel> {
         columns.count
     );
     let transposes = source.reading == Reading::Bits;
-    let loaded = Loaded { place, format: source.format, packing: source.packing(), transposes };
+    cx.uses(Use::Write, place.weights());
+    if tagged {
+        cx.uses(Use::Write, observe::State::Tags);
+    }
     kernel(move |unit| {
+        let has_nan = unit.shared.options.watch_values && source.has_nan(unit.shared.simd, &unit.core.memory);
+        let loaded = Loaded { place, format: source.format, packing: source.packing(), transposes, has_nan };
         let (simd, State { array, offsets: [data, scales, _], .. }) = (unit.shared.simd, &mut unit.core.pe);
         let operand = source.operand(unit.core.memory.sbuf(), [data, scales], true);
         // The thread that multiplies by some columns loads them, so they stay in its cache.
@@ -71,6 +78,7 @@ pub(super) fn tags(cx: &mut Lowering, op: &LdTags) -> Result<Kernel> {
         "the source has tags for {columns} columns, but the tile has {}",
         op.columns
     );
+    cx.uses(Use::Write, observe::State::Tags);
     kernel(move |unit: &mut Unit| {
         let (simd, sbuf) = (unit.shared.simd, unit.core.memory.sbuf());
         let offsets = unit.core.pe.offsets[0].find(&words, sbuf, true);
@@ -113,6 +121,7 @@ pub(super) fn conversion_table(cx: &mut Lowering, op: &ConvLutLoad) -> Result<Ke
     require!(matches!(op.table_type, Dtype::NONE | Dtype::FP32), "a conversion table cannot be {}", op.table_type);
     let table = streamed(cx, &op.src, Format::U16, Place::new(cx, fixed.0, fixed.1)?)?;
     require!(table.elements() == TABLE_ENTRIES, "a conversion table has 16 entries, not {}", table.elements());
+    cx.uses(Use::Write, observe::State::ConversionTable);
     kernel(|unit| {
         unit.core.pe.has_conversion_table = true;
         Ok(())

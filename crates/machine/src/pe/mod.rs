@@ -10,8 +10,12 @@ use hadal_numerics::Format;
 use hadal_numerics::matmul::{Array, PsumState, QUADRANTS};
 
 use self::operands::{Offsets, Packing, Place};
+use crate::Fill;
 use crate::error::Result;
 use crate::lowering::{Kernel, Lowering};
+
+/// The bytes of a partition that have marks.
+const PSUM_BYTES: usize = 0x4000;
 
 /// What a load has put into a tile of the array.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,6 +24,8 @@ struct Loaded {
     format: Format,
     packing: Packing,
     transposes: bool,
+    /// Known only if values are watched.
+    has_nan: bool,
 }
 
 /// The sparsity tags in the array.
@@ -37,18 +43,21 @@ pub(crate) struct State {
     loaded: [[Option<Loaded>; QUADRANTS]; QUADRANTS],
     tags: Option<Tags>,
     has_conversion_table: bool,
-    pub ledgers: [PsumState; QUADRANTS],
+    pub psum_states: [PsumState; QUADRANTS],
+    /// If values are watched, a bit for each bank of PSUM in which the open group has computed a NaN.
+    banks_with_nans: u8,
     /// Working space for the source, its scales and the destination.
     offsets: [Offsets; 3],
 }
 
 impl State {
-    pub fn new(seed: u64, core: usize) -> Self {
+    pub fn new(seed: u64, core: usize, fill: Fill) -> Self {
         // Streams that the other engines' generators do not reach.
-        let ledgers =
+        let mut psum_states: [_; QUADRANTS] =
             std::array::from_fn(|quadrant| PsumState::new(seed, ((1 << 16) + core * QUADRANTS + quadrant) as u32));
+        psum_states.iter_mut().for_each(|psum_state| psum_state.mark(0..PSUM_BYTES, fill != Fill::ZEROS));
         let (array, loaded, offsets) = Default::default();
-        Self { array, loaded, tags: None, has_conversion_table: false, ledgers, offsets }
+        Self { array, loaded, tags: None, has_conversion_table: false, psum_states, offsets, banks_with_nans: 0 }
     }
 
     /// The first weight of a cell, if a load has filled it.

@@ -5,16 +5,17 @@ use std::ops::Range;
 use hadal_isa::layout::{Matmul, MatmulMx, MatmulSparse};
 use hadal_isa::{Dtype, Pattern, PerformanceMode, Space};
 use hadal_numerics::matmul::{Columns, Product, QUADRANTS, Share, Store};
-use hadal_numerics::{Format, LANES};
+use hadal_numerics::{Format, LANES, LaneMask};
 
 use super::operands::{Mode, Place, Source};
 use super::{Loaded, State};
 use crate::error::Result;
 use crate::lowering::{Kernel, Lowering, kernel};
 use crate::memory::Quadrants;
-use crate::observe::Use;
+use crate::observe::{self, Use, Values};
 use crate::state::Unit;
 use crate::tile::Tile;
+use crate::values::has_nan_at;
 
 /// A multiplication of rows takes about this fraction of the time of another unit of work.
 const MULTIPLICATIONS_PER_WORK: u64 = 4;
@@ -78,6 +79,20 @@ impl Request<'_> {
         let (read, written) = (source.tile.elements(), dst.elements());
         require!(read == written, "the source gives {read} results, but the destination has {written} elements");
         let marks = self.marks(cx, &dst)?;
+        cx.uses(Use::Read, place.weights());
+        if source.on_offer().is_some() {
+            cx.uses(Use::Read, observe::State::Tags);
+        }
+        if source.format == Format::E2m1 {
+            cx.uses(Use::Read, observe::State::ConversionTable);
+        }
+        if let Some(Marks { bytes, group, .. }) = &marks {
+            let (start, end) = (bytes.start as u32, bytes.end as u32);
+            cx.uses(Use::Write, observe::State::Marks { quadrants: *group, start, end });
+        }
+        let Range { start, end } = dst.extent();
+        let end = if dst.list.is_some() { cx.generation.geometry().psum_bytes } else { end as u32 };
+        cx.uses(Use::Update, observe::State::Marks { quadrants: place.columns.mask(), start: start as u32, end });
         let work = dst.work() * u64::from(place.rows.count);
         cx.work += work;
         let multiplication = Multiplication { source, dst, place, store, transposes, marks, work };
@@ -150,22 +165,22 @@ struct Multiplication {
 impl Multiplication {
     fn run(&self, unit: &mut Unit) -> Result<()> {
         let (shared, Place { rows, columns }) = (unit.shared, self.place);
-        self.check_array(&unit.core.pe)?;
-        let State { array, ledgers, offsets: [data, scales, results], .. } = &mut unit.core.pe;
+        let weights_have_nan = self.check_array(&unit.core.pe)?.has_nan;
+        let State { array, psum_states, offsets: [data, scales, results], .. } = &mut unit.core.pe;
         if let Some(Marks { bytes, written, group }) = &self.marks {
-            let opened = ledgers.iter_mut().zip(0..).filter(|(_, quadrant)| group >> quadrant & 1 != 0);
-            opened.for_each(|(ledger, _)| ledger.mark(bytes.clone(), *written));
+            let opened = psum_states.iter_mut().zip(0..).filter(|(_, quadrant)| group >> quadrant & 1 != 0);
+            opened.for_each(|(psum_state, _)| psum_state.mark(bytes.clone(), *written));
         }
         let Quadrants { sbuf, psum } = unit.core.memory.split();
         let sbuf = sbuf.map(|rows| &*rows);
         let (moving, offsets) =
             (self.source.operand(sbuf, [data, scales], false), results.find(&self.dst, sbuf, false));
-        let mut parts = psum.into_iter().zip(ledgers).enumerate().map(|(quadrant, (memory, ledger))| {
+        let mut parts = psum.into_iter().zip(psum_states).enumerate().map(|(quadrant, (memory, psum_state))| {
             let group = quadrant.wrapping_sub(columns.first) % QUADRANTS;
             let lanes = usize::from(columns.count).saturating_sub(group * LANES).min(LANES);
-            Columns { quadrant, lanes, memory, offsets: offsets[group], state: ledger }
+            Columns { quadrant, lanes, memory, offsets: offsets[group], state: psum_state }
         });
-        let mut parts: [_; QUADRANTS] = std::array::from_fn(|_| parts.next().expect("PSUM has as many quadrants"));
+        let mut parts: [_; QUADRANTS] = std::array::from_fn(move |_| parts.next().expect("PSUM has as many quadrants"));
         let parts = &mut parts[columns.quadrants()];
 
         let is_random = self.store == Store::Bf16 && shared.options.stochastic_rounding.is_some();
@@ -182,21 +197,48 @@ impl Multiplication {
         let threads = shared.team.width(work).min(parts.len());
         if threads == 1 {
             product.run(parts);
-            return Ok(());
+        } else {
+            let (shares, count) = Share::divide(&product, &mut *parts, threads);
+            let mut owners: [_; QUADRANTS] = std::array::from_fn(|own| own);
+            shared.team.each(work, &mut owners[..count], &|own| product.run_shared(&shares[..count], *own));
         }
-        let (shares, count) = Share::divide(&product, parts, threads);
-        let mut owners: [_; QUADRANTS] = std::array::from_fn(|own| own);
-        shared.team.each(work, &mut owners[..count], &|own| product.run_shared(&shares[..count], *own));
+        if shared.options.watch_values {
+            let mut parts = Vec::from_iter(parts.iter().map(|part| (&*part.memory, part.offsets, part.lanes, false)));
+            shared.team.each(work, &mut parts, &|(memory, offsets, lanes, found)| {
+                *found =
+                    has_nan_at(shared.simd, self.dst.format, memory, offsets.iter().copied(), LaneMask::of(0..*lanes));
+            });
+            let found = parts.iter().any(|(.., found)| *found);
+            self.note_nans(unit, found, weights_have_nan);
+        }
         Ok(())
     }
 
+    fn note_nans(&self, unit: &mut Unit, in_results: bool, in_weights: bool) {
+        let bank = unit.shared.program.generation().geometry().psum_bank as usize;
+        let banks =
+            |bytes: Range<usize>| (bytes.start / bank..bytes.end.div_ceil(bank)).fold(0, |all, it| all | 1 << it);
+        let earlier = &mut unit.core.pe.banks_with_nans;
+        if let Some(Marks { bytes, written, .. }) = &self.marks {
+            // What another engine has left in PSUM is gone by now, and may have had a NaN.
+            *earlier =
+                if *written && in_results { *earlier | banks(bytes.clone()) } else { *earlier & !banks(bytes.clone()) };
+        }
+        if in_results {
+            let own: u8 = banks(self.dst.extent().start as usize..self.dst.extent().end as usize);
+            let in_psum = std::mem::replace(earlier, *earlier | own) & own != 0;
+            let in_operands = in_psum || in_weights || self.source.has_nan(unit.shared.simd, &unit.core.memory);
+            unit.note(Values::of_nans(in_operands, true));
+        }
+    }
+
     /// Checks that the array holds what this product needs.
-    fn check_array(&self, state: &State) -> Result<()> {
+    fn check_array(&self, state: &State) -> Result<Loaded> {
         let (Place { rows, columns }, moving) = (self.place, self.source.format);
         let held = state.loaded[rows.first][columns.first];
         let is_whole =
             state.loaded[rows.quadrants()].iter().flat_map(|it| &it[columns.quadrants()]).all(|it| *it == held);
-        let Some(Loaded { place, format, packing, transposes }) = held.filter(|_| is_whole) else {
+        let Some(loaded @ Loaded { place, format, packing, transposes, .. }) = held.filter(|_| is_whole) else {
             return Err(cause!(IllegalInstruction, "no one load has filled this tile of the array"));
         };
         let ([k, m], [loaded_k, loaded_m]) = ([rows.count, columns.count], [place.rows.count, place.columns.count]);
@@ -213,6 +255,6 @@ impl Multiplication {
                 tags.ok_or_else(|| cause!(IllegalInstruction, "no tags have been loaded for this tile"))?.choices;
             require!(needed <= offered, "a tag chooses among {needed} values, but a partition offers {offered}");
         }
-        Ok(())
+        Ok(loaded)
     }
 }

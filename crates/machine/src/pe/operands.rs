@@ -3,13 +3,15 @@
 use std::ops::Range;
 
 use hadal_isa::{Dtype, Fp32Mode, Indirect, MxPattern, Pattern, PerformanceMode, Space};
-use hadal_numerics::matmul::{Cell, Elements, Operand, QUAD, QUADRANTS, Reading};
-use hadal_numerics::{Format, LANES, Row};
+use hadal_numerics::matmul::{Cell, Elements, Operand, QUAD, QUADRANTS, Reading, SCALE_GROUP};
+use hadal_numerics::{Format, LANES, LaneMask, Row, Simd};
 
 use crate::error::Result;
 use crate::lowering::Lowering;
-use crate::observe::Use;
+use crate::memory::OnChip;
+use crate::observe::{State, Use};
 use crate::tile::Tile;
+use crate::values::has_nan_at;
 
 /// Rows or columns of the array.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +32,11 @@ impl Band {
 
     pub fn quadrants(self) -> Range<usize> {
         self.first..self.first + usize::from(self.count).div_ceil(LANES)
+    }
+
+    /// A bit for each of its quadrants.
+    pub fn mask(self) -> u8 {
+        self.quadrants().fold(0, |mask, quadrant| mask | 1 << quadrant)
     }
 }
 
@@ -54,6 +61,10 @@ impl Place {
     pub fn full_width(cx: &Lowering, sizes: [u8; 2], groups: [u8; 2]) -> Result<Self> {
         require!(groups[1] == 0xf, "this mode needs the column group 0xf, not {:#x}", groups[1]);
         Self::new(cx, sizes, groups)
+    }
+
+    pub fn weights(self) -> State {
+        State::Weights { rows: self.rows.mask(), columns: self.columns.mask() }
     }
 
     pub fn covers(self, row: usize, column: usize) -> bool {
@@ -177,10 +188,10 @@ impl Source {
     }
 
     pub fn microscaled(cx: &mut Lowering, at: &MxPattern, dtype: Dtype, place: Place) -> Result<Self> {
-        let (format, quad) = match dtype {
-            Dtype::E4M3 => (Format::E4m3Fn, Format::U32),
-            Dtype::E5M2 => (Format::E5m2, Format::U32),
-            Dtype::E2M1 => (Format::E2m1, Format::U16),
+        let format = match dtype {
+            Dtype::E4M3 => Format::E4m3Fn,
+            Dtype::E5M2 => Format::E5m2,
+            Dtype::E2M1 => Format::E2m1,
             _ => return Err(cause!(IllegalInstruction, "a microscaled operand cannot be {dtype}")),
         };
         let Place { rows, columns } = place;
@@ -190,7 +201,7 @@ impl Source {
             rows.count
         );
         require!(columns.count % 2 == 0, "a microscaled tile has an even number of columns, not {}", columns.count);
-        let [tile, scales] = cx.microscaled(at, quad, rows.count, Use::Read)?;
+        let [tile, scales] = cx.microscaled(at, format, rows.count, Use::Read)?;
         check_streamed(&tile, place)?;
         let values = Values::Quad { scales, first_lane: at.scale_partition.into() };
         Ok(Self { tile, format, reading: Reading::Value, values })
@@ -202,6 +213,35 @@ impl Source {
             Values::Pair { .. } => Packing::DoubleRow,
             Values::Quad { .. } => Packing::Microscaled,
         }
+    }
+
+    /// Whether a value or a scale is a NaN.
+    pub fn has_nan(&self, simd: Simd, memory: &OnChip) -> bool {
+        let (count, stride) = match self.values {
+            Values::Single => (1, 0),
+            Values::Pair { stride } => (2, stride),
+            Values::Quad { .. } => (self.tile.format.bytes(), 1),
+            Values::Choice { count, stride } => (count, stride),
+        };
+        let (sbuf, mut space) = (memory.sbuf(), Offsets::default());
+        let offsets = space.find(&self.tile, sbuf, false);
+        let in_values = (0..self.tile.groups()).any(|group| {
+            let (rows, lanes) = (sbuf[usize::from(self.tile.quadrant) + group], self.tile.lanes_of(group));
+            let shifted = |value| offsets[group].iter().map(move |at| at.wrapping_add_signed(value as i32 * stride));
+            (0..count).any(|value| has_nan_at(simd, self.format, rows, shifted(value), lanes))
+        });
+        let Values::Quad { scales, first_lane } = self.values else { return in_values };
+        let offsets = space.find(&scales, sbuf, false);
+        let lanes = LaneMask::of(first_lane..first_lane + LANES / SCALE_GROUP);
+        in_values
+            || (0..scales.groups()).any(|group| {
+                let rows = sbuf[usize::from(scales.quadrant) + group];
+                offsets[group].iter().any(|&at| {
+                    let byte =
+                        |lane: usize| rows[at as usize / Row::WORD].0[lane].to_le_bytes()[at as usize % Row::WORD];
+                    LaneMask::from_fn(|lane| byte(lane) == u8::MAX).0 & lanes.0 != 0
+                })
+            })
     }
 
     /// The values that each partition offers, if the product is sparse.
@@ -254,7 +294,8 @@ fn check_streamed(tile: &Tile, place: Place) -> Result<()> {
 
 impl Lowering<'_> {
     /// The quads and the scale bytes of a microscaled operand.
-    pub fn microscaled(&mut self, at: &MxPattern, quad: Format, lanes: u8, usage: Use) -> Result<[Tile; 2]> {
+    pub fn microscaled(&mut self, at: &MxPattern, format: Format, lanes: u8, usage: Use) -> Result<[Tile; 2]> {
+        let quad = if format == Format::E2m1 { Format::U16 } else { Format::U32 };
         let (quads, first_lane) = (at.count / QUAD as u16, at.scale_partition);
         require!(usize::from(at.count) % QUAD == 0, "{} values are not whole quads", at.count);
         require!(matches!(first_lane, 0 | 4 | 8 | 12), "scales start in partition 0, 4, 8 or 12, not {first_lane}");
@@ -267,10 +308,11 @@ impl Lowering<'_> {
             require!(at.step.unsigned_abs() == 1, "the step of a microscaled operand is 1 or -1, not {}", at.step);
             let walk = |address| Pattern { address, steps: [at.step.into()], counts: [quads] };
             let data = self.operand(&walk(at.data), quad, lanes, usage)?;
+            self.retype_last_access(format);
             let scales = self.validate(&walk(at.scale), Format::U8, lanes, usage)?;
             let mut access = scales.access(self.site.core, usage);
             access.region.partitions &= 0x0000_000f_0000_000f_0000_000f_0000_000f << first_lane;
-            self.touch(|| access);
+            self.touch(access);
             [data, scales]
         };
         require!([data.space, scales.space] == [Space::Sbuf; 2], "a microscaled operand lies in SBUF");

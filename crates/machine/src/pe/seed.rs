@@ -8,7 +8,7 @@ use hadal_numerics::{Format, LANES, Row};
 use crate::error::Result;
 use crate::lowering::{Kernel, Lowering, kernel};
 use crate::memory::PARTITIONS;
-use crate::observe::Use;
+use crate::observe::{State, Use};
 use crate::state::Unit;
 
 const GENERATORS: u8 = 2 * BANKS as u8;
@@ -17,6 +17,8 @@ pub(super) fn manage(cx: &mut Lowering, op: &PeManageSeed) -> Result<Kernel> {
     require!([op.rows, op.columns] == [GENERATORS, PARTITIONS], "the rounding state is 16 by 128");
     let carriers = [Dtype::BF16, Dtype::FP16, Dtype::FP32R, Dtype::E3M4, Dtype::E4M3, Dtype::E5M2];
     require!(carriers.contains(&op.identity_type), "the identity cannot be {}", op.identity_type);
+    cx.uses(if op.mode == SeedMode::SAVE { Use::Read } else { Use::Write }, State::PsumGenerators);
+    cx.uses(Use::Write, State::Weights { rows: 0xf, columns: 0xf });
     match op.mode {
         SeedMode::SAVE => save(cx, op),
         SeedMode::LOAD => load(cx, op),
@@ -41,9 +43,11 @@ fn save(cx: &mut Lowering, op: &PeManageSeed) -> Result<Kernel> {
         (dst.space, dst.offset, op.dst.steps, op.dst.counts) == (Space::Psum, 0, [1, bank as i16], [2, BANKS as u16]);
     require!(is_usual, "the state is saved to the first two words of each bank: psum[2,8:{bank}]");
     through_the_array(move |unit| {
-        for (quadrant, ledger) in unit.core.pe.ledgers.iter().enumerate() {
+        for (quadrant, psum_state) in unit.core.pe.psum_states.iter().enumerate() {
             let banks = unit.core.memory.quadrant_mut(Space::Psum, quadrant).chunks_mut(bank);
-            banks.zip(&ledger.generators).for_each(|(words, pair)| words[..2].copy_from_slice(&pair.map(|it| it.0)));
+            banks
+                .zip(&psum_state.generators)
+                .for_each(|(words, pair)| words[..2].copy_from_slice(&pair.map(|it| it.0)));
         }
     })
 }
@@ -63,8 +67,8 @@ fn load(cx: &mut Lowering, op: &PeManageSeed) -> Result<Kernel> {
     through_the_array(move |unit| {
         let (rows, mut offsets) = (unit.core.memory.quadrant(Space::Sbuf, 0), [0; PARTITIONS as usize]);
         src.walk().fill(&mut offsets);
-        for (ledger, offsets) in unit.core.pe.ledgers.iter_mut().zip(offsets.chunks(LANES)) {
-            for (index, generator) in ledger.generators.as_flattened_mut().iter_mut().enumerate() {
+        for (psum_state, offsets) in unit.core.pe.psum_states.iter_mut().zip(offsets.chunks(LANES)) {
+            for (index, generator) in psum_state.generators.as_flattened_mut().iter_mut().enumerate() {
                 generator.0 = Row::from_fn(|lane| rows[offsets[lane] as usize / Row::WORD].0[index]);
             }
         }

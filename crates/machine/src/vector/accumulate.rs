@@ -13,6 +13,7 @@ use super::operands::{holds, input, output, paired};
 use crate::error::Result;
 use crate::lanes::Group;
 use crate::lowering::{Kernel, Lowering, grouped};
+use crate::observe::{State, Use};
 use crate::scalar::PerLane;
 use crate::tile::Tile;
 
@@ -27,7 +28,7 @@ pub(super) struct Accumulation {
 
 impl Accumulation {
     /// For an instruction that has no scalar to load.
-    pub fn new(command: Accumulator, fold: AluOp) -> Result<Self> {
+    pub fn new(cx: &mut Lowering, command: Accumulator, fold: AluOp) -> Result<Self> {
         require!(command.is_known(), "{command} is not an accumulator command");
         modelled!(command != Accumulator::LOAD_ACCUMULATE, "a load of the accumulator by this instruction");
         let (fold, identity) = match fold {
@@ -38,16 +39,19 @@ impl Accumulation {
             AluOp::MIN => (FloatOp::Min, f32::INFINITY),
             _ => return Err(cause!(IllegalInstruction, "the accumulator cannot fold with {fold}")),
         };
+        if command != Accumulator::IDLE {
+            cx.uses(if command == Accumulator::ACCUMULATE { Use::Update } else { Use::Write }, State::Accumulator);
+        }
         Ok(Self { command, fold: Alu::Float(fold), start: PerLane::Inline(f32::to_bits(identity)) })
     }
 
     /// For an instruction that can load its `imm1`.
     fn loadable(cx: &mut Lowering, op: &TensorScalar, fold: AluOp) -> Result<Self> {
         if op.accumulator != Accumulator::LOAD_ACCUMULATE {
-            return Self::new(op.accumulator, fold);
+            return Self::new(cx, op.accumulator, fold);
         }
         let start = cx.per_lane(op.imm1.form(), Format::F32, op.lanes)?;
-        Ok(Self { start, ..Self::new(Accumulator::RESET_ACCUMULATE, fold)? })
+        Ok(Self { start, ..Self::new(cx, Accumulator::RESET_ACCUMULATE, fold)? })
     }
 
     fn accumulates(&self) -> bool {
@@ -55,13 +59,13 @@ impl Accumulation {
     }
 
     fn begin(&self, group: &Group) -> Row {
-        if self.command == Accumulator::ACCUMULATE { group.state.accumulator } else { self.start.row(group) }
+        if self.command == Accumulator::ACCUMULATE { group.accumulator() } else { self.start.row(group) }
     }
 
     fn end(&self, group: &mut Group, folded: Row) {
         if self.command != Accumulator::IDLE {
             let value = if self.accumulates() { folded } else { self.start.row(group) };
-            group.port.mask.merge(&mut group.state.accumulator, &value);
+            group.set_accumulator(value);
         }
     }
 
@@ -144,9 +148,10 @@ pub(super) fn read(cx: &mut Lowering, op: &ReadAccumulator) -> Result<Kernel> {
     let dst = output(cx, &op.dst, op.dtype, op.lanes)?;
     holds(&dst, 1, "the destination")?;
     require!(op.count == 1, "the count is {}, and must be 1", op.count);
+    cx.uses(Use::Read, State::Accumulator);
     let sign = if op.negate { -1.0 } else { 1.0 };
     grouped(op.lanes, move |group| {
-        let mut value = [group.state.accumulator];
+        let mut value = [group.accumulator()];
         scale(group.port.simd, &mut value, sign);
         group.port.write(&dst, &value, &mut group.state.dither);
     })

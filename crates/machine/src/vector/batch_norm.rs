@@ -12,6 +12,7 @@ use super::operands::{Order, STREAM, holds, input, output, paired, stream};
 use crate::error::Result;
 use crate::lanes::{BLOCK, buffers};
 use crate::lowering::{Kernel, Lowering, grouped};
+use crate::observe::{State, Use};
 use crate::scalar::{PerLane, pointer};
 
 /// The most elements that one instruction takes statistics of.
@@ -105,6 +106,7 @@ pub(super) fn load_parameters(cx: &mut Lowering, op: &BatchNormParamLoad) -> Res
     let src = input(cx, &op.src, op.dtype, op.lanes)?;
     holds(&src, 3, "the source")?;
     let (mean, count) = (cx.per_lane(op.mean.form(), Format::F32, op.lanes)?, op.count);
+    cx.uses(Use::Write, State::BatchNorm);
     grouped(op.lanes, move |group| {
         let mut loaded = [Row::ZERO, Row::ZERO, Row::ZERO, Row::splat(count.to_bits()), mean.row(group)];
         group.port.read(&src, &mut loaded[..3]);
@@ -121,7 +123,9 @@ pub(super) fn back_propagate(cx: &mut Lowering, op: &TensorTensor) -> Result<Ker
     let dy = input(cx, &op.src1, op.src1_type, op.lanes)?;
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?;
     paired(&[&x, &dy], &dst)?;
+    cx.uses(Use::Read, State::BatchNorm);
     grouped(op.lanes, move |group| {
+        group.port.note_operands(&group.state.vector.batch_norm.0);
         let (simd, mut terms) = (group.port.simd, [Row::ZERO; BLOCK]);
         group.map([&x, &dy], &dst, |state, [x, dy], results| {
             let ([a, b, c, count, mean], terms) = (&state.vector.batch_norm.0, &mut terms[..x.len()]);

@@ -26,7 +26,7 @@ pub(super) fn quantize_mx(cx: &mut Lowering, op: &QuantizeMx) -> Result<Kernel> 
     };
     require!(usize::from(op.lanes) % SCALE_GROUP == 0, "{} lanes are not whole blocks of 8", op.lanes);
     let src = input(cx, &op.src, op.src_type, op.lanes)?;
-    let [quads, scales] = cx.microscaled(&op.dst, Format::U32, op.lanes, Use::Write)?;
+    let [quads, scales] = cx.microscaled(&op.dst, format, op.lanes, Use::Write)?;
     let dst = Tile { format, steps: [1, quads.steps[0], 0, 0], counts: [QUAD as u16, quads.counts[0], 1, 1], ..quads };
     holds(&dst, src.elements(), "the destination")?;
     let first_lane = usize::from(op.dst.scale_partition);

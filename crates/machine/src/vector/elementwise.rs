@@ -122,7 +122,7 @@ pub(super) fn typed_scalar(cx: &mut Lowering, op: &ScalarTensorTensor, domain: D
 pub(super) fn scalar_tensor_tensor(cx: &mut Lowering, op: &ScalarTensorTensor, family: Family) -> Result<Kernel> {
     let Fused { src0, src1, dst, scalar, first, second } = Fused::new(cx, op, family)?;
     modelled!(family == Family::Arithmetic || op.accumulator == Accumulator::IDLE, "the accumulation of raw bits");
-    let sum = Accumulation::new(op.accumulator, AluOp::ADD)?;
+    let sum = Accumulation::new(cx, op.accumulator, AluOp::ADD)?;
     grouped(op.lanes, move |group| {
         let (simd, scalar) = (group.port.simd, scalar.row(group));
         sum.map(group, [&src0, &src1], &dst, |[a, b], results| {

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::indirect::SHARED_BY;
 use crate::lanes::buffers;
 use crate::lowering::{Kernel, Lowering, kernel};
-use crate::observe::Use;
+use crate::observe::{State, Use};
 
 /// The size of each lane's buffer.
 const ENTRIES: usize = 512;
@@ -26,6 +26,7 @@ pub(super) fn buffer_load(cx: &mut Lowering, op: &PoolBufferLoad) -> Result<Kern
     let src = input(cx, &op.src, op.dtype, op.lanes)?.bits();
     require!(src.elements() <= ENTRIES, "the buffer holds {ENTRIES} entries, not {}", src.elements());
     modelled!((op.index_mask as usize) < ENTRIES, "the index mask {:#x}, which reaches past the buffer", op.index_mask);
+    cx.uses(Use::Write, State::GatherBuffer);
     let (table, work) = (Table { format: src.format, first_index: op.first_index, index_mask: op.index_mask }, cx.work);
     kernel(move |unit| {
         unit.core.vector.table = Some(table);
@@ -45,6 +46,7 @@ pub(super) fn gather(cx: &mut Lowering, op: &Gather) -> Result<Kernel> {
     let src = input(cx, &op.indices, op.index_type, op.lanes)?.bits();
     let dst = tensor(cx, &op.dst, op.dtype, op.lanes, if op.skip_misses { Use::Update } else { Use::Write })?.bits();
     paired(&[&src], &dst)?;
+    cx.uses(if op.release { Use::Update } else { Use::Read }, State::GatherBuffer);
     let (Gather { fill, skip_misses, release, .. }, work) = (*op, cx.work);
     kernel(move |unit| {
         let Some(Table { format, first_index, index_mask }) = unit.core.vector.table else {

@@ -22,6 +22,7 @@ use hadal_numerics::alu::Matches;
 
 use self::arithmetic::Family::{Arithmetic, Bitwise};
 use self::operands::Order::{Straight, Transposed};
+pub(crate) use self::random::Generator;
 use crate::error::Result;
 use crate::lowering::{Kernel, Lowering, nothing};
 
@@ -38,7 +39,7 @@ pub(crate) struct LaneState {
     matches: Matches,
     batch_norm: batch_norm::Parameters,
     table: Vec<hadal_numerics::Row>,
-    generator: Option<random::Generator>,
+    pub generator: Option<random::Generator>,
 }
 
 pub(crate) fn lower(cx: &mut Lowering, op: &Op) -> Option<Result<Kernel>> {
@@ -80,7 +81,7 @@ pub(crate) fn lower(cx: &mut Lowering, op: &Op) -> Option<Result<Kernel>> {
         Op::CrossLaneReduce(op) => reduce::cross_lane(cx, op, Arithmetic),
         Op::CrossLaneReduceBitwise(op) => reduce::cross_lane(cx, op, Bitwise),
 
-        Op::LoadMask(op) => shuffle::load_mask(op),
+        Op::LoadMask(op) => shuffle::load_mask(cx, op),
         Op::StreamShuffle(op) => shuffle::shuffle(cx, op),
         Op::StreamTranspose(op) => shuffle::transpose(cx, op),
 

@@ -10,6 +10,7 @@ use super::operands::{holds, input, output, paired};
 use crate::error::Result;
 use crate::lanes::BLOCK;
 use crate::lowering::{Kernel, Lowering, grouped, kernel};
+use crate::observe::Use;
 use crate::port::Port;
 use crate::sequencer::REGISTERS;
 use crate::tile::Walk;
@@ -55,6 +56,7 @@ pub(super) fn affine_select(cx: &mut Lowering, op: &AffineSelect) -> Result<Kern
         other => return Err(cause!(IllegalInstruction, "{other} is not a test of a ramp")),
     };
     require!(usize::from(op.fill) < REGISTERS, "there is no register r{}", op.fill);
+    cx.record_register(Use::Read, op.fill);
     let src = input(cx, &op.src, op.src_type, op.lanes)?.bits_if(op.src_type == op.dst_type);
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?.bits_if(src.raw);
     paired(&[&src], &dst)?;

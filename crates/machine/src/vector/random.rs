@@ -11,15 +11,19 @@ use crate::error::Result;
 use crate::lanes::{Group, LaneState};
 use crate::lowering::{Kernel, Lowering, grouped};
 use crate::memory::PARTITIONS;
+use crate::observe::{State, Use};
 
 /// The only generator that is known.
 const ALGORITHM: u8 = 3;
+/// The source of a seed whose field is the number of a register.
+const SEED_IN_REGISTER: u8 = 1;
 /// The words of each lane's state, on DVE and on POOL.
 const DVE_WORDS: usize = 24;
 const POOL_WORDS: usize = 6;
 
 /// The state of 32 lanes. Draws advance its first word, and all the words choose the stream.
-pub(super) struct Generator(Box<[Row; DVE_WORDS]>);
+#[derive(Clone)]
+pub(crate) struct Generator(Box<[Row; DVE_WORDS]>);
 
 impl Generator {
     fn seeded(seed: u32, stream: u32) -> Self {
@@ -66,6 +70,7 @@ fn draw_fractions(simd: Simd, dither: &mut Dither, rows: &mut [Row]) {
 
 pub(super) fn rng(cx: &mut Lowering, op: &Memset) -> Result<Kernel> {
     modelled!(op.value == 0, "an rng with a value");
+    cx.uses(Use::Update, State::Generator);
     let dst = output(cx, &op.dst, op.dtype, op.lanes)?.bits();
     holds(&dst, op.count as usize, "the destination")?;
     grouped(op.lanes, move |group| {
@@ -78,6 +83,7 @@ pub(super) fn rng(cx: &mut Lowering, op: &Memset) -> Result<Kernel> {
 pub(super) fn uniform(cx: &mut Lowering, op: &Rand2) -> Result<Kernel> {
     known(op.algorithm)?;
     modelled!(op.distribution == 1, "the distribution {}", op.distribution);
+    cx.uses(Use::Update, State::Generator);
     let dst = output(cx, &op.dst, op.dtype, op.lanes)?;
     let min = cx.per_lane(op.min.form(), Format::F32, op.lanes)?;
     let max = cx.per_lane(op.max.form(), Format::F32, op.lanes)?;
@@ -102,6 +108,7 @@ pub(super) fn dropout(cx: &mut Lowering, op: &Dropout) -> Result<Kernel> {
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?.bits();
     paired(&[&src], &dst)?;
     let rate = cx.per_lane(op.rate.form(), Format::F32, op.lanes)?;
+    cx.uses(Use::Update, State::Generator);
     let drops = Alu::Float(if op.keep { FloatOp::Gt } else { FloatOp::Lt });
     grouped(op.lanes, move |group| {
         let (simd, rate) = (group.port.simd, rate.row(group));
@@ -134,6 +141,7 @@ pub(super) fn get_state(cx: &mut Lowering, op: &RandGetState) -> Result<Kernel> 
     require!(op.dtype == Dtype::U32, "the state is u32, not {}", op.dtype);
     let dst = output(cx, &op.dst, op.dtype, op.lanes)?.bits();
     holds(&dst, words, "the destination")?;
+    cx.uses(Use::Read, State::Generator);
     grouped(op.lanes, move |group| {
         let state = *Generator::of(group.state).0;
         group.port.write(&dst, &state[..words], &mut group.state.dither);
@@ -143,17 +151,21 @@ pub(super) fn get_state(cx: &mut Lowering, op: &RandGetState) -> Result<Kernel> 
 /// It has no count of lanes, and takes all that can start at its first partition.
 pub(super) fn set_state(cx: &mut Lowering, op: &RandSetState) -> Result<Kernel> {
     let words = state_words(cx, op.algorithm)?;
-    let first = cx.locate(op.src.addressing())?.partition | u32::from(PARTITIONS);
+    let first = cx.locate(op.src.addressing(), Use::Read)?.partition | u32::from(PARTITIONS);
     let lanes = (1 << first.trailing_zeros()).max(LANES as u8);
     let src = input(cx, &op.src, Dtype::U32, lanes)?.bits();
     holds(&src, words, "the source")?;
+    cx.uses(Use::Write, State::Generator);
     grouped(lanes, move |group| group.port.read(&src, &mut Generator::of(group.state).0[..words]))
 }
 
 pub(super) fn set_seed(cx: &mut Lowering, op: &SetRngSeed) -> Result<Kernel> {
     modelled!(cx.site.engine == Engine::Dve, "set_rng_seed on {}", cx.site.engine);
-    modelled!(op.source == 0, "a seed from source {}", op.source);
-    let seed = op.seed;
+    modelled!(op.source <= SEED_IN_REGISTER, "a seed from source {}", op.source);
+    let register =
+        || u8::try_from(op.seed).map_err(|_| cause!(IllegalInstruction, "there is no register r{}", op.seed));
+    let seed = if op.source == SEED_IN_REGISTER { cx.register(register()?)? } else { op.seed };
+    cx.uses(Use::Write, State::Generator);
     grouped(PARTITIONS, move |group| {
         group.state.vector.generator = Some(Generator::seeded(seed, group.state.stream));
     })

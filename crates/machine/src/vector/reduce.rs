@@ -130,6 +130,7 @@ pub(super) fn cross_lane(cx: &mut Lowering, op: &CrossLaneReduce, family: Family
         for group in 0..src.groups() {
             port.group = group;
             let (mut walk, used) = (src.walk(), LANES.min(usize::from(src.lanes) - group * LANES));
+            port.mask = LaneMask::of(0..used);
             for (fold, first) in folds.iter_mut().zip((0..).step_by(LANES)) {
                 let positions = port.view(&src, &mut walk, &mut block[..LANES.min(src.elements() - first)]);
                 transpose(port.simd, positions, &mut lanes[..used]);

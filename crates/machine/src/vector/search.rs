@@ -9,6 +9,7 @@ use super::operands::{Order, STREAM, holds, input, output, paired, stream};
 use crate::error::Result;
 use crate::lanes::buffers;
 use crate::lowering::{Kernel, Lowering, grouped};
+use crate::observe::{State, Use};
 use crate::tile::Tile;
 
 const LONGEST: usize = 16_384;
@@ -44,6 +45,7 @@ pub(super) fn max8(cx: &mut Lowering, op: &Summary) -> Result<Kernel> {
 pub(super) fn match_value_load(cx: &mut Lowering, op: &MatchValueLoad) -> Result<Kernel> {
     let src = input(cx, &op.src, op.dtype, op.lanes)?;
     holds(&src, SLOTS, "the source")?;
+    cx.uses(Use::Write, State::MatchValues);
     grouped(op.lanes, move |group| {
         let mut values = [Row::ZERO; SLOTS];
         group.port.read(&src, &mut values);
@@ -56,6 +58,8 @@ pub(super) fn match_value_load(cx: &mut Lowering, op: &MatchValueLoad) -> Result
 pub(super) fn find_index8(cx: &mut Lowering, op: &Summary) -> Result<Kernel> {
     let src = haystack(cx, &op.src, op.src_type, op.lanes)?;
     let dst = positions(cx, &op.dst, op.dst_type, op.lanes)?;
+    cx.uses(Use::Read, State::MatchValues);
+    cx.uses(Use::Write, State::MatchPositions);
     grouped(op.lanes, move |group| {
         let ([rows], matches) = (buffers(group.scratch, [src.elements()]), &mut group.state.vector.matches);
         group.port.read(&src, rows);
@@ -69,6 +73,8 @@ pub(super) fn match_replace8(cx: &mut Lowering, op: &MatchReplace8) -> Result<Ke
     let src = haystack(cx, &op.src, op.src_type, op.lanes)?;
     let (dst, replacement) = (output(cx, &op.dst, op.dst_type, op.lanes)?, op.value.to_bits());
     paired(&[&src], &dst)?;
+    cx.uses(Use::Read, State::MatchValues);
+    cx.uses(Use::Write, State::MatchPositions);
     grouped(op.lanes, move |group| {
         let (simd, mut position) = (group.port.simd, 0);
         group.state.vector.matches.positions.fill(Row::splat(Matches::FREE));
@@ -83,6 +89,7 @@ pub(super) fn match_replace8(cx: &mut Lowering, op: &MatchReplace8) -> Result<Ke
 pub(super) fn read_indices(cx: &mut Lowering, op: &ReadIndices) -> Result<Kernel> {
     let dst = positions(cx, &op.dst, op.dtype, op.lanes)?;
     require!(op.count as usize == SLOTS, "the count is {}, and must be {SLOTS}", op.count);
+    cx.uses(Use::Read, State::MatchPositions);
     grouped(op.lanes, move |group| {
         group.port.write(&dst, &group.state.vector.matches.positions, &mut group.state.dither);
     })

@@ -92,7 +92,7 @@ pub(super) fn select_reduce(cx: &mut Lowering, op: &ScalarTensorTensor) -> Resul
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?;
     paired(&[&predicate, &src], &dst)?;
     let (scalar, invert) = (typed_scalar(cx, op, Domain::Float)?, op.swap0);
-    let maximum = Accumulation::new(op.accumulator, AluOp::MAX)?;
+    let maximum = Accumulation::new(cx, op.accumulator, AluOp::MAX)?;
     grouped(op.lanes, move |group| {
         let (simd, scalar) = (group.port.simd, scalar.row(group));
         maximum.map(group, [&predicate, &src], &dst, |[predicates, x], results| match invert {
@@ -115,7 +115,7 @@ pub(super) fn range_select(cx: &mut Lowering, op: &RangeSelect) -> Result<Kernel
     paired(&[&src], &dst)?;
     let bound0 = cx.per_lane(op.bound0.form(), Format::F32, op.lanes)?;
     let bound1 = cx.per_lane(op.bound1.form(), Format::F32, op.lanes)?;
-    let (maximum, start, fill) = (Accumulation::new(op.accumulator, op.reduce)?, op.start, op.fill);
+    let (maximum, start, fill) = (Accumulation::new(cx, op.accumulator, op.reduce)?, op.start, op.fill);
     grouped(op.lanes, move |group| {
         let (simd, bound0, bound1) = (group.port.simd, bound0.row(group), bound1.row(group));
         let (fill, mut second, mut elements) = (Row::splat(fill.to_bits()), [Row::ZERO; BLOCK], 0u32..);

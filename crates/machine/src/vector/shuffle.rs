@@ -7,16 +7,17 @@ use super::operands::{Order, input, paired, same_type, tensor};
 use crate::error::Result;
 use crate::lanes::buffers;
 use crate::lowering::{Kernel, Lowering, kernel};
-use crate::observe::{Access, Region, Use};
+use crate::observe::{Access, Region, State, Use};
 use crate::state::Unit;
 use crate::tile::Tile;
 
-/// The entry of an output lane that is not written.
-const SKIP: u8 = 0xff;
+/// The entries of an output lane that is not written. The compiler has used the second since its release 2.24.
+const SKIP: [u8; 2] = [0xff, LANES as u8];
 
-pub(super) fn load_mask(op: &LoadMask) -> Result<Kernel> {
+pub(super) fn load_mask(cx: &mut Lowering, op: &LoadMask) -> Result<Kernel> {
     let mask = op.mask;
-    modelled!(mask.iter().all(|&lane| lane == SKIP || usize::from(lane) < LANES), "a mask entry from 32 to 254");
+    modelled!(mask.iter().all(|lane| SKIP.contains(lane) || usize::from(*lane) < LANES), "a mask entry from 33 to 254");
+    cx.uses(Use::Write, State::LaneMask);
     kernel(move |unit| {
         unit.core.vector.mask = Some(mask);
         Ok(())
@@ -26,7 +27,7 @@ pub(super) fn load_mask(op: &LoadMask) -> Result<Kernel> {
 /// The loaded mask, and the lanes that it lets an instruction write.
 fn mask(unit: &Unit) -> Result<([u8; LANES], LaneMask)> {
     let mask = unit.core.vector.mask.ok_or_else(|| cause!(Gap, "the lane mask before any load_mask"))?;
-    Ok((mask, LaneMask::from_fn(|lane| mask[lane] != SKIP)))
+    Ok((mask, LaneMask::from_fn(|lane| !SKIP.contains(&mask[lane]))))
 }
 
 /// Real programs pad these operands with memory that is someone else's, so only what is used counts as accessed.
@@ -61,6 +62,12 @@ fn operands(cx: &mut Lowering, op: &Unary, masked: bool) -> Result<(Tile, Tile)>
     let src = input(cx, &op.src, op.src_type, op.lanes)?;
     let dst = tensor(cx, &op.dst, op.dst_type, op.lanes, if masked { Use::Update } else { Use::Write })?;
     modelled!(src.list.is_none() || !masked, "an indirect source under the lane mask");
+    if masked {
+        cx.uses(Use::Read, State::LaneMask);
+    }
+    if masked || dst.elements() < src.elements() {
+        cx.may_touch_less();
+    }
     Ok((src.bits(), dst.bits()))
 }
 
