@@ -1,6 +1,8 @@
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
+use crate::language::cursor::escaped;
+
 /// Why a program cannot be read or assembled.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -9,7 +11,7 @@ pub enum Error {
     #[error(transparent)]
     Neff(#[from] hadal_neff::Error),
     /// A file as a whole is at fault.
-    #[error("{}: {cause}", path.display())]
+    #[error("{}: {cause}", escaped(&path.to_string_lossy()))]
     #[non_exhaustive]
     File {
         /// The file.
@@ -20,6 +22,12 @@ pub enum Error {
     /// A line of assembly is at fault.
     #[error(transparent)]
     Syntax(Box<Diagnostic>),
+    /// The program has something that one assembly file cannot hold.
+    #[error("an assembly file cannot hold {0}; write an editable folder instead")]
+    Inexpressible(String),
+    /// The caller said not to go on.
+    #[error("interrupted")]
+    Interrupted,
 }
 
 impl Error {
@@ -54,9 +62,9 @@ impl Display for Diagnostic {
         let visible = |character: char| if character.is_control() { ' ' } else { character };
         let excerpt: String = text.chars().skip(skipped).take(2 * CONTEXT).map(visible).collect();
         let margin = line.to_string().len();
-        writeln!(f, "{}:{line}:{column}: {message}", path.display())?;
+        writeln!(f, "{}:{line}:{column}: {}", escaped(&path.to_string_lossy()), escaped(message))?;
         write!(f, " {line} | {excerpt}\n {:margin$} | {:>indent$}", "", "^", indent = column - skipped)?;
-        hint.iter().try_for_each(|hint| write!(f, "\nhint: {hint}"))
+        hint.iter().try_for_each(|hint| write!(f, "\nhint: {}", escaped(hint)))
     }
 }
 

@@ -1,18 +1,19 @@
 //! The editable folder: an unpacked NEFF with `X.hasm` in place of each instruction stream `X.bin`.
 
 use std::collections::HashMap;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::path::Path;
 
 use hadal_isa::{Engine, Generation, Instruction};
-use hadal_neff::{Archive, Neff, SourceLine, encode_source_lines};
+use hadal_neff::{Archive, Neff, encode_source_lines};
 
 use crate::error::{Parsed, Problem};
-use crate::language::cursor::quoted;
 use crate::language::expression::Scope;
+use crate::language::pulse::Pulse;
 use crate::language::source;
 use crate::language::unroll::{self, Interpreter, Place, directive};
-use crate::stream::Stream;
+use crate::stream::{Printer, Stream};
+use crate::tiles::TileNames;
 use crate::{CoreNames, EXTENSION, Error, Loaded};
 
 const BINARY: &str = "bin";
@@ -20,13 +21,17 @@ const BINARY: &str = "bin";
 pub(crate) fn write(loaded: &Loaded, path: &Path) -> Result<(), Error> {
     let mut archive = loaded.neff.archive()?;
     for (index, core) in loaded.neff.cores.iter().enumerate() {
-        let names = CoreNames::new(core);
+        let (printer, generation) = (Printer::new(loaded, index), loaded.generation);
         for (engine, stream) in Engine::ALL.into_iter().zip(&core.streams) {
             let Some(member) = &stream.member else { continue };
             if let Some((stem, BINARY)) = member.rsplit_once('.')
                 && archive.remove(member).is_some()
             {
-                let text = fmt::from_fn(|f| write_stream(f, loaded, index, engine, &names));
+                let text = fmt::from_fn(|f| {
+                    let usage = "`hadal asm` and `hadal run` take the whole folder.";
+                    writeln!(f, "; Core {index}, {engine}, for {generation}. {usage}")?;
+                    printer.write(f, engine, None)
+                });
                 archive.insert(&format!("{stem}.{EXTENSION}"), text.to_string())?;
             }
         }
@@ -34,27 +39,8 @@ pub(crate) fn write(loaded: &Loaded, path: &Path) -> Result<(), Error> {
     Ok(archive.write_folder(path)?)
 }
 
-fn write_stream(f: &mut impl Write, loaded: &Loaded, core: usize, engine: Engine, names: &CoreNames) -> fmt::Result {
-    let Loaded { neff, generation, .. } = loaded;
-    writeln!(f, "; Core {core}, {engine}, for {generation}. `hadal asm` and `hadal run` take the whole folder.")?;
-    let mut current = None;
-    for (index, slot) in neff.cores[core].streams[engine as usize].instructions.as_chunks().0.iter().enumerate() {
-        let line = neff.source_line(core, engine as usize, index);
-        if std::mem::replace(&mut current, line) != line {
-            f.write_str(".source")?;
-            if let Some(SourceLine { file, line, kernel, .. }) = line {
-                write!(f, " {} {line}", quoted(file))?;
-                kernel.iter().try_for_each(|kernel| write!(f, " kernel={}", quoted(kernel)))?;
-            }
-            f.write_str("\n")?;
-        }
-        writeln!(f, "    {}", Instruction::decode(*generation, slot).display(*generation, names))?;
-    }
-    Ok(())
-}
-
 /// Reads an unpacked folder, in which any stream may be text.
-pub(crate) fn read(path: &Path) -> Result<Loaded, Error> {
+pub(crate) fn read(path: &Path, pulse: &mut Pulse) -> Result<Loaded, Error> {
     let mut archive = Archive::open(path)?;
     let texts = text_members(&archive);
     for (member, text) in &texts {
@@ -72,14 +58,20 @@ pub(crate) fn read(path: &Path) -> Result<Loaded, Error> {
     texts.keys().for_each(|member| drop(archive.remove(member)));
     let mut streams = Vec::new();
     for (index, core) in outline.neff.cores.iter().enumerate() {
-        let names = CoreNames::new(core);
+        let (names, tiles) = (&CoreNames::new(core), &TileNames::of(&core.names.tiles));
+        let mut source_names = core.names.clone();
         for (engine, member) in core.streams.iter().enumerate().filter_map(|(at, of)| Some((at, of.member.as_ref()?))) {
             let Some((name, text)) = texts.get(member).and_then(|name| Some((name, archive.remove(name)?))) else {
                 continue;
             };
-            let mut stream = assemble(&source::decode(&text), &path.join(name), outline.generation, &names)?;
+            let reader = StreamText { stream: Stream::default(), generation: outline.generation, names, tiles, pulse };
+            let mut stream = reader.assemble(&source::decode(&text), &path.join(name))?;
+            source_names.touches[engine] = std::mem::take(&mut stream.built.touches);
             archive.insert(member, std::mem::take(&mut stream.built.bytes))?;
             streams.push((index, engine, stream));
+        }
+        if source_names != core.names {
+            archive.insert(&core.names_member(), source_names.to_json()?)?;
         }
     }
     let mut neff = interpret(&archive)?;
@@ -116,29 +108,40 @@ fn update_lines(neff: &Neff, streams: &[(usize, usize, Stream)], archive: &mut A
     Ok(replaced)
 }
 
-struct StreamText<'a> {
+struct StreamText<'a, 'p> {
     stream: Stream,
     generation: Generation,
     names: &'a CoreNames,
+    tiles: &'a TileNames,
+    pulse: &'a mut Pulse<'p>,
 }
 
-impl Interpreter for StreamText<'_> {
+impl Interpreter for StreamText<'_, '_> {
     fn statement(&mut self, text: &str, place: Place, scope: &mut Scope) -> Parsed {
         match directive(text) {
             None => self.stream.statement(text, place, self.generation, self.names),
             Some((name, mut cursor)) if name == "source" => {
                 self.stream.source(&mut cursor, scope).and_then(|()| cursor.finish())
             }
+            Some((name, mut cursor)) if name == "touch" => {
+                self.stream.touch(&mut cursor, place, scope, self.tiles).and_then(|()| cursor.finish())
+            }
             Some((name, _)) => Err(Problem::new(0, format_args!("`.{name}` cannot stand in a stream of a folder"))
-                .hint("the directives here are .source .let .repeat .if .else and .end; def.json declares the rest")),
+                .hint("the directives here are .source .touch .let .repeat .if .else .end; def.json has the rest")),
         }
+    }
+
+    fn step(&mut self) -> Result<(), &'static str> {
+        self.pulse.step()
     }
 }
 
-fn assemble(text: &str, path: &Path, generation: Generation, names: &CoreNames) -> Result<Stream, Error> {
-    let mut reader = StreamText { stream: Stream::default(), generation, names };
-    let mut scope = Scope::default();
-    scope.learn_target(generation);
-    let read = unroll::run(text, scope, &mut reader).and_then(|()| reader.stream.finish(generation, names));
-    read.map(|()| reader.stream).map_err(|problem| problem.locate(path, text))
+impl StreamText<'_, '_> {
+    fn assemble(mut self, text: &str, path: &Path) -> Result<Stream, Error> {
+        let mut scope = Scope::default();
+        scope.learn_target(self.generation);
+        let read = unroll::run(text, scope, &mut self).and_then(|()| self.stream.finish(self.generation, self.names));
+        read.map_err(|problem| self.pulse.explain(problem.locate(path, text)))?;
+        Ok(self.stream)
+    }
 }

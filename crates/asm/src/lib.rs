@@ -16,6 +16,7 @@
 //! # Ok::<(), hadal_asm::Error>(())
 //! ```
 
+mod assembly;
 mod builder;
 mod core_names;
 mod error;
@@ -26,6 +27,7 @@ pub mod limits;
 mod listing;
 mod program;
 mod stream;
+mod tiles;
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -41,6 +43,8 @@ pub use core_names::CoreNames;
 pub use error::{Diagnostic, Error};
 pub use expectation::{Expectation, ExpectedStop, Mismatch, Stop};
 pub use language::number::format_named;
+
+use language::pulse::Pulse;
 
 const EXTENSION: &str = "hasm";
 
@@ -94,6 +98,12 @@ impl Loaded {
         fmt::from_fn(move |f| listing::write(f, self, &wanted))
     }
 
+    /// The whole program as the text of one assembly file, which gives the same instructions and runs alike. Like a
+    /// NEFF, it leaves out the values of inputs, the expectations and the options.
+    pub fn assembly(&self) -> Result<String, Error> {
+        assembly::write(self)
+    }
+
     /// Writes an editable folder, which [`open`] turns back into the same instructions. The folder must be absent or
     /// empty, or hold this very program already.
     pub fn write_folder(&self, path: impl AsRef<Path>) -> Result<(), Error> {
@@ -109,11 +119,17 @@ pub fn is_assembly(path: impl AsRef<Path>) -> bool {
 
 /// Opens a NEFF, an unpacked or editable folder, or an [assembly file](is_assembly).
 pub fn open(path: impl AsRef<Path>) -> Result<Loaded, Error> {
+    open_while(path, || true)
+}
+
+/// Like [`open`], but it asks `goes_on` every so often while it assembles, and stops with [`Error::Interrupted`] when
+/// the answer is no.
+pub fn open_while(path: impl AsRef<Path>, mut goes_on: impl FnMut() -> bool) -> Result<Loaded, Error> {
     let path = path.as_ref();
     if path.is_dir() {
-        folder::read(path)
+        folder::read(path, &mut Pulse::new(&mut goes_on))
     } else if is_assembly(path) {
-        assemble(&language::source::read(path)?, path)
+        assemble_while(&language::source::read(path)?, path, goes_on)
     } else {
         Loaded::plain(Neff::open(path)?, path)
     }
@@ -121,5 +137,10 @@ pub fn open(path: impl AsRef<Path>) -> Result<Loaded, Error> {
 
 /// Assembles the text of an assembly file. Messages and source lines name `path`, and other files are found from it.
 pub fn assemble(text: &str, path: impl AsRef<Path>) -> Result<Loaded, Error> {
-    program::assemble(text, path.as_ref())
+    assemble_while(text, path, || true)
+}
+
+/// Like [`assemble`], with the `goes_on` of [`open_while`].
+pub fn assemble_while(text: &str, path: impl AsRef<Path>, mut goes_on: impl FnMut() -> bool) -> Result<Loaded, Error> {
+    program::assemble(text, path.as_ref(), Pulse::new(&mut goes_on))
 }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::fmt::{self, Display, Formatter, from_fn};
 
 use hadal_isa::{Engine, Instruction, Op};
-use hadal_neff::{Block, Core, Descriptor, DmaOp, Pattern, SourceLine, Tensor, VariableKind};
+use hadal_neff::{Block, Core, Descriptor, DmaOp, Pattern, SourceLine, SourceNames, Tensor, VariableKind};
 
 use crate::language::cursor::{escaped, quoted};
+use crate::tiles::{TileNames, layout};
 use crate::{CoreNames, Loaded};
 
 /// Where the text of an instruction starts, behind its index.
@@ -29,8 +30,9 @@ pub(crate) fn write(f: &mut Formatter, loaded: &Loaded, wanted: &dyn Fn(usize, E
         if !engines.is_empty() {
             writeln!(f, "\ncore {index}")?;
             variables(f, core)?;
-            let names = CoreNames::new(core);
-            engines.into_iter().try_for_each(|engine| stream(f, loaded, index, engine, &names))?;
+            let (names, tiles) = (CoreNames::new(core), TileNames::of(&core.names.tiles));
+            source_names(f, core, &tiles)?;
+            engines.into_iter().try_for_each(|engine| stream(f, loaded, index, engine, (&names, &tiles)))?;
         }
     }
     Ok(())
@@ -58,7 +60,23 @@ fn variables(f: &mut Formatter, core: &Core) -> fmt::Result {
     core.activation_sets.iter().try_for_each(|set| writeln!(f, "  tables     {}", quoted(&set.name)))
 }
 
-fn stream(f: &mut Formatter, loaded: &Loaded, core_index: usize, engine: Engine, names: &CoreNames) -> fmt::Result {
+fn source_names(f: &mut Formatter, core: &Core, names: &TileNames) -> fmt::Result {
+    let SourceNames { semaphores, registers, tiles, .. } = &core.names;
+    semaphores.iter().try_for_each(|(name, number)| writeln!(f, "  semaphore  {} = s{number}", quoted(name)))?;
+    registers.iter().try_for_each(|(name, number)| writeln!(f, "  register   {} = r{number}", quoted(name)))?;
+    for (tile, id) in tiles.iter().zip(0..) {
+        writeln!(f, "  tile       {} {}  ; {}", names.spell(id, tile), layout(tile), source(tile.line.as_ref()))?;
+    }
+    Ok(())
+}
+
+fn stream(
+    f: &mut Formatter,
+    loaded: &Loaded,
+    core_index: usize,
+    engine: Engine,
+    (names, tiles): (&CoreNames, &TileNames),
+) -> fmt::Result {
     let Loaded { neff, generation, .. } = loaded;
     let core = &neff.cores[core_index];
     let stream = &core.streams[engine as usize];
@@ -67,8 +85,7 @@ fn stream(f: &mut Formatter, loaded: &Loaded, core_index: usize, engine: Engine,
         return Ok(());
     }
     let blocks = stream.blocks.iter().map(|block| {
-        let queue = &core.queues[block.queue];
-        let ring = block.instance.map_or(&queue.name, |instance| &queue.instances[instance]);
+        let ring = core.queues[block.queue].ring(block.instance);
         ((ring.as_bytes(), block.function.map(|function| stream.functions[function].as_bytes()), block.id), block)
     });
     let blocks: HashMap<_, _> = blocks.collect();
@@ -81,7 +98,9 @@ fn stream(f: &mut Formatter, loaded: &Loaded, core_index: usize, engine: Engine,
             writeln!(f, "{:MARGIN$}; {}", "", source(line))?;
         }
         let instruction = Instruction::decode(*generation, slot);
-        writeln!(f, "{index:>0$}  {1}", MARGIN - 2, instruction.display(*generation, names))?;
+        write!(f, "{index:>0$}  {1}", MARGIN - 2, instruction.display(*generation, names))?;
+        let touched = tiles.list(core.names.tiles_of(engine as usize, index));
+        writeln!(f, "{}{touched}", if touched.is_empty() { "" } else { "  ; " })?;
         match instruction.op {
             Op::FunctionBegin(begin) => function = Some(begin.name),
             Op::DmaTrigger(trigger) if !trigger.raw_count => {
@@ -106,7 +125,7 @@ fn source(line: Option<&SourceLine>) -> impl Display {
 /// What a trigger starts, in the syntax of static blocks.
 fn block(f: &mut Formatter, core: &Core, block: &Block) -> fmt::Result {
     let margin = MARGIN + 4;
-    block.descriptors.iter().try_for_each(|one| writeln!(f, "{:margin$}{}", "", descriptor(core, one)))?;
+    block.descriptors.iter().try_for_each(|one| writeln!(f, "{:margin$}{}", "", descriptor(core, one, false)))?;
     let increment = core.queues[block.queue].num_queues;
     let local = block.semaphore.iter().map(|semaphore| format!("s{semaphore}+={increment}"));
     let remote = block.remote_semaphores.iter().map(|semaphore| format!("the other core's s{semaphore}"));
@@ -114,17 +133,18 @@ fn block(f: &mut Formatter, core: &Core, block: &Block) -> fmt::Result {
     if updates.is_empty() { Ok(()) } else { writeln!(f, "{:margin$}then {}", "", updates.join(", ")) }
 }
 
-fn descriptor(core: &Core, descriptor: &Descriptor) -> impl Display {
+/// Unless it is to be `exact`, this leaves out the types and loops that make no difference.
+pub(crate) fn descriptor(core: &Core, descriptor: &Descriptor, exact: bool) -> impl Display {
     from_fn(move |f| {
         write!(f, ".{}", descriptor.op.name())?;
-        let typed = !matches!(descriptor.op, DmaOp::Copy | DmaOp::Transpose { .. });
+        let typed = exact || !matches!(descriptor.op, DmaOp::Copy | DmaOp::Transpose { .. });
         for (index, source) in descriptor.sources().iter().enumerate() {
-            write!(f, "{} {}", if index == 0 { "" } else { "," }, side(core, source, typed))?;
+            write!(f, "{} {}", if index == 0 { "" } else { "," }, side(core, source, typed, exact))?;
             if descriptor.op == DmaOp::Fma {
                 write!(f, " scale={:?}", source.scale)?;
             }
         }
-        write!(f, " -> {}", side(core, &descriptor.to, typed))?;
+        write!(f, " -> {}", side(core, &descriptor.to, typed, exact))?;
         match &descriptor.op {
             DmaOp::Min(Some(constant)) | DmaOp::Max(Some(constant)) => write!(f, " constant={constant:?}"),
             DmaOp::Transpose { shape, element_size } => write!(f, " element={element_size} shape={shape:?}"),
@@ -134,7 +154,7 @@ fn descriptor(core: &Core, descriptor: &Descriptor) -> impl Display {
     })
 }
 
-fn side(core: &Core, pattern: &Pattern, typed: bool) -> impl Display {
+fn side(core: &Core, pattern: &Pattern, typed: bool, exact: bool) -> impl Display {
     from_fn(move |f| {
         f.write_str(&quoted(&core.variables[pattern.variable as usize].name))?;
         if pattern.offset != 0 {
@@ -144,7 +164,8 @@ fn side(core: &Core, pattern: &Pattern, typed: bool) -> impl Display {
         if pattern.steps[0] != 1 {
             write!(f, ":{}", pattern.steps[0])?;
         }
-        for (size, step) in pattern.sizes.into_iter().zip(pattern.steps).skip(1).filter(|&(size, _)| size != 1) {
+        let loops = pattern.sizes.into_iter().zip(pattern.steps).take(pattern.rank.into()).skip(1);
+        for (size, step) in loops.filter(|&(size, _)| exact || size != 1) {
             match step {
                 0x10000.. if step % 0x100 == 0 => write!(f, ", {size}:{step:#x}")?,
                 _ => write!(f, ", {size}:{step}")?,

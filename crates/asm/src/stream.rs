@@ -1,17 +1,19 @@
-//! One engine's instructions and labels.
+//! One engine's instructions and labels as text, to read and to write.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use hadal_isa::{Generation, Instruction, Op, Symbol, Symbols};
+use hadal_isa::{Engine, Generation, Instruction, Op, Symbol, Symbols};
 use hadal_neff::SourceLine;
 
-use crate::StreamBuilder;
 use crate::error::{Parsed, Problem, require};
-use crate::language::cursor::{Cursor, unknown_option};
+use crate::language::cursor::{Cursor, quoted, unknown_option};
 use crate::language::expression::Scope;
 use crate::language::unroll::Place;
+use crate::tiles::TileNames;
+use crate::{CoreNames, Loaded, StreamBuilder};
 
 #[derive(Default)]
 pub struct Stream {
@@ -20,6 +22,8 @@ pub struct Stream {
     pub file: Option<Arc<str>>,
     /// What the last `.source` says.
     source: Option<SourceLine>,
+    /// The tiles of the next instruction, and where the `.touch` that names them stands.
+    touched: Option<(Vec<u32>, Place)>,
     labels: RefCell<HashMap<String, Label>>,
     /// Named labels are numbered from here at the end, so that they avoid those that the text numbers itself.
     first_named_id: u32,
@@ -64,7 +68,9 @@ impl Stream {
         let Some(label) = cursor.word().filter(|_| cursor.eat(":")) else {
             return self.push(text, place, generation, names);
         };
+        let touched = self.touched.take();
         self.push(&format!("label id=\"{label}\""), place, generation, names)?;
+        self.touched = touched;
         if cursor.rest().is_empty() {
             return Ok(());
         }
@@ -84,6 +90,16 @@ impl Stream {
             }
         }
         self.source = source;
+        Ok(())
+    }
+
+    /// Reads what follows `.touch`: the tiles of the next instruction.
+    pub fn touch(&mut self, cursor: &mut Cursor, place: Place, scope: &Scope, names: &TileNames) -> Parsed {
+        let (tiles, _) = self.touched.get_or_insert((Vec::new(), place));
+        tiles.push(names.read(cursor, scope)?);
+        while cursor.eat(",") {
+            tiles.push(names.read(cursor, scope)?);
+        }
         Ok(())
     }
 
@@ -119,12 +135,16 @@ impl Stream {
             }
             _ => {}
         }
-        self.built.push(&instruction, self.line(place), &[]);
+        let (tiles, _) = self.touched.take().unwrap_or_default();
+        self.built.push(&instruction, self.line(place), &tiles);
         Ok(())
     }
 
     /// Gives the named labels their ids. The offset in a problem counts from the start of the file.
     pub fn finish(&mut self, generation: Generation, names: &dyn Symbols) -> Parsed {
+        if let Some((_, place)) = self.touched {
+            return Err(Problem::new(place.offset, "no instruction follows this `.touch`"));
+        }
         let undefined = self.labels.get_mut().iter().filter(|(_, label)| !label.defined);
         if let Some((name, label)) = undefined.min_by_key(|(_, label)| label.rank) {
             return Err(Problem::new(label.first_mention, format_args!("this engine has no label `{name}`")));
@@ -136,4 +156,51 @@ impl Stream {
         }
         Ok(())
     }
+}
+
+/// Writes a core's streams as text that reads back as the same instructions, lines and tiles.
+pub struct Printer<'a> {
+    loaded: &'a Loaded,
+    core: usize,
+    names: CoreNames,
+    tiles: TileNames,
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(loaded: &'a Loaded, core: usize) -> Self {
+        let program = &loaded.neff.cores[core];
+        Self { loaded, core, names: CoreNames::new(program), tiles: TileNames::of(&program.names.tiles) }
+    }
+
+    /// `line` is what the last `.source` has said.
+    pub fn write(&self, f: &mut impl Write, engine: Engine, mut line: Option<&'a SourceLine>) -> fmt::Result {
+        let (Loaded { neff, generation, .. }, engine) = (self.loaded, engine as usize);
+        let core = &neff.cores[self.core];
+        for (index, slot) in core.streams[engine].instructions.as_chunks().0.iter().enumerate() {
+            write_source(f, &mut line, neff.source_line(self.core, engine, index))?;
+            let tiles = self.tiles.list(core.names.tiles_of(engine, index));
+            if !tiles.is_empty() {
+                writeln!(f, "    .touch {tiles}")?;
+            }
+            writeln!(f, "    {}", Instruction::decode(*generation, slot).display(*generation, &self.names))?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes a `.source` unless the `current` one says the same.
+pub fn write_source<'a>(
+    f: &mut impl Write,
+    current: &mut Option<&'a SourceLine>,
+    line: Option<&'a SourceLine>,
+) -> fmt::Result {
+    if std::mem::replace(current, line) == line {
+        return Ok(());
+    }
+    f.write_str(".source")?;
+    if let Some(SourceLine { file, line, kernel }) = line {
+        write!(f, " {} {line}", quoted(file))?;
+        kernel.iter().try_for_each(|kernel| write!(f, " kernel={}", quoted(kernel)))?;
+    }
+    writeln!(f)
 }

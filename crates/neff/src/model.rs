@@ -156,6 +156,13 @@ pub struct Queue {
     pub descriptor_scratch: Option<std::ops::Range<u32>>,
 }
 
+impl Queue {
+    /// The name by which instructions trigger the queue itself, or one of its instances.
+    pub fn ring(&self, instance: Option<usize>) -> &str {
+        instance.map_or(&self.name, |instance| &self.instances[instance])
+    }
+}
+
 /// The `fp8_conversion_config` of a core.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,15 +1,17 @@
 //! The names that a program's source gave to on-chip memory, semaphores and registers. AWS's compiler keeps none of
 //! them, so they are in a member of Hadal's own.
 
+use std::fmt::{Display, from_fn};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, ensure};
-use crate::{Archive, Core, SourceLine, json, limits};
+use crate::error::{Result, ensure, error};
+use crate::{Archive, Core, Error, SourceLine, json, limits};
 
 /// The member, in each core's directory.
 pub(crate) const MEMBER: &str = "hadal_names.json";
+const PARTITIONS: u32 = 128;
 
 /// What a core's source called things. None of it changes how the program runs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +21,7 @@ pub struct SourceNames {
     pub semaphores: Vec<(String, u8)>,
     /// Registers' names and numbers.
     pub registers: Vec<(String, u8)>,
-    /// The tiles, by id.
+    /// The tiles, by id. Of two that take turns at an address, the earlier has the lower id.
     pub tiles: Vec<Tile>,
     /// For each engine, the tiles that its instructions touch.
     pub touches: [Touches; 5],
@@ -60,10 +62,27 @@ impl Tile {
         self.memory == memory && self.partitions.contains(&partition) && self.bytes.contains(&byte)
     }
 
+    /// Its first byte as assembly spells it, such as `sbuf.p32+0x100`.
+    pub fn place(&self) -> impl Display {
+        from_fn(move |f| {
+            f.write_str(if self.memory == TileMemory::Sbuf { "sbuf" } else { "psum" })?;
+            if self.partitions.start != 0 {
+                write!(f, ".p{}", self.partitions.start)?;
+            }
+            if self.bytes.start == 0 { Ok(()) } else { write!(f, "+{:#x}", self.bytes.start) }
+        })
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        let meet = |one: &Range<u32>, other: &Range<u32>| one.start < other.end && other.start < one.end;
+        self.memory == other.memory && meet(&self.partitions, &other.partitions) && meet(&self.bytes, &other.bytes)
+    }
+
     /// Refuses a tile that is empty, or whose shape does not go with its place.
     pub fn check(&self) -> Result<()> {
         let Self { name, partitions, bytes, shape, .. } = self;
         ensure!(!partitions.is_empty() && !bytes.is_empty(), "the tile {name:?} is empty");
+        ensure!(partitions.end <= PARTITIONS, "the tile {name:?} goes beyond the last partition");
         ensure!(
             shape.first() == Some(&(partitions.len() as u64)),
             "the first axis of the tile {name:?} is not its partitions"
@@ -96,6 +115,60 @@ impl SourceNames {
     pub fn tiles_of(&self, engine: usize, index: usize) -> impl Iterator<Item = (u32, &Tile)> + Clone {
         self.touches[engine].of(index).map(|id| (id, &self.tiles[id as usize]))
     }
+
+    /// The tile that a byte of on-chip memory belongs to, as far as this instruction is concerned.
+    pub fn tile_at(&self, engine: usize, index: usize, memory: TileMemory, partition: u32, byte: u32) -> Option<&Tile> {
+        self.tiles_of(engine, index).map(|(_, tile)| tile).find(|tile| tile.contains(memory, partition, byte))
+    }
+
+    /// The tiles of a name, with their ids. A loop makes one in each round.
+    pub fn tiles_named(&self, name: &str) -> impl DoubleEndedIterator<Item = (u32, &Tile)> + Clone {
+        self.tiles.iter().enumerate().filter(move |(_, tile)| tile.name == name).map(|(id, tile)| (id as u32, tile))
+    }
+
+    /// The names of an instruction's tiles, as they stand behind it in a message: `  [acc, weights]`, or nothing.
+    pub fn mention(&self, engine: usize, index: usize) -> impl Display {
+        from_fn(move |f| {
+            let names =
+                Vec::from_iter(self.tiles_of(engine, index).map(|(_, tile)| tile.name.escape_debug().to_string()));
+            if names.is_empty() { Ok(()) } else { write!(f, "  [{}]", names.join(", ")) }
+        })
+    }
+
+    /// The tile that a user means by a name, once each engine has run the instructions before its index in `done`:
+    /// the latest of that name that they have touched, or for `NAME@N` the one with that number, counted from 0.
+    ///
+    /// It is `None` if no tile has the name, and an error if the tile's memory does not hold its values just then.
+    pub fn current(&self, name: &str, done: [usize; 5]) -> Option<Result<&Tile>> {
+        let numbered = name.rsplit_once('@').and_then(|(name, number)| Some((name, number.parse::<usize>().ok()?)));
+        let (name, number) = match numbered {
+            Some((plain, number)) if self.tiles_named(name).next().is_none() => (plain, Some(number)),
+            _ => (name, None),
+        };
+        let last = self.tiles_named(name).count().checked_sub(1)?;
+        let mut touched = vec![false; self.tiles.len()];
+        for (Touches(pairs), done) in self.touches.iter().zip(done) {
+            let past = pairs.iter().take_while(|&&(index, _)| (index as usize) < done);
+            past.for_each(|&(_, id)| touched[id as usize] = true);
+        }
+        let choose = || {
+            ensure!(number.is_none_or(|number| number <= last), "the last tile of this name is {name}@{last}");
+            let mut candidates = self.tiles_named(name).enumerate().collect::<Vec<_>>();
+            candidates.retain(|&(rank, (id, _))| touched[id as usize] && number.is_none_or(|number| number == rank));
+            let (_, (id, tile)) = candidates.pop().ok_or_else(|| error!("no instruction has touched this tile yet"))?;
+            let mut later = self.tiles.iter().zip(&touched).skip(id as usize + 1).rev();
+            match later.find(|&(other, &touched)| touched && other.overlaps(tile)) {
+                Some((other, _)) => Err(error!("its memory, at {}, now holds the tile {:?}", tile.place(), other.name)),
+                None => Ok(tile),
+            }
+        };
+        Some(choose())
+    }
+
+    /// The member that holds them.
+    pub fn to_json(&self) -> Result<Vec<u8>> {
+        serde_json::to_vec(self).map_err(Error::new)
+    }
 }
 
 pub(crate) fn read(archive: &Archive, member: &str) -> Result<SourceNames> {
@@ -105,11 +178,19 @@ pub(crate) fn read(archive: &Archive, member: &str) -> Result<SourceNames> {
 pub(crate) fn check(core: &Core) -> Result<()> {
     let SourceNames { tiles, touches, .. } = &core.names;
     tiles.iter().try_for_each(Tile::check)?;
-    for (Touches(pairs), stream) in touches.iter().zip(&core.streams) {
-        let count = stream.len();
-        let exist = pairs.iter().all(|&(index, tile)| (index as usize) < count && (tile as usize) < tiles.len());
-        ensure!(exist, "it refers to a tile or an instruction that does not exist");
+    for Touches(pairs) in touches {
+        ensure!(
+            pairs.iter().all(|&(_, tile)| (tile as usize) < tiles.len()),
+            "it refers to a tile that does not exist"
+        );
         ensure!(pairs.is_sorted_by_key(|&(index, _)| index), "its instructions are out of order");
     }
     Ok(())
+}
+
+impl Core {
+    /// The member that holds its [`SourceNames`].
+    pub fn names_member(&self) -> String {
+        format!("{}/{MEMBER}", self.name)
+    }
 }

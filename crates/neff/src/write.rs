@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::graph::GRAPH;
 use crate::lines::record_name;
 use crate::{
@@ -130,13 +130,6 @@ fn core(neff: &Neff, index: usize, directory: &mut Directory) -> Result<()> {
         directory.put(names::MEMBER, core.names.to_json()?)?;
     }
     directory.json("def.json", &definition)
-}
-
-impl SourceNames {
-    /// The member that holds them.
-    pub fn to_json(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec(self).map_err(Error::new)
-    }
 }
 
 fn variable(neff: &Neff, id: usize, variable: &Variable, directory: &mut Directory) -> Result<Value> {

@@ -1,5 +1,7 @@
 //! One core's part of a program.
 
+use std::collections::BTreeSet;
+
 use hadal_isa::{Engine, Symbol, Symbols};
 use hadal_neff::limits::{ACTIVATION_SETS, VARIABLE_BYTES};
 use hadal_neff::{
@@ -8,7 +10,7 @@ use hadal_neff::{
 
 use super::dma::{BlockOptions, Transfers};
 use super::names::Names;
-use super::{Built, StreamBuilder, ensure, own_tables};
+use super::{Built, StreamBuilder, ensure, own_tables, refuse};
 
 const SCRATCH_ALIGNMENT: u64 = 64;
 /// The set of tables of a core that declares none.
@@ -19,6 +21,10 @@ const DEFAULT_SET: &str = "hadal";
 pub struct CoreBuilder {
     index: usize,
     variables: Vec<Variable>,
+    /// The ids that wait for their declaration.
+    reserved: BTreeSet<u32>,
+    /// The variable that is the address table, if it has been declared.
+    table: Option<u32>,
     names: Names,
     source_names: SourceNames,
     scratch_end: u64,
@@ -40,6 +46,8 @@ impl CoreBuilder {
         Self {
             index,
             variables: vec![Variable { name: Self::SBUF_NAME.into(), size: 0, kind: VariableKind::StateBuffer }],
+            reserved: BTreeSet::new(),
+            table: None,
             names,
             source_names: SourceNames::default(),
             scratch_end: 0,
@@ -71,17 +79,43 @@ impl CoreBuilder {
 
     pub(super) fn check_name(&self, name: &str) -> Built {
         ensure!(!name.is_empty() && !name.starts_with('#'), "a name cannot be empty or start with `#`");
-        ensure!(self.variable(name).is_none(), "`{name}` is declared already");
+        ensure!(self.variable(name).is_none_or(|id| self.reserved.contains(&id)), "`{name}` is declared already");
         Ok(())
     }
 
     pub(super) fn declare(&mut self, name: &str, size: u64, kind: VariableKind) -> Built<u32> {
         self.check_name(name)?;
         ensure!(size <= VARIABLE_BYTES, "a variable is limited to {} GiB", VARIABLE_BYTES >> 30);
+        let variable = Variable { name: name.into(), size, kind };
+        if let Some(id) = self.variable(name).filter(|id| self.reserved.remove(id)) {
+            self.variables[id as usize] = variable;
+            return Ok(id);
+        }
         let id = self.variables.len() as u32;
         self.names.define(Symbol::Variable, name, id);
-        self.variables.push(Variable { name: name.into(), size, kind });
+        self.variables.push(variable);
         Ok(id)
+    }
+
+    /// Gives the next id to a variable that will be declared later.
+    pub fn reserve(&mut self, name: &str) -> Built<u32> {
+        ensure!(self.variable(name).is_none(), "`{name}` has an id already");
+        let id = self.declare(name, 0, VariableKind::Temporary)?;
+        self.reserved.insert(id);
+        Ok(id)
+    }
+
+    /// Declares a list of variables, as collectives take them.
+    pub fn list(&mut self, name: &str, variables: Vec<u32>) -> Built<u32> {
+        self.declare(name, 0, VariableKind::List(variables))
+    }
+
+    /// Declares the address table, with these variables first. Positions from [`Self::table_entry`] lose their meaning.
+    pub fn address_table(&mut self, name: &str, variables: Vec<u32>) -> Built<u32> {
+        ensure!(self.table.is_none(), "a core has one address table");
+        let id = self.declare(name, 0, VariableKind::DgeTable(Vec::new()))?;
+        self.names.set_table(variables);
+        Ok(*self.table.insert(id))
     }
 
     /// Declares a constant in device memory.
@@ -143,7 +177,8 @@ impl CoreBuilder {
         name_number(&mut self.names, &mut self.source_names.registers, Symbol::Register, name, number)
     }
 
-    /// Declares a tile. [`StreamBuilder::push`] says which instructions touch it.
+    /// Declares a tile. [`StreamBuilder::push`] says which instructions touch it. Tiles that take turns at an address
+    /// are to be declared in the order of their turns.
     pub fn tile(&mut self, tile: Tile) -> Built<u32> {
         tile.check()?;
         self.source_names.tiles.push(tile);
@@ -187,11 +222,15 @@ impl CoreBuilder {
 
     pub(super) fn finish(mut self) -> Built<Core> {
         self.default_tables()?;
-        let mut table = "DGETable0".to_owned();
-        while self.variable(&table).is_some() {
-            table.push('_');
+        if let Some(&id) = self.reserved.first() {
+            return Err(refuse!("`{}` is given an id, and is never declared", self.declared(id).name));
         }
-        self.declare(&table, 0, VariableKind::DgeTable(self.names.table()))?;
+        let mut name = "DGETable0".to_owned();
+        while self.variable(&name).is_some() {
+            name.push('_');
+        }
+        let table = self.table.map_or_else(|| self.address_table(&name, self.names.table()), Ok)?;
+        self.variables[table as usize].kind = VariableKind::DgeTable(self.names.table());
 
         let (queues, mut blocks) = self.transfers.finish(self.streams.each_ref().map(|stream| !stream.is_empty()));
         let streams = std::array::from_fn(|engine| {

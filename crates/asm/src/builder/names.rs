@@ -33,6 +33,10 @@ impl Names {
         })
     }
 
+    pub fn set_table(&mut self, variables: Vec<u32>) {
+        *self.table.get_mut() = Table { positions: variables.iter().copied().zip(0..).collect(), variables };
+    }
+
     pub fn table(&self) -> Vec<u32> {
         self.table.borrow().variables.clone()
     }

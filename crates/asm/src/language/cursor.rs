@@ -30,7 +30,11 @@ pub fn quoted(name: &str) -> Cow<'_, str> {
     if name.starts_with(|first: char| !first.is_numeric()) && name.chars().all(in_word) {
         return name.into();
     }
-    format!("\"{}\"", escaped(&name.replace('\\', "\\\\").replace('"', "\\\""))).into()
+    in_quotes(name).into()
+}
+
+pub fn in_quotes(text: &str) -> String {
+    format!("\"{}\"", escaped(&text.replace('\\', "\\\\").replace('"', "\\\"")))
 }
 
 impl<'a> Cursor<'a> {

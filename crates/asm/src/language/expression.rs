@@ -8,6 +8,7 @@ use hadal_numerics::{Format, Overflow};
 
 use super::cursor::Cursor;
 use super::number::{self, COMPARISON_PRECEDENCE, Computed, Number, OPERATORS, Operator, POWER_PRECEDENCE};
+use super::pulse::Pulse;
 use super::values::Values;
 use crate::error::{Parsed, Problem, require};
 use crate::limits;
@@ -33,25 +34,30 @@ pub enum Expression {
 }
 
 impl Expression {
-    pub fn compute(&self, indices: &mut Vec<u64>) -> Computed {
+    pub fn compute(&self, indices: &mut Vec<u64>, pulse: &mut Pulse) -> Computed {
         match self {
             Self::Number(number) => Ok(*number),
             Self::Index(depth) => Ok(Number::Integer(indices[*depth].into())),
-            Self::Unary(function, argument) => function(argument.compute(indices)?),
-            Self::Binary(operator, sides) => operator(sides[0].compute(indices)?, sides[1].compute(indices)?),
+            Self::Unary(function, argument) => function(argument.compute(indices, pulse)?),
+            Self::Binary(operator, sides) => {
+                operator(sides[0].compute(indices, pulse)?, sides[1].compute(indices, pulse)?)
+            }
             Self::Cast(format, argument) => {
-                let value = argument.compute(indices)?;
+                let value = argument.compute(indices, pulse)?;
                 let rounded = |_| format.encode(value.float(), Overflow::Infinity);
                 Ok(Number::Element(*format, value.code(*format).unwrap_or_else(rounded)))
             }
-            Self::Where(parts) => parts[if parts[0].compute(indices)?.float() == 0.0 { 2 } else { 1 }].compute(indices),
+            Self::Where(parts) => {
+                parts[if parts[0].compute(indices, pulse)?.float() == 0.0 { 2 } else { 1 }].compute(indices, pulse)
+            }
             Self::Reduce(operator, count, body) => {
                 let depth = indices.len();
                 indices.push(0);
-                let mut result = body.compute(indices)?.value();
+                let mut result = body.compute(indices, pulse)?.value();
                 for index in 1..*count {
+                    pulse.step()?;
                     indices[depth] = index.into();
-                    result = operator(result, body.compute(indices)?)?;
+                    result = operator(result, body.compute(indices, pulse)?)?;
                 }
                 indices.pop();
                 Ok(result)
@@ -62,7 +68,7 @@ impl Expression {
                 for (subscript, &length) in
                     subscripts.iter().zip(if subscripts.len() == 1 { &flat[..] } else { &tensor.shape })
                 {
-                    let index = u64::try_from(subscript.compute(indices)?.integer()?).ok();
+                    let index = u64::try_from(subscript.compute(indices, pulse)?.integer()?).ok();
                     position =
                         position * length + index.filter(|&index| index < length).ok_or("an index is out of range")?;
                 }
@@ -102,7 +108,7 @@ impl Scope {
         let at = cursor.at();
         let (expression, steps) = self.parse(cursor, Vec::new())?;
         require!(steps <= SCALAR_STEPS, at, "outside `each`, an expression is limited to {SCALAR_STEPS} operations");
-        expression.compute(&mut Vec::new()).map_err(|cause| Problem::new(at, cause))
+        expression.compute(&mut Vec::new(), &mut Pulse::default()).map_err(|cause| Problem::new(at, cause))
     }
 
     pub fn integer<T: TryFrom<i128>>(&self, cursor: &mut Cursor) -> Parsed<T> {
@@ -239,8 +245,10 @@ impl Parser<'_, '_> {
         self.steps = 0;
         let count = self.argument(":")?;
         require!(self.steps <= SCALAR_STEPS, at, "a count is limited to {SCALAR_STEPS} operations");
-        let count =
-            count.compute(&mut Vec::new()).and_then(Number::integer).map_err(|cause| Problem::new(at, cause))?;
+        let count = count
+            .compute(&mut Vec::new(), &mut Pulse::default())
+            .and_then(Number::integer)
+            .map_err(|cause| Problem::new(at, cause))?;
         require!((1..=u32::MAX.into()).contains(&count), at, "the count must be from 1 to 2^32 - 1");
         indices.push(index);
         (self.indices, self.steps, self.repeats) = (indices, steps, repeats.saturating_mul(count as u64));
@@ -268,5 +276,7 @@ fn literal(cursor: &mut Cursor) -> Parsed<Number> {
         10 => digits.parse().map(Number::Integer).or_else(|_| digits.parse().map(Number::Float)).ok(),
         _ => u64::from_str_radix(&digits[2..], radix).map(Number::Bits).ok(),
     };
-    number.ok_or_else(|| Problem::new(at, format_args!("`{text}` is not a number")))
+    let number = number.ok_or_else(|| Problem::new(at, format_args!("`{text}` is not a number")))?;
+    require!(number.float().is_finite(), at, "`{text}` is too large for a 64-bit float; write `inf` for an infinity");
+    Ok(number)
 }

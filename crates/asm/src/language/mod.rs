@@ -3,6 +3,7 @@
 pub mod cursor;
 pub mod expression;
 pub mod number;
+pub mod pulse;
 pub mod source;
 pub mod unroll;
 pub mod values;

@@ -23,6 +23,9 @@ pub struct Place {
 /// Gives meaning to statements. The offset in a problem counts from the start of the statement.
 pub trait Interpreter {
     fn statement(&mut self, text: &str, place: Place, scope: &mut Scope) -> Parsed;
+
+    /// Counts a step of work, and fails if the caller has had enough.
+    fn step(&mut self) -> Result<(), &'static str>;
 }
 
 /// The statements that end the parts of a `.repeat` or an `.if`.
@@ -148,6 +151,7 @@ impl<I: Interpreter> Unroller<'_, I> {
         let within = self.statements <= limits::STATEMENTS && self.bytes <= limits::TEXT_BYTES;
         let (statements, size) = (limits::STATEMENTS, limits::TEXT_BYTES >> 30);
         require!(within, place.offset, "unrolled, the file is over the limit of {statements} statements or {size} GiB");
+        self.interpreter.step().map_err(Problem::at(place.offset))?;
         self.seams.clear();
         if text.contains('{') {
             self.substitute(text).map_err(|problem| problem.shifted(place.offset))?;

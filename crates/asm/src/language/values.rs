@@ -2,10 +2,13 @@
 
 use hadal_neff::Bytes;
 use hadal_numerics::Format;
+use rand_xoshiro::SplitMix64;
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
 use super::cursor::Cursor;
 use super::expression::Scope;
 use super::number::{ADD, MULTIPLY, Number};
+use super::pulse::Pulse;
 use crate::error::{Parsed, Problem, require};
 use crate::limits;
 
@@ -46,12 +49,17 @@ impl Values {
 
 /// What a file has spent on values so far.
 #[derive(Default)]
-pub struct Budget {
+pub struct Budget<'p> {
+    pub pulse: Pulse<'p>,
     bytes: u64,
     steps: u64,
 }
 
-impl Budget {
+impl<'p> Budget<'p> {
+    pub fn new(pulse: Pulse<'p>) -> Self {
+        Self { pulse, ..Self::default() }
+    }
+
     pub fn spend_bytes(&mut self, at: usize, bytes: u64) -> Parsed {
         self.bytes = self.bytes.saturating_add(bytes);
         require!(
@@ -64,13 +72,13 @@ impl Budget {
     }
 }
 
-struct Filler<'a> {
+struct Filler<'a, 'p> {
     values: Values,
     bytes: Vec<u8>,
     filled: usize,
     total: usize,
     scope: &'a Scope,
-    budget: &'a mut Budget,
+    budget: &'a mut Budget<'p>,
     /// Where the item being read starts.
     at: usize,
     depth: usize,
@@ -102,15 +110,7 @@ pub fn parse(cursor: &mut Cursor, scope: &Scope, budget: &mut Budget, format: Fo
     Ok(Values { bytes: filler.bytes.into(), ..filler.values })
 }
 
-/// The SplitMix64 output for a seed and a position. Files depend on it, so it never changes.
-fn noise(seed: u64, position: u64) -> u64 {
-    let mut state = seed.wrapping_add((position + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    state = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    state = (state ^ state >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    state ^ state >> 31
-}
-
-impl Filler<'_> {
+impl Filler<'_, '_> {
     fn item(&mut self, cursor: &mut Cursor) -> Parsed {
         self.at = cursor.at();
         if cursor.eat("[") {
@@ -127,7 +127,7 @@ impl Filler<'_> {
             }
         }
         let number = self.scope.number(cursor)?;
-        self.generate(1, 1, |_| Ok(Some(number)))
+        self.generate(1, |_| Ok(Some(number)))
     }
 
     fn items(&mut self, cursor: &mut Cursor, close: &str) -> Parsed {
@@ -145,15 +145,15 @@ impl Filler<'_> {
         if after.rest().starts_with('[') || scope.numbers.contains_key(name) {
             return Ok(false);
         } else if let Some(tensor) = scope.tensors.get(name) {
-            self.generate(tensor.len(), 1, |index| Ok(Some(tensor.get(index as usize))))?;
+            self.generate(tensor.len(), |index| Ok(Some(tensor.get(index as usize))))?;
         } else if name == "_" {
-            self.generate(1, 1, |_| Ok(None))?;
+            self.generate(1, |_| Ok(None))?;
         } else if name.eq_ignore_ascii_case("identity") {
             let &[.., rows, columns] = &self.values.shape[..] else {
                 return Err(Problem::new(self.at, "`identity` needs two axes or more"));
             };
             let on_diagonal = |position: u64| position / columns % rows == position % columns;
-            self.generate(self.rest(), 1, |index| Ok(Some(Number::Integer(on_diagonal(start + index).into()))))?;
+            self.generate(self.rest(), |index| Ok(Some(Number::Integer(on_diagonal(start + index).into()))))?;
         } else {
             return Ok(false);
         }
@@ -196,21 +196,20 @@ impl Filler<'_> {
             ("ramp", [first, step, count @ ..]) if count.len() <= 1 => {
                 let count =
                     count.first().map_or(Ok(rest), |count| Ok(whole(count)?.try_into().unwrap_or(usize::MAX)))?;
-                self.generate(count, 1, |index| ADD(*first, MULTIPLY(*step, Number::Integer(index.into()))?).map(Some))
+                self.generate(count, |index| ADD(*first, MULTIPLY(*step, Number::Integer(index.into()))?).map(Some))
             }
             ("random", [seed] | [seed, _, _]) => {
-                let (seed, bound) =
-                    (whole(seed)? as u64, |index: usize| arguments.get(index).copied().map(Number::float));
+                let mut noise = SplitMix64::seed_from_u64(whole(seed)? as u64);
+                let bound = |index: usize| arguments.get(index).copied().map(Number::float);
                 let (low, high) = (bound(1).unwrap_or(-1.0), bound(2).unwrap_or(1.0));
-                let unit = |index| (noise(seed, index) >> 11) as f64 / (1u64 << 53) as f64;
-                self.generate(rest, 1, |index| Ok(Some(Number::Float(low + (high - low) * unit(index)))))
+                let mut unit = || (noise.next_u64() >> 11) as f64 / (1u64 << 53) as f64;
+                self.generate(rest, |_| Ok(Some(Number::Float(low + (high - low) * unit()))))
             }
             ("randint", [seed, low, high]) => {
-                let (seed, low, high) = (whole(seed)? as u64, whole(low)?, whole(high)?);
+                let (mut noise, low, high) =
+                    (SplitMix64::seed_from_u64(whole(seed)? as u64), whole(low)?, whole(high)?);
                 require!(low < high, at, "`randint` needs LOW below HIGH, which is itself left out");
-                self.generate(rest, 1, |index| {
-                    Ok(Some(Number::Integer(low + i128::from(noise(seed, index)) % (high - low))))
-                })
+                self.generate(rest, |_| Ok(Some(Number::Integer(low + i128::from(noise.next_u64()) % (high - low)))))
             }
             _ => Err(Problem::new(at, format_args!("wrong number of arguments for `{name}`"))
                 .hint("write ramp(FIRST, STEP[, COUNT]), random(SEED[, LOW, HIGH]) or randint(SEED, LOW, HIGH)")),
@@ -224,12 +223,12 @@ impl Filler<'_> {
         let (expression, steps) = self.scope.parse(cursor, names)?;
         cursor.expect(")")?;
         let (start, mut indices) = (self.filled as u64, shape.clone());
-        self.generate(self.rest(), steps, |index| {
+        self.compute(self.rest(), steps, |index, pulse| {
             let mut position = start + index;
             for (index, length) in indices.iter_mut().zip(&shape).rev() {
                 (*index, position) = (position % length, position / length);
             }
-            expression.compute(&mut indices).map(Some)
+            expression.compute(&mut indices, pulse).map(Some)
         })
     }
 
@@ -241,20 +240,29 @@ impl Filler<'_> {
     fn again(&mut self, start: usize, count: usize) -> Parsed {
         self.admit(count, 1)?;
         for index in start..start + count {
+            self.budget.pulse.step().map_err(Problem::at(self.at))?;
             self.push((!self.values.is_unchecked(index)).then(|| element(self.values.format, &self.bytes, index)));
         }
         Ok(())
     }
 
-    fn generate(
+    fn generate(&mut self, count: usize, mut value: impl FnMut(u64) -> Result<Option<Number>, &'static str>) -> Parsed {
+        self.compute(count, 1, |index, _| value(index))
+    }
+
+    /// Adds `count` elements, each of which takes `steps` operations.
+    fn compute(
         &mut self,
         count: usize,
         steps: u64,
-        mut value: impl FnMut(u64) -> Result<Option<Number>, &'static str>,
+        mut value: impl FnMut(u64, &mut Pulse) -> Result<Option<Number>, &'static str>,
     ) -> Parsed {
         self.admit(count, steps)?;
         for index in 0..count as u64 {
-            let code = value(index)
+            let pulse = &mut self.budget.pulse;
+            let code = pulse
+                .step()
+                .and_then(|()| value(index, pulse))
                 .map_err(String::from)
                 .and_then(|number| number.map(|number| number.code(self.values.format)).transpose());
             self.push(code.map_err(|cause| Problem::new(self.at, format_args!("element {}: {cause}", self.filled)))?);

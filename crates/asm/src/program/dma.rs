@@ -12,7 +12,7 @@ use crate::language::cursor::unknown_option;
 use crate::{BlockOptions, dma_type, queue};
 
 pub const OPERATIONS: [&str; 7] = ["copy", "cast", "transpose", "add", "fma", "min", "max"];
-const KINDS: [&str; 5] = ["data", "in", "out", "dynamic", "embedding_update"];
+pub const KINDS: [&str; 5] = ["data", "in", "out", "dynamic", "embedding_update"];
 const SIDE: &str = "a side is NAME[+OFFSET] [TYPE][BYTES, COUNT:STEP, ...], as in `x+64 f32[512, 128:1024]`";
 
 impl Statement<'_, '_> {
@@ -29,7 +29,7 @@ impl Statement<'_, '_> {
     }
 }
 
-impl Program<'_> {
+impl Program<'_, '_> {
     pub fn queue(&mut self, statement: &mut Statement) -> Parsed {
         let mut queue = queue(&statement.cursor.name()?, self.engine.unwrap_or(Engine::Sp));
         while let Some((at, key)) = statement.cursor.option() {
@@ -43,9 +43,14 @@ impl Program<'_> {
                 "semaphores" => queue.semaphores = statement.semaphores()?,
                 "indirect" => queue.indirect_memcpy = statement.scope.flag(&mut statement.cursor)?,
                 "instances" => queue.instances = statement.cursor.one_or_list(|cursor| Ok(cursor.name()?.into()))?,
+                "scratch" => {
+                    let bounds = statement.cursor.one_or_list(|cursor| statement.scope.integer(cursor))?;
+                    require!(bounds.len() == 2 && bounds.is_sorted(), at, "write `scratch=[START, END]`");
+                    queue.descriptor_scratch = Some(bounds[0]..bounds[1]);
+                }
                 _ => {
                     return Err(unknown_option(at, &key)
-                        .hint("the options are kind, owner, engines, semaphores, indirect and instances"));
+                        .hint("the options are kind, owner, engines, semaphores, indirect, instances and scratch"));
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 mod dma;
 mod tables;
+mod tiles;
 mod variables;
 
 use std::collections::HashMap;
@@ -14,20 +15,28 @@ use hadal_isa::{Engine, Generation, Symbol};
 use hadal_neff::{Bytes, Fp8Config};
 use hadal_numerics::Format;
 
+pub(crate) use self::dma::KINDS;
 use self::variables::Tensor;
 use crate::builder::{Built, CORES};
 use crate::error::{Parsed, Problem, require};
 use crate::language::cursor::{Cursor, unknown_option};
 use crate::language::expression::Scope;
 use crate::language::number::Number;
+use crate::language::pulse::Pulse;
 use crate::language::unroll::{self, Interpreter, Place, directive};
 use crate::language::values::Budget;
 use crate::stream::Stream;
+use crate::tiles::TileNames;
 use crate::{Builder, CoreBuilder, Error, Expectation, ExpectedStop, Loaded, Settings, limits};
 
 const DIRECTIVES: &str = "the directives are .hadal .target .core .engine, .input .output .constant .scratch \
-    .temporary .pointer .remote, .values .expect .option, .queue .block .copy .cast .transpose .add .fma .min .max, \
-    .semaphore .register .fp8 .tables .source, and .let .repeat .if .else .end";
+    .temporary .pointer .remote .list .addresses .ids, .values .expect .option, .queue .block .copy .cast .transpose .add .fma .min .max, \
+    .semaphore .register .fp8 .tables, .source .tile .touch, and .let .repeat .if .else .end";
+
+/// Whether a directive counts toward the limit on declarations.
+pub(crate) fn is_declaration(directive: &str) -> bool {
+    !matches!(directive, "core" | "engine" | "source" | "touch")
+}
 
 /// A directive whose name has been read.
 struct Statement<'a, 'c> {
@@ -68,14 +77,17 @@ fn small_number(cursor: &mut Cursor, scope: &Scope, prefix: char) -> Parsed<u8> 
 #[derive(Default)]
 struct Core {
     streams: [Stream; 5],
+    tiles: TileNames,
     /// The declared type of each variable that has one, by id.
     formats: HashMap<u32, Format>,
     /// Each `.remote`'s name, and where it stands.
     remotes: Vec<(String, Place)>,
 }
 
-struct Program<'a> {
+struct Program<'a, 'p> {
     path: &'a Path,
+    /// The path, as source lines have it.
+    file: Arc<str>,
     builder: Builder,
     generation: Option<Generation>,
     /// The values of each input.
@@ -88,16 +100,18 @@ struct Program<'a> {
     /// None before the first `.core`, where declarations hold for both cores and instructions go to the first.
     core: Option<usize>,
     engine: Option<Engine>,
-    budget: Budget,
+    budget: Budget<'p>,
     declarations: usize,
     table_statements: usize,
 }
 
-pub(crate) fn assemble(text: &str, path: &Path) -> Result<Loaded, Error> {
+pub(crate) fn assemble(text: &str, path: &Path, pulse: Pulse) -> Result<Loaded, Error> {
     let text = text.trim_start_matches('\u{feff}');
     let name = path.with_extension("neff");
+    let file = Arc::<str>::from(path.to_string_lossy());
     let mut program = Program {
         path,
+        file: file.clone(),
         // Declarations may come before the `.target` that replaces this generation.
         builder: Builder::new(&name.file_name().unwrap_or_default().to_string_lossy(), Generation::Sunda),
         generation: None,
@@ -107,21 +121,20 @@ pub(crate) fn assemble(text: &str, path: &Path) -> Result<Loaded, Error> {
         cores: Default::default(),
         core: None,
         engine: None,
-        budget: Budget::default(),
+        budget: Budget::new(pulse),
         declarations: 0,
         table_statements: 0,
         stop: None,
         settings: Settings::default(),
     };
-    let file = Arc::<str>::from(path.to_string_lossy());
     program.cores.iter_mut().flat_map(|core| &mut core.streams).for_each(|stream| stream.file = Some(file.clone()));
-    program.read(text).map_err(|problem| problem.locate(path, text))?;
+    program.read(text).map_err(|problem| program.budget.pulse.explain(problem.locate(path, text)))?;
     let Program { builder, inputs, expectations, stop, settings, .. } = program;
     let built = builder.finish().map_err(|cause| Error::file(path, cause))?;
     Ok(Loaded { inputs, settings, expectations, stop, ..built })
 }
 
-impl Interpreter for Program<'_> {
+impl Interpreter for Program<'_, '_> {
     fn statement(&mut self, text: &str, place: Place, scope: &mut Scope) -> Parsed {
         let Some((name, cursor)) = directive(text) else {
             let (generation, engine) = (self.generation()?, self.engine()?);
@@ -130,7 +143,7 @@ impl Interpreter for Program<'_> {
             return self.cores[core].streams[engine as usize].statement(text, place, generation, symbols);
         };
         let statement = &mut Statement { start: cursor.at(), cursor, place, scope };
-        if !matches!(name.as_str(), "core" | "engine" | "source") {
+        if is_declaration(&name) {
             self.declarations += 1;
             require!(
                 self.declarations <= limits::DECLARATIONS,
@@ -161,6 +174,20 @@ impl Interpreter for Program<'_> {
                 let engine = self.engine()? as usize;
                 self.cores[self.core.unwrap_or(0)].streams[engine].source(&mut statement.cursor, statement.scope)?;
             }
+            "tile" => self.tile(statement)?,
+            "touch" => {
+                let (engine, core) = (self.engine()? as usize, self.core.unwrap_or(0));
+                let Core { streams, tiles, .. } = &mut self.cores[core];
+                streams[engine].touch(&mut statement.cursor, place, statement.scope, tiles)?;
+            }
+            "ids" => self.ids(statement)?,
+            "list" => self.list(statement, CoreBuilder::list)?,
+            "addresses" => {
+                let begun =
+                    self.selected().flat_map(|core| &self.cores[core].streams).any(|stream| !stream.built.is_empty());
+                require!(!begun, 0, "`.addresses` must come before the core's instructions");
+                self.list(statement, CoreBuilder::address_table)?;
+            }
             "fp8" => self.fp8(statement)?,
             "tables" => self.tables(statement)?,
             operation if dma::OPERATIONS.contains(&operation) => self.descriptor(statement, operation)?,
@@ -168,9 +195,13 @@ impl Interpreter for Program<'_> {
         }
         statement.cursor.finish()
     }
+
+    fn step(&mut self) -> Result<(), &'static str> {
+        self.budget.pulse.step()
+    }
 }
 
-impl Program<'_> {
+impl Program<'_, '_> {
     fn read(&mut self, text: &str) -> Parsed {
         require!(!text.trim().is_empty(), 0, "the file is empty");
         require!(!text.starts_with("version https://git-lfs"), 0, "this is a Git LFS pointer; run `git lfs pull`");
@@ -238,7 +269,7 @@ impl Program<'_> {
 
     /// `.semaphore NAME = NUMBER` or `.register NAME = NUMBER`
     fn name_number(&mut self, statement: &mut Statement, kind: Symbol) -> Parsed {
-        let name = statement.cursor.word().ok_or_else(|| statement.cursor.expected("a name"))?;
+        let name = &*statement.cursor.name()?;
         let prefix = if kind == Symbol::Register { 'r' } else { 's' };
         let taken = ['r', 's', 'e'].into_iter().any(|prefix| numbered(name, prefix).is_some());
         require!(!taken, statement.start, "`{name}` is the name of a register, a semaphore or an event already");

@@ -2,11 +2,12 @@
 
 use hadal_isa::Function;
 use hadal_neff::limits::ACTIVATION_SETS;
-use hadal_neff::{ActivationSet, Neff};
+use hadal_neff::{ActivationSet, Bytes, Neff};
 
 use super::{Program, Statement};
 use crate::error::{Parsed, Problem, require};
-use crate::language::cursor::Cursor;
+use crate::language::cursor::{Cursor, unknown_option};
+use crate::language::expression::Scope;
 use crate::own_tables;
 
 pub const SHARE_OUT: &str = "share the functions out among sets with `.tables NAME = FUNCTION, ...`";
@@ -20,25 +21,44 @@ fn function(cursor: &mut Cursor) -> Parsed<Function> {
     })
 }
 
-impl Program<'_> {
-    /// `.tables NAME = FUNCTION, ...` or `.tables "FILE" [SET, ...]`
+impl Program<'_, '_> {
+    /// `.tables NAME = FUNCTION, ...`, `.tables "FILE" [SET, ...]` or `.tables NAME profile=VALUES ...`
     pub fn tables(&mut self, statement: &mut Statement) -> Parsed {
         let (at, cursor) = (statement.start, &mut statement.cursor);
         self.table_statements += 1;
         require!(self.table_statements <= ACTIVATION_SETS, at, "a file is limited to {ACTIVATION_SETS} `.tables`");
         let name = cursor.name()?;
         let sets = if cursor.eat("=") {
-            let mut functions = vec![function(cursor)?];
+            let mut functions = cursor.one_or_list(function)?;
             while cursor.eat(",") {
                 functions.push(function(cursor)?);
             }
             vec![own_tables(&name, &functions).map_err(|cause| Problem::new(at, cause).hint(SHARE_OUT))?]
+        } else if cursor.clone().option().is_some() {
+            vec![spelled_out(name.into_owned(), cursor, statement.scope)?]
         } else {
             let lender = Neff::open(self.path.with_file_name(&*name)).map_err(|cause| Problem::new(at, cause))?;
             borrowed(at, &lender, cursor)?
         };
         sets.iter().try_for_each(|set| self.on_selected(at, |core| core.tables(set.clone())))
     }
+}
+
+/// A set whose three files are the bytes of earlier tensors.
+fn spelled_out(name: String, cursor: &mut Cursor, scope: &Scope) -> Parsed<ActivationSet> {
+    let mut set = ActivationSet { name, profile: Bytes::new(), buckets: Bytes::new(), control: Bytes::new() };
+    while let Some((at, key)) = cursor.option() {
+        let file = match key.as_str() {
+            "profile" => &mut set.profile,
+            "buckets" => &mut set.buckets,
+            "control" => &mut set.control,
+            _ => return Err(unknown_option(at, &key).hint("the options are profile, buckets and control")),
+        };
+        let (at, name) = (cursor.at(), cursor.name()?);
+        let unknown = || Problem::new(at, format_args!("no earlier tensor with values is called `{name}`"));
+        *file = scope.tensors.get(&*name).ok_or_else(unknown)?.bytes.clone();
+    }
+    Ok(set)
 }
 
 fn borrowed(at: usize, lender: &Neff, cursor: &mut Cursor) -> Parsed<Vec<ActivationSet>> {

@@ -35,18 +35,22 @@ impl Statement<'_, '_> {
         format_named(&name).ok_or_else(|| Problem::new(at, format_args!("unknown type `{name}`")).hint(TYPE_NAMES))
     }
 
+    pub fn shape(&mut self) -> Parsed<Vec<u64>> {
+        self.cursor.expect("[")?;
+        self.cursor.list("]", |cursor| self.scope.integer(cursor))
+    }
+
     fn tensor(&mut self) -> Parsed<Tensor> {
         let name = self.cursor.name()?.into_owned();
         let format = self.format()?;
         let at = self.cursor.at();
-        self.cursor.expect("[")?;
-        let shape: Vec<u64> = self.cursor.list("]", |cursor| self.scope.integer(cursor))?;
+        let shape = self.shape()?;
         let size = tensor_bytes(format, &shape).map_err(Problem::at(at))?;
         Ok(Tensor { name, format, shape, size })
     }
 }
 
-impl Program<'_> {
+impl Program<'_, '_> {
     /// Reads the values of an input or a constant, and lets later values refer to them.
     fn given_values(&mut self, statement: &mut Statement, tensor: &Tensor) -> Parsed<Rc<Values>> {
         let at = statement.cursor.at();
@@ -136,6 +140,29 @@ impl Program<'_> {
         for core in self.selected() {
             let core = &mut self.builder.cores[core];
             core.pointer(&name, variable(core, at, &target)?).map_err(Problem::at(statement.start))?;
+        }
+        Ok(())
+    }
+
+    /// `.ids [NAME, ...]`
+    pub fn ids(&mut self, statement: &mut Statement) -> Parsed {
+        let names = statement.cursor.one_or_list(|cursor| cursor.name())?;
+        self.on_selected(statement.start, |core| names.iter().try_for_each(|name| core.reserve(name).map(drop)))
+    }
+
+    /// `NAME = [VARIABLE, ...]`
+    pub fn list(
+        &mut self,
+        statement: &mut Statement,
+        declare: fn(&mut CoreBuilder, &str, Vec<u32>) -> Built<u32>,
+    ) -> Parsed {
+        let name = statement.cursor.name()?;
+        statement.cursor.expect("=")?;
+        let members = statement.cursor.one_or_list(|cursor| Ok((cursor.at(), cursor.name()?)))?;
+        for core in self.selected() {
+            let core = &mut self.builder.cores[core];
+            let ids = members.iter().map(|(at, name)| variable(core, *at, name)).collect::<Parsed<_>>()?;
+            declare(core, &name, ids).map_err(Problem::at(statement.start))?;
         }
         Ok(())
     }

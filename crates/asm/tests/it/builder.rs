@@ -107,7 +107,7 @@ fn parts_that_lead_nowhere_are_refused() {
     let stray_tile = |core: &mut CoreBuilder| {
         core.stream(Engine::Sp).push(&Instruction::new(Op::Nop(Default::default()), Events::default()), None, &[0]);
     };
-    assert!(refusal(stray_tile).contains("a tile or an instruction that does not exist"));
+    assert!(refusal(stray_tile).contains("a tile that does not exist"));
 }
 
 #[test]

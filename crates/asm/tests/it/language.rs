@@ -120,3 +120,53 @@ fn mistakes_name_their_line_and_column() {
         assert!(diagnostic.message.contains(cause) && (diagnostic.line, diagnostic.column) == place, "{diagnostic}");
     }
 }
+
+/// Stored files depend on these values, which release 5702244 gave.
+#[test]
+fn seeded_values_never_change() {
+    assert_eq!(input("u8[6] = randint(7, 0, 256)"), [215, 28, 2, 203, 218, 17]);
+    assert_eq!(input("bf16[3] = 1, random(-3, 2, 5)"), [128, 63, 157, 64, 153, 64]);
+}
+
+#[test]
+fn no_value_overflows_its_type_in_silence() {
+    let overflowing =
+        ["f16[1] = 65520", "f32[1] = 1e39", "e4m3[1] = 256", "e4m3fn[1] = inf", "e2m1[2] = -7", "e2m1[2] = nan"];
+    for declaration in overflowing.into_iter().chain(["e5m2[4] = ramp(0, 30000)"]) {
+        assert!(refused(&format!(".input x {declaration}")).message.contains("out of the range"), "{declaration}");
+    }
+    assert!(refused(".values v f32[1] = 1e9\n.output y f16[1]\n.expect y = v").message.contains("out of the range"));
+    assert!(refused(".let x = 1e999").message.contains("too large"));
+    assert!(refused(".input x u8[4]\n.engine sp\n.block q\n.fma x scale=1e39 -> x").message.contains("type f32"));
+    assert_eq!(input("f16[3] = 65519, -inf, f16(1e5)"), [0xff, 0x7b, 0, 0xfc, 0, 0x7c]);
+    assert_eq!(input("e2m1[2] = 6.9, e2m1(-100)"), [0xf7]);
+}
+
+#[test]
+fn the_caller_can_stop_each_kind_of_long_work() {
+    let long = [
+        ".input x u8[1 << 29] = 0",
+        ".input x f32[1 << 27] = random(1)",
+        ".input x f32[1] = each(i: sum(k < 1 << 29: k))",
+        ".repeat 1 << 21\n.let x = 1\n.end",
+    ];
+    for text in long {
+        let mut questions = 0..3;
+        let stopped = hadal_asm::assemble_while(text, "long.hasm", || questions.next().is_some());
+        assert!(matches!(stopped, Err(hadal_asm::Error::Interrupted)), "{text}");
+    }
+}
+
+#[test]
+fn a_line_feed_in_a_name_stays_text() {
+    let text = ".target trn2\n.tile \"a\\nb\" u8[1] at=sbuf\n.engine sp\n.touch \"a\\nb\"\nnop";
+    let loaded = hadal_asm::assemble(text, "a\nb.hasm").unwrap();
+    let mention = loaded.neff.cores[0].names.mention(4, 0).to_string();
+    let mistakes =
+        [".\n", ".pointer p = \"a\\nb\""].map(|text| hadal_asm::assemble(text, "a\nb.hasm").unwrap_err().to_string());
+    for shown in
+        [loaded.listing(|_, _| true).to_string(), loaded.assembly().unwrap(), mention].into_iter().chain(mistakes)
+    {
+        assert!(!shown.contains("a\nb"), "{shown}");
+    }
+}

@@ -4,6 +4,7 @@ mod builder;
 mod folders;
 mod language;
 mod text;
+mod tiles;
 
 use hadal_asm::{Diagnostic, Error, Loaded};
 
