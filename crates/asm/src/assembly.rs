@@ -11,13 +11,12 @@ use hadal_numerics::activation::Set;
 
 use crate::builder::CORES;
 use crate::language::cursor::quoted;
-use crate::language::number::{format_named, short_name};
 use crate::language::unroll::VERSION;
 use crate::listing::descriptor;
 use crate::program::{KINDS, is_declaration};
 use crate::stream::{Printer, write_source};
 use crate::tiles::layout;
-use crate::{CoreBuilder, Error, Loaded, limits, own_tables, tensor_bytes};
+use crate::{CoreBuilder, Error, Loaded, TensorType, limits, own_tables, tensor_bytes};
 
 /// Written as text, a constant takes about three times its size.
 const CONSTANT_BYTES: u64 = limits::TEXT_BYTES / 4;
@@ -37,8 +36,9 @@ pub(crate) fn write(loaded: &Loaded) -> Result<String, Error> {
 
 /// Something in the program that assembly has no words for.
 fn obstacle(neff: &Neff) -> Option<String> {
-    let declarable =
-        |tensor: &Tensor| format_named(&tensor.dtype).is_some_and(|format| tensor_bytes(format, &tensor.shape).is_ok());
+    let declarable = |tensor: &Tensor| {
+        TensorType::named(&tensor.dtype).is_some_and(|format| tensor_bytes(format, &tensor.shape).is_ok())
+    };
     if let Some(Tensor { name, dtype, shape, .. }) =
         neff.inputs.iter().chain(&neff.outputs).find(|one| !declarable(one))
     {
@@ -83,7 +83,7 @@ fn program(f: &mut impl Write, loaded: &Loaded) -> fmt::Result {
         writeln!(f, ".core {index}\n.ids [{}]", names.join(", "))?;
     }
     let typed = |Tensor { name, dtype, shape, .. }: &Tensor| {
-        format!("{} {}{shape:?}", quoted(name), format_named(dtype).map_or("", short_name))
+        format!("{} {}{shape:?}", quoted(name), TensorType::named(dtype).map_or("", TensorType::short_name))
     };
     neff.inputs.iter().try_for_each(|input| writeln!(f, ".input {}", typed(input)))?;
     for output in &neff.outputs {

@@ -31,13 +31,14 @@ mod tiles;
 
 use std::fmt;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hadal_isa::{Engine, Generation};
 use hadal_neff::{Bytes, Neff};
 
 pub use builder::{
-    BlockOptions, BuildError, Builder, CoreBuilder, StreamBuilder, dma_type, own_tables, queue, tensor_bytes,
+    BlockOptions, BuildError, Builder, CoreBuilder, StreamBuilder, TensorType, dma_type, own_tables, queue,
+    tensor_bytes,
 };
 pub use core_names::CoreNames;
 pub use error::{Diagnostic, Error};
@@ -64,6 +65,8 @@ pub struct Loaded {
     pub expectations: Vec<Expectation>,
     /// How it should end, if not well.
     pub stop: Option<ExpectedStop>,
+    /// The other files that its assembly file has read: the NEFFs that lend it tables.
+    pub files: Vec<PathBuf>,
 }
 
 /// What a file's `.option` statements ask of a run.
@@ -89,7 +92,15 @@ impl Loaded {
     fn plain(neff: Neff, path: &Path) -> Result<Self, Error> {
         let unknown = |cause| Error::file(path, format_args!("the NEFF is for an unknown target: {cause}"));
         let (generation, inputs) = (neff.target.parse().map_err(unknown)?, vec![None; neff.inputs.len()]);
-        Ok(Self { neff, generation, inputs, settings: Settings::default(), expectations: Vec::new(), stop: None })
+        Ok(Self {
+            neff,
+            generation,
+            inputs,
+            settings: Settings::default(),
+            expectations: Vec::new(),
+            stop: None,
+            files: Vec::new(),
+        })
     }
 
     /// A listing for people, of the streams that `wanted` picks by core and engine. It has no control characters

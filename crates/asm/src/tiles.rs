@@ -5,10 +5,10 @@ use std::fmt::{Display, from_fn};
 
 use hadal_neff::Tile;
 
+use crate::TensorType;
 use crate::error::{Parsed, Problem};
 use crate::language::cursor::{Cursor, in_quotes, quoted};
 use crate::language::expression::Scope;
-use crate::language::number::{format_named, short_name};
 
 /// The ids of the tiles of each name, in rising order.
 #[derive(Default)]
@@ -52,9 +52,9 @@ impl TileNames {
 /// What follows the name in a `.tile`, but for the source line.
 pub fn layout(tile: &Tile) -> impl Display {
     from_fn(move |f| {
-        let format = format_named(&tile.dtype).filter(|format| format.name() == tile.dtype);
+        let format = TensorType::named(&tile.dtype).filter(|format| format.name() == tile.dtype);
         match format {
-            Some(format) => f.write_str(short_name(format))?,
+            Some(format) => f.write_str(format.short_name())?,
             None => f.write_str(&in_quotes(&tile.dtype))?,
         }
         write!(f, "{:?} at={}", tile.shape, tile.place())?;

@@ -21,8 +21,8 @@ impl Arguments {
             let output = self.output.display();
             return Err(Failure::input(format_args!("{output} names an assembly file; end the output in .neff")));
         }
-        let target = Files::reading([&self.source]).claim(&self.output)?;
         let loaded = hadal_asm::open(&self.source).map_err(Failure::input)?;
+        let target = Files::reading(loaded.files.iter().chain([&self.source])).claim(&self.output)?;
         loaded.neff.archive().and_then(|archive| archive.write_to(&target)).map_err(Failure::input)
     }
 }

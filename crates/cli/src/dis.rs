@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use hadal_asm::{CoreNames, Loaded};
+use hadal_files::Files;
 use hadal_isa::{Engine, Instruction};
 use serde::Serialize;
 
@@ -14,8 +15,8 @@ use crate::terminal;
 pub struct Arguments {
     /// A NEFF, a wrapped_neff.hlo, an unpacked or editable folder, or an assembly file
     program: PathBuf,
-    /// Write an editable folder, with text in place of the instruction streams, for `hadal asm` or `hadal run`
-    #[arg(short, long, value_name = "DIR", conflicts_with_all = ["core", "engine", "json"])]
+    /// Write the program as text for `hadal asm` or `hadal run`: one file if PATH ends in .hasm, else an editable folder
+    #[arg(short, long, value_name = "PATH", conflicts_with_all = ["core", "engine", "json"])]
     output: Option<PathBuf>,
     /// List only this core
     #[arg(long, value_name = "N")]
@@ -49,6 +50,11 @@ impl Arguments {
     pub fn run(self) -> Outcome {
         let loaded = hadal_asm::open(&self.program).map_err(Failure::input)?;
         terminal::warn(&loaded.neff.warnings);
+        if let Some(file) = self.output.as_ref().filter(|path| hadal_asm::is_assembly(path) && !path.is_dir()) {
+            let target = Files::reading(loaded.files.iter().chain([&self.program])).claim(file)?;
+            let text = loaded.assembly().map_err(Failure::input)?;
+            return Ok(target.write(|out| out.write_all(text.as_bytes()))?);
+        }
         if let Some(folder) = &self.output {
             return loaded.write_folder(folder).map_err(Failure::input);
         }

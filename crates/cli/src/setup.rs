@@ -60,7 +60,7 @@ impl Opened {
     }
 
     pub fn open_quietly(path: &Path) -> Outcome<Self> {
-        let Loaded { neff, inputs, settings, expectations, stop, .. } =
+        let Loaded { neff, inputs, settings, expectations, stop, files, .. } =
             hadal_asm::open(path).map_err(Failure::input)?;
         Ok(Self {
             program: Program::new(neff)?,
@@ -68,7 +68,7 @@ impl Opened {
             settings,
             expectations,
             stop,
-            files: Files::reading([path]),
+            files: Files::reading(files.into_iter().chain([path.into()])),
         })
     }
 }

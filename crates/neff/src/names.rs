@@ -135,34 +135,31 @@ impl SourceNames {
         })
     }
 
-    /// The tile that a user means by a name, once each engine has run the instructions before its index in `done`:
-    /// the latest of that name that they have touched, or for `NAME@N` the one with that number, counted from 0.
-    ///
-    /// It is `None` if no tile has the name, and an error if the tile's memory does not hold its values just then.
-    pub fn current(&self, name: &str, done: [usize; 5]) -> Option<Result<&Tile>> {
-        let numbered = name.rsplit_once('@').and_then(|(name, number)| Some((name, number.parse::<usize>().ok()?)));
-        let (name, number) = match numbered {
-            Some((plain, number)) if self.tiles_named(name).next().is_none() => (plain, Some(number)),
-            _ => (name, None),
+    /// The tiles that a user can mean: all of a name, or for `NAME@N` the one with that number, counted from 0.
+    pub fn called(&self, text: &str) -> Vec<(u32, &Tile)> {
+        let all = Vec::from_iter(self.tiles_named(text));
+        let numbered = || {
+            let (name, number) = text.rsplit_once('@')?;
+            self.tiles_named(name).nth(number.parse().ok()?)
         };
-        let last = self.tiles_named(name).count().checked_sub(1)?;
+        if all.is_empty() { Vec::from_iter(numbered()) } else { all }
+    }
+
+    /// The latest of the tiles so [called](Self::called) that has been touched, once each engine has run the
+    /// instructions before its index in `done`. It is an error if a later tile has taken its memory.
+    pub fn current(&self, text: &str, done: [usize; 5]) -> Result<&Tile> {
         let mut touched = vec![false; self.tiles.len()];
         for (Touches(pairs), done) in self.touches.iter().zip(done) {
             let past = pairs.iter().take_while(|&&(index, _)| (index as usize) < done);
             past.for_each(|&(_, id)| touched[id as usize] = true);
         }
-        let choose = || {
-            ensure!(number.is_none_or(|number| number <= last), "the last tile of this name is {name}@{last}");
-            let mut candidates = self.tiles_named(name).enumerate().collect::<Vec<_>>();
-            candidates.retain(|&(rank, (id, _))| touched[id as usize] && number.is_none_or(|number| number == rank));
-            let (_, (id, tile)) = candidates.pop().ok_or_else(|| error!("no instruction has touched this tile yet"))?;
-            let mut later = self.tiles.iter().zip(&touched).skip(id as usize + 1).rev();
-            match later.find(|&(other, &touched)| touched && other.overlaps(tile)) {
-                Some((other, _)) => Err(error!("its memory, at {}, now holds the tile {:?}", tile.place(), other.name)),
-                None => Ok(tile),
-            }
-        };
-        Some(choose())
+        let latest = self.called(text).into_iter().rfind(|&(id, _)| touched[id as usize]);
+        let (id, tile) = latest.ok_or_else(|| error!("no instruction has touched this tile yet"))?;
+        let mut later = self.tiles.iter().zip(&touched).skip(id as usize + 1);
+        match later.rfind(|&(other, &touched)| touched && other.overlaps(tile)) {
+            Some((other, _)) => Err(error!("its memory, at {}, now holds the tile {:?}", tile.place(), other.name)),
+            None => Ok(tile),
+        }
     }
 
     /// The member that holds them.

@@ -5,16 +5,16 @@ mod dma;
 mod names;
 mod stream;
 mod tables;
+mod tensor;
 
 use hadal_isa::Generation;
-use hadal_neff::limits::{AXES, VARIABLE_BYTES};
 use hadal_neff::{Neff, Tensor, VariableKind};
-use hadal_numerics::Format;
 
 pub use self::core::CoreBuilder;
 pub use self::dma::{BlockOptions, dma_type, queue};
 pub use self::stream::StreamBuilder;
 pub use self::tables::own_tables;
+pub use self::tensor::{TensorType, tensor_bytes};
 use crate::{Loaded, Settings};
 
 /// Why a part does not go into a program.
@@ -90,22 +90,30 @@ impl Builder {
     }
 
     /// Declares an input, and returns its index. It becomes a variable of every core.
-    pub fn input(&mut self, name: &str, format: Format, shape: &[u64]) -> Built<usize> {
-        let (index, size) = (self.inputs.len(), tensor_bytes(format, shape)?);
+    pub fn input(&mut self, name: &str, dtype: impl Into<TensorType>, shape: &[u64]) -> Built<usize> {
+        let dtype = dtype.into();
+        let (index, size) = (self.inputs.len(), tensor_bytes(dtype, shape)?);
         self.share(name, size, VariableKind::Input(index))?;
-        self.inputs.push(declared(name, format, shape, None));
+        self.inputs.push(dtype.declared(name, shape, None));
         Ok(index)
     }
 
     /// Declares an output, and returns its index. With `alias`, it shares the buffer of the input of that name.
-    pub fn output(&mut self, name: &str, format: Format, shape: &[u64], alias: Option<&str>) -> Built<usize> {
-        let (index, size) = (self.outputs.len(), tensor_bytes(format, shape)?);
+    pub fn output(
+        &mut self,
+        name: &str,
+        dtype: impl Into<TensorType>,
+        shape: &[u64],
+        alias: Option<&str>,
+    ) -> Built<usize> {
+        let dtype = dtype.into();
+        let (index, size) = (self.outputs.len(), tensor_bytes(dtype, shape)?);
         let alias = alias.map(|input| self.aliasable(input, size)).transpose()?;
         self.share(name, size, VariableKind::Output(index))?;
         if let Some(input) = alias {
             self.inputs[input].alias = Some(index);
         }
-        self.outputs.push(declared(name, format, shape, alias));
+        self.outputs.push(dtype.declared(name, shape, alias));
         Ok(index)
     }
 
@@ -135,26 +143,6 @@ impl Builder {
         let inputs = vec![None; self.inputs.len()];
         let neff = Neff::from_parts(&self.name, self.generation.name(), self.inputs, self.outputs, cores)?;
         let (settings, expectations) = (Settings::default(), Vec::new());
-        Ok(Loaded { neff, generation: self.generation, inputs, settings, expectations, stop: None })
+        Ok(Loaded { neff, generation: self.generation, inputs, settings, expectations, stop: None, files: Vec::new() })
     }
-}
-
-/// The bytes of a tensor, if a program can have one of this type and shape.
-pub fn tensor_bytes(format: Format, shape: &[u64]) -> Built<u64> {
-    ensure!(!shape.contains(&0), "an axis cannot have length 0");
-    let bytes = shape.iter().fold(u64::from(format.bits()), |bits, &length| bits.saturating_mul(length)).div_ceil(8);
-    let within = bytes <= VARIABLE_BYTES && shape.len() <= AXES;
-    ensure!(within, "a tensor is limited to {AXES} axes and {} GiB", VARIABLE_BYTES >> 30);
-    let whole_bytes = format.bits() >= 8 || shape.last().is_some_and(|length| length % 2 == 0);
-    ensure!(whole_bytes, "the last axis of a 4-bit tensor must be even");
-    Ok(bytes)
-}
-
-/// A tensor as a NEFF declares it: 4-bit elements come in pairs, as bytes.
-fn declared(name: &str, mut format: Format, shape: &[u64], alias: Option<usize>) -> Tensor {
-    let mut shape = shape.to_vec();
-    if let Some(length) = shape.last_mut().filter(|_| format.bits() == 4) {
-        (*length, format) = (*length / 2, Format::U8);
-    }
-    Tensor { name: name.into(), dtype: format.name().into(), shape, alias }
 }

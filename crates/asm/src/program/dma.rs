@@ -87,7 +87,7 @@ impl Program<'_, '_> {
         let offset = if statement.cursor.eat("+") { statement.integer()? } else { 0 };
         let typed = statement.cursor.clone().word().is_some() && statement.cursor.clone().option().is_none();
         let implied = if sized { self.cores[core].formats.get(&id).copied() } else { inherited };
-        let format = if typed { statement.format()? } else { implied.unwrap_or(Format::U8) };
+        let format = if typed { statement.dtype()?.storage() } else { implied.unwrap_or(Format::U8) };
         let Statement { cursor, scope, .. } = statement;
         let mut is_run = true;
         let dimensions = if cursor.eat("[") {

@@ -7,7 +7,7 @@ mod variables;
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -103,6 +103,7 @@ struct Program<'a, 'p> {
     budget: Budget<'p>,
     declarations: usize,
     table_statements: usize,
+    lenders: Vec<PathBuf>,
 }
 
 pub(crate) fn assemble(text: &str, path: &Path, pulse: Pulse) -> Result<Loaded, Error> {
@@ -124,14 +125,15 @@ pub(crate) fn assemble(text: &str, path: &Path, pulse: Pulse) -> Result<Loaded, 
         budget: Budget::new(pulse),
         declarations: 0,
         table_statements: 0,
+        lenders: Vec::new(),
         stop: None,
         settings: Settings::default(),
     };
     program.cores.iter_mut().flat_map(|core| &mut core.streams).for_each(|stream| stream.file = Some(file.clone()));
     program.read(text).map_err(|problem| program.budget.pulse.explain(problem.locate(path, text)))?;
-    let Program { builder, inputs, expectations, stop, settings, .. } = program;
+    let Program { builder, inputs, expectations, stop, settings, lenders: files, .. } = program;
     let built = builder.finish().map_err(|cause| Error::file(path, cause))?;
-    Ok(Loaded { inputs, settings, expectations, stop, ..built })
+    Ok(Loaded { inputs, settings, expectations, stop, files, ..built })
 }
 
 impl Interpreter for Program<'_, '_> {

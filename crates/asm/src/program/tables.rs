@@ -37,7 +37,9 @@ impl Program<'_, '_> {
         } else if cursor.clone().option().is_some() {
             vec![spelled_out(name.into_owned(), cursor, statement.scope)?]
         } else {
-            let lender = Neff::open(self.path.with_file_name(&*name)).map_err(|cause| Problem::new(at, cause))?;
+            let path = self.path.with_file_name(&*name);
+            let lender = Neff::open(&path).map_err(Problem::at(at))?;
+            self.lenders.push(path);
             borrowed(at, &lender, cursor)?
         };
         sets.iter().try_for_each(|set| self.on_selected(at, |core| core.tables(set.clone())))

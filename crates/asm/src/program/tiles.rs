@@ -30,10 +30,10 @@ impl Program<'_, '_> {
     pub fn tile(&mut self, statement: &mut Statement) -> Parsed {
         let (geometry, start) = (self.generation()?.geometry(), statement.start);
         let name = statement.cursor.name()?.into_owned();
-        // A type that is not the chip's own, such as four fp8 in one element, is just a name.
+        // A type that Hadal does not know is just a name.
         let (format, dtype) = match statement.cursor.rest().starts_with('"') {
             true => (None, statement.cursor.name()?.into_owned()),
-            false => statement.format().map(|format| (Some(format), format.name().to_owned()))?,
+            false => statement.dtype().map(|format| (Some(format), format.name().to_owned()))?,
         };
         let shape = statement.shape()?;
         let (mut place, mut width) = (None, None);

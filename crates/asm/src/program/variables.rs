@@ -3,23 +3,38 @@
 use std::rc::Rc;
 
 use hadal_numerics::Format;
+use hadal_tensors::MxType;
 
 use super::{Program, Statement};
 use crate::builder::Built;
 use crate::error::{Parsed, Problem, require};
 use crate::language::cursor::unknown_option;
-use crate::language::number::{TYPE_NAMES, format_named};
-use crate::language::values::{self, Values};
-use crate::{CoreBuilder, Expectation, ExpectedStop, Stop, tensor_bytes};
+use crate::language::number::TYPE_NAMES;
+use crate::language::values::{self, Budget, Values};
+use crate::{CoreBuilder, Expectation, ExpectedStop, Stop, TensorType, tensor_bytes};
 
 const NO_OUTPUTS: &str = "a file cannot expect both values and a fault or a gap: a run that stops gives no outputs";
 
 /// A name with its type and shape.
 pub struct Tensor {
     pub name: String,
-    pub format: Format,
+    pub dtype: TensorType,
     pub shape: Vec<u64>,
     pub size: u64,
+}
+
+impl Tensor {
+    /// Reads its values. Each element of an `x4` type takes four, and a scale is written as its byte.
+    fn values(&self, statement: &mut Statement, budget: &mut Budget) -> Parsed<Values> {
+        let (format, packed) = match self.dtype {
+            TensorType::Mx(MxType::E4m3FnX4) => (Format::E4m3Fn, true),
+            TensorType::Mx(MxType::E5m2X4) => (Format::E5m2, true),
+            TensorType::Mx(MxType::E2m1X4) => (Format::E2m1, true),
+            other => (other.storage(), false),
+        };
+        let shape = Vec::from_iter(self.shape.iter().copied().chain(packed.then_some(4)));
+        values::parse(&mut statement.cursor, statement.scope, budget, format, &shape)
+    }
 }
 
 /// The id of a variable that a statement names.
@@ -29,10 +44,10 @@ pub fn variable(core: &CoreBuilder, at: usize, name: &str) -> Parsed<u32> {
 }
 
 impl Statement<'_, '_> {
-    pub fn format(&mut self) -> Parsed<Format> {
+    pub fn dtype(&mut self) -> Parsed<TensorType> {
         let at = self.cursor.at();
         let name = self.cursor.keyword("a type")?;
-        format_named(&name).ok_or_else(|| Problem::new(at, format_args!("unknown type `{name}`")).hint(TYPE_NAMES))
+        TensorType::named(&name).ok_or_else(|| Problem::new(at, format_args!("unknown type `{name}`")).hint(TYPE_NAMES))
     }
 
     pub fn shape(&mut self) -> Parsed<Vec<u64>> {
@@ -42,11 +57,11 @@ impl Statement<'_, '_> {
 
     fn tensor(&mut self) -> Parsed<Tensor> {
         let name = self.cursor.name()?.into_owned();
-        let format = self.format()?;
+        let dtype = self.dtype()?;
         let at = self.cursor.at();
         let shape = self.shape()?;
-        let size = tensor_bytes(format, &shape).map_err(Problem::at(at))?;
-        Ok(Tensor { name, format, shape, size })
+        let size = tensor_bytes(dtype, &shape).map_err(Problem::at(at))?;
+        Ok(Tensor { name, dtype, shape, size })
     }
 }
 
@@ -54,8 +69,7 @@ impl Program<'_, '_> {
     /// Reads the values of an input or a constant, and lets later values refer to them.
     fn given_values(&mut self, statement: &mut Statement, tensor: &Tensor) -> Parsed<Rc<Values>> {
         let at = statement.cursor.at();
-        let values =
-            values::parse(&mut statement.cursor, statement.scope, &mut self.budget, tensor.format, &tensor.shape)?;
+        let values = tensor.values(statement, &mut self.budget)?;
         require!(!values.has_unchecked(), at, "`_` can only stand among expected values");
         let values = Rc::new(values);
         statement.scope.tensors.insert(tensor.name.clone(), values.clone());
@@ -66,7 +80,7 @@ impl Program<'_, '_> {
     fn note_format(&mut self, cores: std::ops::Range<usize>, tensor: &Tensor) {
         for core in cores {
             let id = self.builder.cores[core].variable(&tensor.name);
-            self.cores[core].formats.extend(id.map(|id| (id, tensor.format)));
+            self.cores[core].formats.extend(id.map(|id| (id, tensor.dtype.storage())));
         }
     }
 
@@ -79,7 +93,7 @@ impl Program<'_, '_> {
     pub fn input(&mut self, statement: &mut Statement) -> Parsed {
         let tensor = statement.tensor()?;
         let values = statement.cursor.eat("=").then(|| self.given_values(statement, &tensor)).transpose()?;
-        self.builder.input(&tensor.name, tensor.format, &tensor.shape).map_err(Problem::at(statement.start))?;
+        self.builder.input(&tensor.name, tensor.dtype, &tensor.shape).map_err(Problem::at(statement.start))?;
         self.note_format(0..self.cores.len(), &tensor);
         self.inputs.push(values.map(|values| values.bytes.clone()));
         Ok(())
@@ -95,7 +109,7 @@ impl Program<'_, '_> {
             self.builder.aliasable(&name, tensor.size).map_err(Problem::at(at))?;
             require!(alias.replace(name).is_none(), at, "an output shares the buffer of one input at most");
         }
-        let declared = self.builder.output(&tensor.name, tensor.format, &tensor.shape, alias.as_deref());
+        let declared = self.builder.output(&tensor.name, tensor.dtype, &tensor.shape, alias.as_deref());
         declared.map_err(Problem::at(statement.start))?;
         self.note_format(0..self.cores.len(), &tensor);
         self.outputs.push(tensor);
@@ -220,8 +234,7 @@ impl Program<'_, '_> {
             require!(*bound >= 0.0 && bound.is_finite(), at, "a tolerance must be finite, and 0 or more");
         }
         statement.cursor.expect("=")?;
-        let Tensor { format, shape, .. } = &self.outputs[output];
-        let values = values::parse(&mut statement.cursor, statement.scope, &mut self.budget, *format, shape)?;
+        let values = self.outputs[output].values(statement, &mut self.budget)?;
         self.expectations.push(Expectation { name, output, line: statement.place.line, tolerance, values });
         Ok(())
     }

@@ -11,6 +11,7 @@ pub const EVERYTHING: &str = r#"
 .fp8 emax_fp8_e4m3=8 ocp_sat=true
 .input x f32[128, 4]
 .input nibbles e2m1[8]
+.input quads float8_e4m3fn_x4[2]
 .output y bf16[128, 8] alias=x
 .constant c u8[3] = 1, 2, 3
 .scratch s f32[128, 4] offset=128

@@ -23,6 +23,8 @@ fn values_give_their_bytes() {
     assert_eq!(input("u8[6] = ramp(4, 2, 3), cycle(0, 1)"), [4, 6, 8, 0, 1, 0]);
     assert_eq!(input("bf16[3] = 1, 0x7fc1, -0.0"), [0x80, 0x3f, 0xc1, 0x7f, 0, 0x80]);
     assert_eq!(input("e2m1[2] = 0.5, -6"), [0xf1]);
+    assert_eq!(input("float4_e2m1fn_x4[1] = 0.5, -6, 0, 1"), [0xf1, 0x20]);
+    assert_eq!(input("float8_e8m0fnu[2] = 127"), [127, 127]);
     assert_eq!(input("u8[2, 2] = identity"), [1, 0, 0, 1]);
     assert_eq!(input("u8[2, 2] = each(i, j: sum(k < 2: v[i, k] * v[k, j]))"), [7, 10, 15, 22]);
     assert_eq!(input("i8[4] =\n -7 // 2, -7 % 2, ; floors\n -2 ** 2, 1 | 1 << 2 + 1"), [252, 1, 252, 9]);

@@ -10,7 +10,7 @@ use crate::{assembled, refused};
 
 const TILES: &str = r#"
 .target trn3
-.tile "a b" "float8_e4m3fn_x4"[32, 2] at=sbuf.p32+0x40 bytes=8 file="k.py" line=4 kernel=k
+.tile "a b" "novel"[32, 2] at=sbuf.p32+0x40 bytes=8 file="k.py" line=4 kernel=k
 .engine dve
 .repeat i < 2
     .tile acc f32[128, 4] at=psum+{2048 * i}
@@ -53,19 +53,17 @@ fn a_name_means_the_latest_tile_while_its_memory_is_its_own() {
     let loaded = assemble(TILES, "t.hasm").unwrap();
     let find = |name, done| {
         let found = loaded.neff.cores[0].names.current(name, [0, 0, 0, done, 0]);
-        found.map(|found| found.map(|tile| tile.bytes.start).map_err(|error| error.to_string()))
+        found.map(|tile| tile.bytes.start).map_err(|error| error.to_string())
     };
-    assert_eq!([find("acc", 1), find("acc", 2), find("acc@0", 4)], [0, 2048, 0].map(|start| Some(Ok(start))));
-    assert_eq!(find("nothing", 1), None);
-    let refusal = |name, done| find(name, done).unwrap().unwrap_err();
-    assert!(refusal("acc", 0).contains("no instruction has touched"));
-    assert!(refusal("acc@2", 5).contains("acc@1"));
+    assert_eq!([find("acc", 1), find("acc", 2), find("acc@0", 4)], [0, 2048, 0].map(Ok));
+    assert!(find("acc", 0).unwrap_err().contains("no instruction has touched"));
+    assert_eq!(["acc", "acc@1", "acc@2"].map(|text| loaded.neff.cores[0].names.called(text).len()), [2, 1, 0]);
 
     let reused =
         assembled(".engine dve\n.tile a u8[1, 8] at=sbuf\n.tile b u8[1] at=sbuf+7\n.touch a\nnop\n.touch b\nnop");
     let names = &reused.neff.cores[0].names;
-    assert!(names.current("a", [1; 5]).unwrap().is_ok() && names.current("b", [2; 5]).unwrap().is_ok());
-    assert!(names.current("a", [2; 5]).unwrap().unwrap_err().to_string().contains("now holds the tile \"b\""));
+    assert!(names.current("a", [1; 5]).is_ok() && names.current("b", [2; 5]).is_ok());
+    assert!(names.current("a", [2; 5]).unwrap_err().to_string().contains("now holds the tile \"b\""));
 }
 
 #[test]

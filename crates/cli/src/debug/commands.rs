@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use hadal_files::Files;
-use hadal_machine::observe::{Agent, Region, Use, View};
+use hadal_machine::observe::{Agent, Memory, Region, Use, View};
 use hadal_machine::{Engine, Error, Format, Site, Stop};
 use hadal_tensors::{Destination, Tensor, TensorSpec};
 
 use super::breakpoint::{self, Breakpoint};
 use super::replay::Replay;
 use super::show;
-use crate::subject::{Subject, number};
+use crate::subject::{Moment, Subject, is_name, number};
 
 type Answer<T = String> = Result<T, String>;
 
@@ -39,8 +39,7 @@ const COMMANDS: [(&str, &str, &str); 17] = [
 pub fn help() -> String {
     let lines =
         COMMANDS.map(|(name, arguments, meaning)| format!("  {:<26} {meaning}\n", format!("{name} {arguments}")));
-    let places =
-        "A PLACE is a variable (y), one element (y[3,5]), or on-chip memory (sbuf.p3+0x40, psum+0x800:f32[128,8]).";
+    let places = "A PLACE is a variable or tile (y), one element (y[3,5]), or on-chip memory (sbuf.p3+0x40, psum+0x800:f32[128,8]).";
     format!("Commands, which can be cut short:\n{}{places}\n", lines.concat())
 }
 
@@ -115,7 +114,7 @@ impl<'p> Debugger<'p> {
             }
             ("break", [first, rest @ ..]) => {
                 let breakpoint = match first.eq_ignore_ascii_case("write") && !rest.is_empty() {
-                    true => Breakpoint::Write(rest.concat(), self.place(&rest.concat())?.1),
+                    true => Breakpoint::Write(rest.concat(), self.place(&rest.concat(), Moment::Any)?.1),
                     false => Breakpoint::parse(self.run.program, self.core, &arguments.concat())?,
                 };
                 let answer = format!("breakpoint {}: {breakpoint}\n", self.run.watcher.breakpoints.len() + 1);
@@ -149,7 +148,7 @@ impl<'p> Debugger<'p> {
                 Destination::npy(&mut self.files.clone(), file).and_then(|it| it.save(&[tensor])).map_err(text)?;
                 answer
             }
-            ("who", [_, ..]) => match self.run.writer(self.place(&arguments.concat())?.1).map_err(text)? {
+            ("who", [_, ..]) => match self.run.writer(self.place(&arguments.concat(), self.now())?.1).map_err(text)? {
                 Some(deed) => format!("last written in {}\n", show::deed(self.run.program, deed)),
                 None => "nothing has written it\n".into(),
             },
@@ -237,36 +236,45 @@ impl<'p> Debugger<'p> {
         })
     }
 
-    fn place(&self, text: &str) -> Answer<(TensorSpec, Region)> {
+    fn now(&self) -> Moment {
+        Moment::At(Engine::ALL.map(|engine| self.view().position(engine).map_or(usize::MAX, |site| site.index)))
+    }
+
+    fn place(&self, text: &str, moment: Moment) -> Answer<(TensorSpec, Region)> {
         let (name, index) =
             match text.strip_suffix(']').and_then(|it| it.rsplit_once('[')).filter(|_| !text.contains(':')) {
                 Some((name, index)) => (name, Some(index.split(',').map(number).collect::<Answer<Vec<_>>>()?)),
                 None => (text, None),
             };
         let (program, mut subject) = (self.run.program, name.parse::<Subject>()?);
-        if program.variable(self.core, &subject.what).is_none() {
+        if !is_name(program, self.core, &subject.what) {
             subject.typed.get_or_insert((Format::F32, vec![1, 1]));
         }
-        let (_, spec, mut region) = subject.locate(program, Some(self.core))?;
+        let (_, spec, mut region) = subject.locate(program, Some(self.core), moment)?;
         let Some(index) = index else { return Ok((spec, region)) };
         if index.len() != spec.shape.len() || index.iter().zip(&spec.shape).any(|(at, length)| at >= length) {
             return Err(format!("`{name}` is a {spec}, and has no element {index:?}"));
         }
-        let position = index.iter().zip(&spec.shape).fold(0, |position, (at, length)| position * length + at);
+        let on_chip = matches!(region.memory, Memory::OnChip { .. });
+        if on_chip {
+            region.partitions = 1 << (region.partitions.trailing_zeros() as usize + index[0]);
+        }
+        let axes = index.iter().zip(&spec.shape).skip(on_chip.into());
+        let position = axes.fold(0, |position, (at, length)| position * length + at);
         region.run = spec.format.bytes() as u64;
         region.start += position as u64 * region.run;
         Ok((TensorSpec::new(text, spec.format, []), region))
     }
 
     fn arrays(&self, words: &[&str]) -> Answer<Vec<(TensorSpec, Vec<u8>)>> {
-        let (view, is_variable) = (self.view(), self.run.program.variable(self.core, words[0]).is_some());
+        let (view, is_variable) = (self.view(), is_name(self.run.program, self.core, words[0]));
         let read =
             |(spec, region): (TensorSpec, Region)| Ok((spec, view.read(&region).ok_or("it lies outside its memory")?));
         if words[0].eq_ignore_ascii_case("weights") && !is_variable {
             return Ok(vec![show::weights(&view).ok_or("no weights have been loaded")?]);
         }
         if is_variable || engine(words[0].split(':').next().unwrap_or_default()).is_err() {
-            return Ok(vec![read(self.place(&words.concat())?)?]);
+            return Ok(vec![read(self.place(&words.concat(), self.now())?)?]);
         }
         let (site, mut sources, mut operands) = (self.site(words[0])?, 0.., Vec::new());
         for access in view.operands(site) {

@@ -9,7 +9,7 @@ use hadal_machine::{Engine, Machine, Program, Site};
 use hadal_tensors::{Destination, Tensor, TensorSpec};
 
 use crate::failure::{Failure, Outcome};
-use crate::subject::{Subject, number};
+use crate::subject::{Moment, Subject, number};
 
 /// `WHAT[@WHEN]=FILE`, as it was typed.
 #[derive(Clone)]
@@ -39,12 +39,17 @@ fn moment(text: &str) -> Result<(Option<usize>, When), String> {
     }
 }
 
+/// Whether what follows an `@` is as in `acc@2` or `acc@2:f32[128,4]`, and so is no moment.
+fn numbers_a_tile(after: &str) -> bool {
+    after.parse::<usize>().is_ok() || after.ends_with(']')
+}
+
 impl FromStr for Request {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (subject, file) = text.split_once('=').filter(|(_, file)| !file.is_empty()).ok_or("end it with =FILE")?;
-        let (what, moment) = match subject.rsplit_once('@') {
+        let (what, moment) = match subject.rsplit_once('@').filter(|(_, after)| !numbers_a_tile(after)) {
             Some((what, when)) => (what, Some(moment(when)?)),
             None => (subject, None),
         };
@@ -65,7 +70,9 @@ struct Dump {
 
 impl Request {
     fn resolve(&self, program: &Program, files: &mut Files) -> Result<Dump, String> {
-        let (core, spec, region) = self.subject.locate(program, self.core)?;
+        let moment =
+            if let Some(When::After(engine, index)) = self.when { Moment::After(engine, index) } else { Moment::END };
+        let (core, spec, region) = self.subject.locate(program, self.core, moment)?;
         let after = match self.when {
             Some(When::After(engine, index)) => match program.instruction_count(core, engine) {
                 count if index < count => Some(Site { core, engine, index }),

@@ -5,6 +5,7 @@ mod debug;
 mod docs;
 mod inspect;
 mod run;
+mod tiles;
 
 use std::fs;
 use std::path::{Path, PathBuf};
