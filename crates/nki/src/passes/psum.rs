@@ -1,0 +1,280 @@
+//! Turns NKI's `accumulate` into the chip's flags.
+//!
+//! The chip adds a result where PSUM's written mark is set, and stores it elsewhere. The flag `first` clears the marks
+//! of whole banks, so it would make another sum that is under way in those banks lose its earlier terms. A first
+//! sweep finds when each bank holds such a sum. A second opens each group with `first` where that does no harm, and
+//! otherwise zeroes the elements that are to be overwritten, after which their marks do not matter.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use crate::error::{Error, Result};
+use crate::kernel::{Call, Kernel, Nest, PsumFlags, Settings, Tiles, insert, loops};
+use crate::ranges::Ranges;
+use crate::record::{Op, StorageId, View, Wish};
+use crate::walk::{Loop, Walk};
+
+const QUADRANTS: usize = 4;
+const BANKS: usize = 8;
+
+/// What has been put into some bytes of a tile. Each mask has a bit for each partition.
+#[derive(Clone, Default, PartialEq)]
+struct Contents {
+    products: u128,
+    zeros: u128,
+    /// Other values, from another engine.
+    others: u128,
+    /// By quadrant, the position of the last matmul.
+    writers: [usize; QUADRANTS],
+}
+
+/// What the first sweep finds out about a matmul.
+struct Product {
+    position: usize,
+    /// The bytes and partitions that it must overwrite and that are not known to be zero, by their place in its tile.
+    fresh: Vec<(Range<i64>, u128)>,
+    adds: bool,
+    /// It adds to what another engine wrote.
+    onto: bool,
+    /// It overwrites in the first round of the loop that opens here, and adds in the others.
+    before_loop: Option<usize>,
+    is_continued: bool,
+}
+
+/// For each bank and quadrant, the stretches of calls during which its marks must stay.
+type Sums = [[Vec<(usize, usize)>; QUADRANTS]; BANKS];
+
+pub(crate) fn run(kernel: &mut Kernel) -> Result {
+    let Kernel { settings, tiles, cores } = kernel;
+    for core in cores {
+        let pass = Pass { settings, tiles };
+        let (products, sums) = pass.find_sums(&mut core.calls)?;
+        let memsets = pass.set_flags(&mut core.calls, products, sums)?;
+        insert(&mut core.calls, memsets);
+    }
+    Ok(())
+}
+
+fn quadrants(partitions: u128) -> impl Iterator<Item = usize> {
+    (0..QUADRANTS).filter(move |quadrant| (partitions >> (32 * quadrant)) as u32 != 0)
+}
+
+/// A matmul's destination, `accumulate`, the partitions of its column group, and whether it is in transpose mode.
+fn matmul(op: &Op) -> Option<(&View, Option<bool>, u128, bool)> {
+    let (dst, accumulate, tiling, transposes) = match op {
+        Op::NcMatmul { dst, accumulate, tiling, is_transpose, .. } => (dst, accumulate, tiling, *is_transpose),
+        Op::NcMatmulMx { dst, accumulate, tiling, .. } => (dst, accumulate, tiling, false),
+        _ => return None,
+    };
+    let ((_, first), (_, columns)) = (*tiling)?;
+    Some((dst, *accumulate, u128::MAX >> (128 - columns) << first, transposes))
+}
+
+struct Pass<'k> {
+    settings: &'k Settings,
+    tiles: &'k Tiles,
+}
+
+impl Pass<'_> {
+    fn bank(&self) -> i64 {
+        self.settings.generation.geometry().psum_bank.into()
+    }
+
+    fn address(&self, view: &View) -> i64 {
+        self.tiles[view.storage].address.unwrap_or(0).into()
+    }
+
+    /// The bytes of its tile that a view may reach. PE writes a 1-byte element with the byte after it.
+    fn reach(&self, view: &View) -> Walk {
+        match view.dynamic {
+            Some(_) => Walk::new(0, self.tiles[view.storage].bytes(), []),
+            None => Walk { element: view.dtype.bytes().max(2), ..view.free() },
+        }
+    }
+
+    fn banks(&self, view: &View, bytes: &Range<i64>) -> Range<usize> {
+        let [first, last] =
+            [bytes.start, bytes.end - 1].map(|byte| ((self.address(view) + byte) / self.bank()) as usize);
+        first..(last + 1).min(BANKS)
+    }
+
+    fn find_sums(&self, calls: &mut [Call]) -> Result<(Vec<Product>, Sums)> {
+        let (mut products, mut sums) = (Vec::<Product>::new(), Sums::default());
+        let (mut contents, mut nest) = (HashMap::<StorageId, Ranges<Contents>>::new(), Nest::new(calls));
+        let all_loops = loops(calls);
+        for (position, call) in calls.iter_mut().enumerate() {
+            nest.reach(position);
+            let Some((dst, accumulate, ..)) = matmul(&call.op) else {
+                self.note_writes(&mut call.op, &mut contents);
+                continue;
+            };
+            let (contents, lanes, reach) =
+                (contents.entry(dst.storage).or_default(), dst.partitions(), self.reach(dst));
+            let around = nest.around(&self.tiles[dst.storage]).filter(|_| accumulate != Some(false));
+            let mut product = Product {
+                position,
+                fresh: Vec::new(),
+                adds: false,
+                onto: false,
+                before_loop: None,
+                is_continued: false,
+            };
+            let mut is_undefined = false;
+            reach.each_run(&mut |run| {
+                contents.each(run, |bytes, held| {
+                    let (old, new) = if accumulate == Some(false) {
+                        (0, lanes)
+                    } else {
+                        (lanes & held.products, lanes & !held.products)
+                    };
+                    let mut keep = |quadrant: usize, since: usize| {
+                        // A loop that began since then comes round to this matmul again.
+                        let again = all_loops[all_loops.partition_point(|it| it.0 < since)..]
+                            .iter()
+                            .take_while(|it| it.0 < position);
+                        let until = again.map(|it| it.1).fold(position, usize::max);
+                        self.banks(dst, &bytes).for_each(|bank| sums[bank][quadrant].push((since, until)));
+                    };
+                    for quadrant in quadrants(old) {
+                        keep(quadrant, held.writers[quadrant]);
+                        let writer = products.partition_point(|it| it.position < held.writers[quadrant]);
+                        (products[writer].is_continued, product.adds) = (true, true);
+                    }
+                    if let Some((start, _)) = around.filter(|_| new != 0) {
+                        quadrants(new).for_each(|quadrant| keep(quadrant, start));
+                        (product.before_loop, product.is_continued) = (Some(start), true);
+                    }
+                    let kept = if accumulate == Some(true) { new & held.others } else { 0 };
+                    is_undefined |= accumulate == Some(true) && new & !held.others & !held.zeros != 0;
+                    product.onto |= kept != 0;
+                    product
+                        .fresh
+                        .extend(Some((bytes.clone(), new & !kept & !held.zeros)).filter(|(_, lanes)| *lanes != 0));
+                });
+            });
+            if is_undefined {
+                return Err(Error::kernel(
+                    call.line,
+                    "this matmul accumulates onto PSUM that nothing has written; give the first matmul accumulate=False, or leave accumulate out",
+                ));
+            }
+            if product.onto && !self.settings.generation.capabilities().accumulate_onto_psum {
+                return Err(Error::kernel(
+                    call.line,
+                    "before Trn3, a matmul cannot accumulate onto values that another engine wrote; add them after the last matmul, with nisa.tensor_tensor",
+                ));
+            }
+            reach.each_run(&mut |run| {
+                contents.update(run, |held| {
+                    (held.products, held.zeros, held.others) =
+                        (held.products | lanes, held.zeros & !lanes, held.others & !lanes);
+                    quadrants(lanes).for_each(|quadrant| held.writers[quadrant] = position);
+                });
+            });
+            products.push(product);
+        }
+        Ok((products, sums))
+    }
+
+    /// Records what a call other than a matmul puts into PSUM.
+    fn note_writes(&self, op: &mut Op, contents: &mut HashMap<StorageId, Ranges<Contents>>) {
+        let zeroes = matches!(op, Op::Memset { value, dst, .. } if *value == 0.0 && dst.dynamic.is_none());
+        op.each_operand(|view, role| {
+            if role.writes() && self.tiles.space(view) == Some(hadal_isa::Space::Psum) {
+                let (contents, lanes) = (contents.entry(view.storage).or_default(), view.partitions());
+                let (zeros, others) = if zeroes { (lanes, 0) } else { (0, lanes) };
+                self.reach(view).each_run(&mut |run| {
+                    contents.update(run, |held| {
+                        (held.zeros, held.others) = (held.zeros & !lanes | zeros, held.others & !lanes | others)
+                    });
+                });
+            }
+        });
+    }
+
+    /// Returns the calls that zero, each with its position.
+    fn set_flags(&self, calls: &mut [Call], products: Vec<Product>, mut sums: Sums) -> Result<Vec<(usize, Call)>> {
+        for stretches in sums.as_flattened_mut() {
+            stretches.sort_unstable();
+            (1..stretches.len()).for_each(|next| stretches[next].1 = stretches[next].1.max(stretches[next - 1].1));
+        }
+        let is_summing = |bank: usize, quadrant: usize, position| {
+            let stretches: &Vec<(usize, usize)> = &sums[bank][quadrant];
+            stretches[..stretches.partition_point(|it| it.0 < position)].last().is_some_and(|it| it.1 >= position)
+        };
+        // The marks that are known to be clear, by address. Nothing is known where a loop opens or closes.
+        let (mut clear, mut memsets, mut previous) = (Ranges::<u128>::default(), Vec::new(), 0);
+        for Product { position, fresh, adds, onto, before_loop, is_continued } in products {
+            if calls[std::mem::replace(&mut previous, position)..position]
+                .iter()
+                .any(|call| call.op.opens_loop() || call.op == Op::End {})
+            {
+                clear = Ranges::default();
+            }
+            let call = &calls[position];
+            let Some((dst, _, group, transposes)) = matmul(&call.op) else { continue };
+            let (reach, base) = (self.reach(dst), self.address(dst));
+            let banks = self.banks(dst, &reach.extent());
+            let zero_region = (banks.start ^ (banks.end - 1)).checked_ilog2().map_or(0, |highest| highest + 1);
+            let zero_region = zero_region.min(self.settings.generation.capabilities().matmul_banks.ilog2());
+            let first_bank = banks.start >> zero_region << zero_region;
+            let banks = first_bank..first_bank + (1 << zero_region);
+            let is_harmful =
+                banks.clone().any(|bank| quadrants(group).any(|quadrant| is_summing(bank, quadrant, position)));
+            let first = !adds && !onto && !is_harmful;
+            if first || onto {
+                let bytes = banks.start as i64 * self.bank()..banks.end as i64 * self.bank();
+                clear.update(bytes, |lanes| *lanes = if first { *lanes | group } else { *lanes & !group });
+            }
+            let mut is_marked = false;
+            for (bytes, lanes) in &fresh {
+                clear.each(base + bytes.start..base + bytes.end, |_, clear| is_marked |= lanes & !clear != 0);
+            }
+            if is_marked && transposes {
+                return Err(Error::kernel(
+                    call.line,
+                    "this transpose overwrites part of a PSUM bank in which a sum is under way; give it a tile of its own",
+                ));
+            }
+            if is_marked {
+                let (at, parts) = (
+                    before_loop.unwrap_or(position),
+                    if adds || onto { pieces(dst, &fresh) } else { vec![dst.clone()] },
+                );
+                let zero = |dst| {
+                    (
+                        at,
+                        Call {
+                            origin: calls[at].origin,
+                            ..call.with(Op::Memset { dst, value: 0.0, engine: Wish::Vector })
+                        },
+                    )
+                };
+                memsets.extend(parts.into_iter().map(zero));
+            }
+            let lanes = dst.partitions();
+            reach.each_run(&mut |run| clear.update(base + run.start..base + run.end, |clear| *clear &= !lanes));
+            calls[position].flags = PsumFlags {
+                first,
+                onto,
+                last: !is_continued,
+                zero_region: if first || onto { zero_region as u8 } else { 0 },
+            };
+        }
+        Ok(memsets)
+    }
+}
+
+/// Views of some bytes and partitions of a destination. Each starts at the first partition that it has in a quadrant.
+fn pieces(dst: &View, parts: &[(Range<i64>, u128)]) -> Vec<View> {
+    let element = dst.dtype.bytes();
+    let piece = |(bytes, lanes): &(Range<i64>, u128), quadrant: usize| {
+        let lanes = (lanes >> (32 * quadrant)) as u32;
+        let run = Loop { step: element as i64, count: (bytes.end - bytes.start) as u64 / element };
+        let mut view = View { dynamic: None, ..dst.with_free(&Walk::new(bytes.start, element, [run])) };
+        (view.partition, view.dims[0]) =
+            ((32 * quadrant) as u8 + lanes.trailing_zeros() as u8, (1, lanes.count_ones().into()));
+        view
+    };
+    parts.iter().flat_map(|part| quadrants(part.1).map(move |quadrant| piece(part, quadrant))).collect()
+}
