@@ -1,0 +1,31 @@
+"""NKI, the kernel language of AWS Trainium, compiled for Hadal's model of the chip and run on it.
+
+Import it under this name, or call `install` so that `import nki` gives it.
+"""
+
+from . import collectives, dtype, isa, language, typing
+from ._errors import KernelError, KernelWarning, SpillWarning, Unsupported, UnwrittenWarning
+from ._install import install
+from ._kernel import Kernel, jit, record, simulate
+from ._tensor import NkiTensor as tensor
+
+__version__ = "0.6.0"
+
+__all__ = [
+    "Kernel",
+    "KernelError",
+    "KernelWarning",
+    "SpillWarning",
+    "Unsupported",
+    "UnwrittenWarning",
+    "collectives",
+    "dtype",
+    "install",
+    "isa",
+    "jit",
+    "language",
+    "record",
+    "simulate",
+    "tensor",
+    "typing",
+]

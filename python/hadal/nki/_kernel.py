@@ -1,0 +1,92 @@
+"""`jit` and the other ways to call a kernel."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Self, overload
+
+from .._errors import InputError
+from . import _settings
+from ._arguments import Arguments
+from ._errors import fail
+from ._recorder import ACTIVE, Schedule
+from ._source import Line
+from ._trace import Trace, trace
+
+Function = Callable[..., Any]
+SCHEDULE_NOTE = "This is the time of Hadal's schedule of the kernel, and not of the one that AWS's compiler makes."
+
+
+class Kernel:
+    """What `jit` makes. Call it to run it on one core, or as `kernel[2](…)` on two."""
+
+    def __init__(self, function: Function, legacy: bool = False) -> None:
+        if not callable(function):
+            raise InputError(f"a kernel is a function, and not {function!r}")
+        functools.update_wrapper(self, function, updated=())
+        self.func = function
+        self._legacy = legacy
+        self._grid: int | None = None
+        self._schedule: Schedule = ()
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._definition().function}{f'[{self._grid}]' if self._grid else ''}>"
+
+    def __getitem__(self, cores: int | tuple[int]) -> Self:
+        """The same kernel, on 1 or 2 cores."""
+        count = cores[0] if isinstance(cores, tuple) and len(cores) == 1 else cores
+        if count not in (1, 2):
+            fail(f"a kernel runs on 1 or 2 cores, and not on {cores!r}; loop over the rest of the work within it")
+        made = copy.copy(self)
+        made._grid = 1 if count == 1 else 2
+        return made
+
+    def with_schedule(self, edges: Schedule) -> Self:
+        """The same kernel, in which the call with each pair's first `name` waits for the one or more of its second."""
+        made = copy.copy(self)
+        made._schedule = tuple((later, it if isinstance(it, str) else tuple(it)) for later, it in edges)
+        return made
+
+    def _definition(self) -> Line:
+        function = inspect.unwrap(getattr(self.func, "func", self.func))
+        code = getattr(function, "__code__", None)
+        return Line(code.co_filename, code.co_firstlineno, code.co_name) if code else Line("<kernel>", 0, "kernel")
+
+    def _trace(self, arguments: Arguments, settings: _settings.Settings) -> Trace:
+        if self._grid == 2 and settings.generation < 3:
+            fail("two cores need trn2 or later, and the target is trn1; call the kernel without [2]")
+        return trace(arguments, self._definition(), settings, self._grid, self._legacy, self._schedule)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if ACTIVE.get() is not None:
+            return self.func(*args, **kwargs)
+        raise NotImplementedError
+
+
+def as_kernel(kernel: Function) -> Kernel:
+    return kernel if isinstance(kernel, Kernel) else Kernel(kernel)
+
+
+@overload
+def jit(fn: Function, **options: Any) -> Kernel: ...
+@overload
+def jit(fn: None = None, **options: Any) -> Callable[[Function], Kernel]: ...
+def jit(fn: Function | None = None, **options: Any) -> Kernel | Callable[[Function], Kernel]:
+    """Makes a function a kernel. Called within another kernel, it is inlined. AWS's options are ignored."""
+    return as_kernel if fn is None else as_kernel(fn)
+
+
+def simulate(kernel: Function) -> Kernel:
+    """The kernel itself, since every call runs on Hadal's model of the chip. It takes plain functions too."""
+    return as_kernel(kernel)
+
+
+def build(kernel: Function, /, *args: Any, **kwargs: Any) -> Any:
+    raise NotImplementedError
+
+
+def record(kernel: Function, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    """What the compiler is given for this call: the tiles and each core's `nisa` calls. Its form may change."""
+    made = as_kernel(kernel)
+    return made._trace(Arguments(made.func, args, kwargs), _settings.current()).record

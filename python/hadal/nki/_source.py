@@ -1,0 +1,49 @@
+"""Places in the user's source: the line that made a call, and the variable that takes its result."""
+
+import linecache
+import os
+import re
+from types import FrameType
+from typing import NamedTuple
+
+PACKAGE = os.path.dirname(__file__) + os.sep
+
+_TARGET = re.compile(r"\s*(?:\w+\.)*(\w+)(?:\[.*?\])*(?:\s*(?::[^=]+)?[-+*]?=(?!=)|\.append\()")
+_RETURN = re.compile(r"\s*return\b")
+
+
+class Line(NamedTuple):
+    """A line of a kernel."""
+
+    file: str
+    number: int
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+    @property
+    def text(self) -> str:
+        """Its source, or nothing if the file cannot be read."""
+        return linecache.getline(self.file, self.number).strip()
+
+
+def line_of(frame: FrameType) -> Line:
+    return Line(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+
+
+def user_frame(frame: FrameType) -> tuple[FrameType, str]:
+    """The nearest caller outside this package, and the name of the function of ours that it called."""
+    called = ""
+    while frame.f_code.co_filename.startswith(PACKAGE) and frame.f_back:
+        called, frame = frame.f_code.co_name, frame.f_back
+    return frame, called
+
+
+def variable(line: Line) -> str | None:
+    """The variable that a line assigns or appends to. `None` says that it returns, so that its caller decides."""
+    text = line.text
+    if _RETURN.match(text):
+        return None
+    match = _TARGET.match(text)
+    return match[1] if match else "tile"

@@ -1,0 +1,31 @@
+"""NKI's types. Each is a string, which NumPy understands too unless the type is packed or is `tfloat32`."""
+
+from typing import Final
+
+DType = str
+
+bool_: Final = "bool"
+int8: Final = "int8"
+int16: Final = "int16"
+int32: Final = "int32"
+uint8: Final = "uint8"
+uint16: Final = "uint16"
+uint32: Final = "uint32"
+float16: Final = "float16"
+bfloat16: Final = "bfloat16"
+float32: Final = "float32"
+tfloat32: Final = "tfloat32"
+"""Four bytes, of whose fraction a matmul uses ten bits."""
+float8_e4m3: Final = "float8_e4m3"
+"""The fp8 that ends at 240, and has infinities."""
+float8_e4m3fn: Final = "float8_e4m3fn"
+"""The fp8 that ends at 448, and has no infinities."""
+float8_e5m2: Final = "float8_e5m2"
+float8_e8m0fnu: Final = "float8_e8m0fnu"
+"""A power of two: the scale of an MX block."""
+float8_e4m3fn_x4: Final = "float8_e4m3fn_x4"
+"""Four `float8_e4m3fn` in four bytes, for MX."""
+float8_e5m2_x4: Final = "float8_e5m2_x4"
+"""Four `float8_e5m2` in four bytes, for MX."""
+float4_e2m1fn_x4: Final = "float4_e2m1fn_x4"
+"""Four 4-bit floats in two bytes, for MX."""
