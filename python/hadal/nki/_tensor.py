@@ -224,7 +224,8 @@ class NkiTensor(View):
         if (self._start + moved) % width:
             fail(f"the view starts at byte {self._start + moved}, which is no multiple of the {width} bytes of {dtype}")
         made = type(self)(storage, dtype, shape, steps, partition, self._start + moved, dynamic)
-        made._check_bounds()
+        if made._overreach():
+            made.__class__ = _Overreaching
         return made
 
     def indirect(self, index: "NkiTensor", num_elem: int | None = None) -> "NkiTensor":
@@ -296,6 +297,17 @@ class NkiTensor(View):
     __and__, __or__, __xor__ = _binary("bitwise_and"), _binary("bitwise_or"), _binary("bitwise_xor")
     __lshift__, __rshift__ = _binary("left_shift"), _binary("right_shift")
     __lt__, __le__, __gt__, __ge__ = map(_binary, ("less", "less_equal", "greater", "greater_equal"))
+
+
+class _Overreaching(NkiTensor):
+    """A view from `ap` that leaves its storage. Kernels make some and then skip them, so only using one is wrong."""
+
+    __slots__ = ()
+
+    def _record(self) -> Recorded:
+        if how := self._overreach():
+            fail(f"a pattern reaches {how}; lower its offset, a step or a count")
+        return super()._record()
 
 
 class _Picked(NkiTensor):

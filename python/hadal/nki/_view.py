@@ -59,6 +59,10 @@ class View:
         storage = self._storage
         if storage.closed:
             fail(f"`{storage.name}` belongs to another call of a kernel, or to the other core; make it in this one")
+        if 0 in self.shape:
+            fail(
+                f"a slice of `{storage.name}` is empty, with the shape {self.shape}; skip the call when nothing is left"
+            )
         storage.uses += 1
         dims = tuple(zip(self._steps, self.shape))  # noqa: B905  (a keyword would double the time)
         return storage.id, self.dtype, self._partition, self._start, dims, self._dynamic
@@ -110,22 +114,18 @@ class View:
         """How many leading dimensions must stay as they are: that of the partitions, or of a vector of indices."""
         return int(self._storage.on_chip or (self._dynamic is not None and "vector" in self._dynamic))
 
-    def _check_bounds(self) -> None:
+    def _overreach(self) -> str | None:
+        """How it leaves its storage, if it does."""
         storage, width, fixed = self._storage, WIDTH[self.dtype], self._fixed()
         low, high = extent(self.shape[fixed:], self._steps[fixed:])
         first, last = self._start // width + low, self._start // width + high
         if first < 0 or (last + 1) * width > storage.pitch:
             where = f"each partition of `{storage.name}`" if storage.on_chip else f"`{storage.name}`"
-            fail(
-                f"the pattern reaches elements {first} to {last}, but {where} has {storage.pitch // width}; "
-                "lower its offset, a step or a count"
-            )
+            return f"elements {first} to {last}, but {where} has {storage.pitch // width}"
         last = self._partition + self._steps[0] * (self.shape[0] - 1)
         if storage.on_chip and not 0 <= self._partition <= last < storage.shape[0]:
-            fail(
-                f"the pattern reaches partitions {self._partition} to {last}, but `{storage.name}` has "
-                f"{storage.shape[0]}; lower its offset or its first count"
-            )
+            return f"partitions {self._partition} to {last}, but `{storage.name}` has {storage.shape[0]}"
+        return None
 
     def _index_tile(self, index: object, role: str) -> Recorded:
         """Checks a tile of indices into this view."""
@@ -235,8 +235,6 @@ class View:
                 f"the slice {text} leaves dimension {dim} of `{self.name}`, whose size is {size}; "
                 "shorten the last tile with min()"
             )
-        if not taken:
-            fail(f"the slice {text} of `{self.name}` is empty; skip this step when there is nothing left")
         return taken.start, len(taken), taken.step
 
     def _check_narrowing(self, first_item: object, shape: Shape) -> None:
