@@ -1,8 +1,9 @@
 """An open NeuronCore: runs, checks and profiles compiled Trainium programs on a CPU."""
 
-from ._errors import Error, InputError, NotModelled, ProgramFault
+from ._arrays import TensorSpec
+from ._errors import Error, InputError, NotModelled, ProgramFault, Unconfirmed
 from ._firmware import firmware_diff
-from ._program import Program, TensorSpec, assemble, load
+from ._program import Program, assemble, load
 from ._reports import Check, Finding, Profile
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Program",
     "ProgramFault",
     "TensorSpec",
+    "Unconfirmed",
     "assemble",
     "firmware_diff",
     "load",

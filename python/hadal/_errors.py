@@ -1,4 +1,4 @@
-"""Whose fault a failure is."""
+"""Whose fault a failure is, and how far a result can be trusted."""
 
 
 class Error(Exception):
@@ -6,7 +6,7 @@ class Error(Exception):
 
 
 class ProgramFault(Error):
-    """The program is at fault: an illegal instruction, an index out of bounds, or a deadlock."""
+    """The program is at fault: an illegal instruction, an index out of bounds, a deadlock, or a finding."""
 
 
 class InputError(Error, ValueError):
@@ -15,3 +15,7 @@ class InputError(Error, ValueError):
 
 class NotModelled(Error, NotImplementedError):
     """The program uses something that Hadal does not model."""
+
+
+class Unconfirmed(UserWarning):
+    """A run rested on instructions or fields that no program from AWS's compiler has confirmed."""

@@ -1,21 +1,19 @@
 """Loading and running programs."""
 
-import functools
 import json
-from collections.abc import Mapping
+import warnings
+from collections.abc import Sequence
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dlpack, _hadal
-from ._errors import InputError
+from . import _hadal
+from ._arrays import Arrays, TensorSpec, lend, result
+from ._errors import InputError, Unconfirmed
 from ._reports import Check, Finding, Profile
-
-Arrays = Mapping[str, Any]
-Given = dict[str, tuple[NDArray[np.uint8], str, str, tuple[int, ...]]]
 
 
 class Settings(TypedDict, total=False):
@@ -25,29 +23,12 @@ class Settings(TypedDict, total=False):
     threads: int
     stochastic_rounding: int
     budget: int
+    unchecked: bool
 
 
-class TensorSpec(NamedTuple):
-    """What a program declares of an input or an output."""
-
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-
-@functools.cache
-def _names(dtype: np.dtype[Any]) -> tuple[str, str]:
-    return dtype.name, dtype.str
-
-
-def _given(inputs: Arrays | None, named: Arrays) -> Given:
-    given: Given = {}
-    for name, value in [*(inputs or {}).items(), *named.items()]:
-        is_foreign = not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
-        array = np.asarray(_dlpack.view(name, value) if is_foreign else value, order="C")
-        if name in given or array.dtype.hasobject:
-            raise InputError(f"`{name}` " + ("is given twice" if name in given else "holds objects, not numbers"))
-        given[name] = (array.reshape(-1).view(np.uint8), *_names(array.dtype), array.shape)
-    return given
+def _warn(unconfirmed: str | None) -> None:
+    if unconfirmed is not None:
+        warnings.warn(unconfirmed, Unconfirmed, stacklevel=3)
 
 
 class Program:
@@ -61,10 +42,7 @@ class Program:
         self._native, self._name = native, name
         self.target = native.target()
         self.inputs, self.outputs = (
-            {
-                name: TensorSpec(np.dtype(dtype.replace("float32r", "float32")), tuple(shape))
-                for name, dtype, shape in side
-            }
+            {name: TensorSpec(np.dtype(dtype), tuple(shape)) for name, dtype, shape in side}
             for side in native.tensors()
         )
 
@@ -74,13 +52,32 @@ class Program:
         )
 
     def run(self, inputs: Arrays | None = None, /, **named: Any) -> dict[str, NDArray[Any]]:
-        """Runs it, and returns the outputs by name."""
-        pairs = zip(self.outputs.items(), self._native.run(_given(inputs, named)), strict=True)
-        return {name: np.asarray(output).view(dtype).reshape(shape) for (name, (dtype, shape)), output in pairs}
+        """Runs it, and returns the outputs by name. Unless AWS's compiler made it, a finding raises `ProgramFault`."""
+        with lend(inputs, named) as given:
+            outputs, unconfirmed = self._native.run(given)
+        _warn(unconfirmed)
+        return {name: result(it, spec) for (name, spec), it in zip(self.outputs.items(), outputs, strict=True)}
+
+    @overload
+    def dump(self, what: str, inputs: Arrays | None = None, /, **named: Any) -> NDArray[Any]: ...
+    @overload
+    def dump(
+        self, what: list[str] | tuple[str, ...], inputs: Arrays | None = None, /, **named: Any
+    ) -> list[NDArray[Any]]: ...
+    def dump(
+        self, what: str | Sequence[str], inputs: Arrays | None = None, /, **named: Any
+    ) -> NDArray[Any] | list[NDArray[Any]]:
+        """Runs it, and returns the memory that `WHAT[@WHEN]` names, as in `hadal run --dump`. A list gives a list."""
+        with lend(inputs, named) as given:
+            dumps, unconfirmed = self._native.dump(given, [what] if isinstance(what, str) else list(what))
+        _warn(unconfirmed)
+        arrays = [result(it, TensorSpec(np.dtype(dtype), tuple(shape))) for (_, dtype, shape), it in dumps]
+        return arrays[0] if isinstance(what, str) else arrays
 
     def check(self, inputs: Arrays | None = None, /, **named: Any) -> Check:
         """Looks for its bugs. With no inputs it draws some, and does not look for NaNs."""
-        text, descriptions = self._native.check(_given(inputs, named))
+        with lend(inputs, named) as given:
+            text, descriptions = self._native.check(given)
         report = json.loads(text)
         pairs = zip(report["findings"], descriptions, strict=True)
         return Check(
@@ -95,15 +92,19 @@ class Program:
             recorded = None if trace is None else Path(trace).read_bytes()
         except OSError as why:
             raise InputError(str(why)) from why
-        given = _given(inputs, named)
-        return Profile(lambda form: self._native.profile(given, recorded, form, self._name))
+
+        def render(form: str) -> tuple[str, str]:
+            with lend(inputs, named) as given:
+                return self._native.profile(given, recorded, form, self._name)
+
+        return Profile(render)
 
     def disassemble(self) -> str:
         """The listing of `hadal dis`."""
         return self._native.listing()
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes it as a NEFF."""
+        """Writes it as a NEFF, or as assembly to a `.hasm`. A file that it was loaded from is refused."""
         self._native.save(path)
 
 
@@ -116,7 +117,7 @@ def _complete(settings: Settings) -> dict[str, Any]:
 
 
 def load(source: str | PathLike[str] | bytes, **settings: Unpack[Settings]) -> Program:
-    """Loads a NEFF, an unpacked NEFF folder, an assembly file, or the bytes of a NEFF."""
+    """Loads a NEFF, a `wrapped_neff.hlo`, the bytes of either, an unpacked NEFF folder or an assembly file."""
     if isinstance(source, bytes):
         return Program(_hadal.Program.from_bytes(source, _complete(settings)), "<bytes>")
     return Program(_hadal.Program.open(source, _complete(settings)), Path(source).name)

@@ -21,6 +21,7 @@ def copier():
             .output y {dtype}[2, 3]
             .engine sp
             dma dst=y[{6 * width}] src="{name}"[{6 * width}] semaphore=s16
+            nop wait=s16>=16
         """)
 
     return make

@@ -1,3 +1,4 @@
+import ctypes
 import json
 import os
 import re
@@ -55,11 +56,73 @@ def test_exceptions_say_whose_fault_it_is(tmp_path):
 
 
 def test_ctrl_c_ends_an_endless_run():
-    program = hadal.assemble(".target trn2\n.engine sp\nagain:\nbranch target=again", budget=2**62)
+    program = hadal.assemble(".target trn2\n.engine sp\nagain:\nbranch target=again", budget=2**62, unchecked=True)
     # The timer needs the GIL, so this also shows that a run releases it.
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         program.run()
+
+
+def test_ctrl_c_ends_an_assembly(tmp_path):
+    values = "\n".join(f".values v{it} f32[4096, 1024] = each(i, j: exp(j / (i + 1)))" for it in range(8))
+    (tmp_path / "many.hasm").write_text(f".target trn2\n{values}\nnonsense")
+    # Had it gone on to the last line, that would be the error.
+    with pytest.raises(KeyboardInterrupt) as caught:
+        threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+        hadal.load(tmp_path / "many.hasm")
+    assert caught.value.__context__ is None
+
+
+def test_a_run_is_checked_unless_it_is_told_not_to_be(examples):
+    text = (examples / "matmul.hasm").read_text().replace("wait=multiplied>=1", "")
+    with pytest.raises(hadal.ProgramFault, match="race: "):
+        hadal.assemble(text).run()
+    assert hadal.assemble(text, unchecked=True).run()["y"].shape == (128, 64)
+
+
+def test_unwritten_memory_is_zeros_only_on_request(monkeypatch):
+    text = ".target trn2\n.output y u32[1]\n.engine sp\ndma dst=y[4] src=sbuf[4] semaphore=s16\nnop wait=s16>=16"
+    program = hadal.assemble(text)
+    monkeypatch.setenv("HADAL_UNWRITTEN", "zeros")
+    assert program.run()["y"][0] == 0
+    monkeypatch.delenv("HADAL_UNWRITTEN")
+    with pytest.raises(hadal.ProgramFault, match="uninitialised"):
+        program.run()
+    assert hadal.assemble(text, unchecked=True).run()["y"][0] != 0
+
+
+def test_a_run_warns_of_what_is_unconfirmed(examples):
+    with pytest.warns(hadal.Unconfirmed, match="no real program") as caught:
+        hadal.load(examples / "sparse_matmul.hasm").run()
+    assert caught[0].filename == __file__
+
+
+def test_a_dump_has_the_memory_after_its_instruction():
+    program = hadal.assemble(".target trn2\n.engine dve\nmemset dst=sbuf[4] value=1.5\nmemset dst=sbuf[4] value=2.0")
+    early, late = program.dump(["sbuf.p5:f32[2,3]@dve:0", "sbuf:f32[2,3]"])
+    assert (early.tolist(), late.tolist()) == ([[1.5] * 3] * 2, [[2] * 3] * 2)
+    assert program.dump("sbuf+2:bf16[1]").astype(float).tolist() == [2]
+    with pytest.raises(hadal.InputError, match="2 instructions"):
+        program.dump("sbuf:f32[1]@dve:2")
+
+
+def test_a_program_is_not_saved_over_its_source(examples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kernel.hasm").write_text(text := (examples / "matmul.hasm").read_text())
+    program = hadal.load("kernel.hasm")
+    monkeypatch.chdir(examples)
+    with pytest.raises(hadal.InputError, match="is read as well"):
+        program.save(tmp_path / "kernel.hasm")
+    assert (tmp_path / "kernel.hasm").read_text() == text
+    program.save(tmp_path / "other.hasm")
+    assert "ldweights" in (tmp_path / "other.hasm").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="libnrt is made only for Linux")
+def test_the_package_carries_libnrt():
+    folder = subprocess.check_output([sys.executable, "-m", "hadal", "libnrt"], text=True).strip()
+    assert ctypes.CDLL(f"{folder}/libnrt.so.1").nrt_init
+    assert "libnrt.so.1" in subprocess.check_output([sys.executable, "-m", "hadal", "--help"], text=True)
 
 
 def test_the_examples_in_the_manual_run(examples, monkeypatch):

@@ -112,6 +112,8 @@ struct Report<'a> {
     target: &'static str,
     product: Option<&'static str>,
     compiler_version: Option<&'a str>,
+    /// Whether it is just as AWS's compiler made it, so that a run does not search it for races.
+    trusted: bool,
     cores: usize,
     inputs: Vec<Port<'a>>,
     outputs: Vec<Port<'a>>,
@@ -159,6 +161,7 @@ impl<'a> Report<'a> {
             target: program.generation().name(),
             product: program.generation().product(),
             compiler_version: neff.compiler_version.as_deref(),
+            trusted: neff.origin() == hadal_neff::Origin::Compiler,
             cores: program.cores(),
             inputs: ports(program.inputs(), &neff.inputs, program.outputs()),
             outputs: ports(program.outputs(), &neff.outputs, program.inputs()),
@@ -191,6 +194,12 @@ impl fmt::Display for Report<'_> {
         let product = self.product.map(|product| format!(" ({product})")).unwrap_or_default();
         writeln!(f, "target    {}{product}, {}", self.target, counted(self.cores, "core"))?;
         self.compiler_version.iter().try_for_each(|version| writeln!(f, "compiler  {}", one_line(version)))?;
+        let checks = if self.trusted {
+            "few: it is just as AWS's compiler made it"
+        } else {
+            "all: it is not from AWS's compiler, or may have been edited"
+        };
+        writeln!(f, "checks    {checks}")?;
         let width = name_width(self.inputs.iter().chain(&self.outputs).map(|port| port.declared.name));
         for (kind, ports) in [("input", &self.inputs), ("output", &self.outputs)] {
             writeln!(f, "\n{}", counted(ports.len(), kind))?;

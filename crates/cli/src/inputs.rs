@@ -172,7 +172,8 @@ impl<'a> Collection<'a> {
                 refusal(format!("it has an array for no {kind}"))
             }
             None if !strays.is_empty() => {
-                Ok(terminal::warn(&[format!("{path}: not used, as no {kind} matches: {listed}")]))
+                terminal::warn(&[format!("{path}: not used, as no {kind} matches: {listed}")]);
+                Ok(())
             }
             _ => Ok(()),
         }

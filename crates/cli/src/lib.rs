@@ -19,9 +19,11 @@ mod terminal;
 
 use std::ffi::OsString;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::failure::Outcome;
+pub use crate::run::dump::{Dumps, Probe};
+pub use crate::run::report::unconfirmed;
 
 /// An open NeuronCore: runs compiled AWS Trainium programs on a CPU
 #[derive(Parser)]
@@ -79,7 +81,17 @@ impl Command {
 
 /// Runs a command line, whose first word is the program's name, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let cli = match Cli::try_parse_from(arguments) {
+    main_beside([], arguments)
+}
+
+/// As [`main`], for a front end that has commands of its own. The help lists their names and summaries.
+pub fn main_beside(
+    others: impl IntoIterator<Item = (String, String)>,
+    arguments: impl IntoIterator<Item = OsString>,
+) -> u8 {
+    let others = others.into_iter().map(|(name, summary)| clap::Command::new(name).about(summary));
+    let matches = Cli::command().subcommands(others).try_get_matches_from(arguments);
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(usage) => {
             let _ = usage.print();

@@ -2,22 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use hadal_machine::observe::Observer;
-use hadal_machine::{Error, Machine, Stop};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// A shorter run shows nothing.
 const PATIENCE: Duration = Duration::from_millis(400);
 const STEPS: u64 = 1000;
-
-/// Runs a machine to its end.
-pub fn finish(machine: &mut Machine, mut observer: Option<&mut dyn Observer>) -> Result<(), Error> {
-    let mut show = bar();
-    while machine.advance(observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer))? != Stop::Finished {
-        show(machine.progress());
-    }
-    Ok(())
-}
 
 /// Shows how much is done, from 0 to 1, until it is dropped. It always says to go on.
 pub fn bar() -> impl FnMut(f64) -> bool {
@@ -33,10 +22,4 @@ pub fn bar() -> impl FnMut(f64) -> bool {
 fn new_bar(started: Instant) -> ProgressBar {
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed}").expect("the template is valid");
     ProgressBar::new(STEPS).with_style(style).with_elapsed(started.elapsed()).with_finish(ProgressFinish::AndClear)
-}
-
-/// Runs a machine to its end with no bar, as one of several.
-pub fn finish_quietly(machine: &mut Machine) -> Result<(), Error> {
-    while machine.advance(None)? != Stop::Finished {}
-    Ok(())
 }

@@ -27,7 +27,7 @@ mod lines;
 mod model;
 mod names;
 mod packed;
-mod protobuf;
+mod records;
 mod variables;
 mod wrapper;
 mod write;

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
+use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use crate::descriptor::Text;
-use crate::protobuf::{self, Field, Message};
+use crate::records::{self, Attribute, File};
 use crate::{Archive, INSTRUCTION_BYTES, Stream, json};
 
 /// A place in the source of a program.
@@ -32,16 +34,6 @@ impl std::fmt::Display for SourceLine {
         write!(f, "{}:{}", hadal_files::one_line(&self.file), self.line)
     }
 }
-
-// Fields of a file, then of a record.
-const PARENT_FILE: u64 = 2;
-const RECORDS: u64 = 3;
-const PATHS: u64 = 5;
-const KERNELS: u64 = 7;
-const ID: u64 = 1;
-const NAME: u64 = 2;
-const PARENTS: u64 = 3;
-const ATTRIBUTES: u64 = 7;
 
 /// The levels above the back end, nearest first. All cores share them.
 const UPPER_LEVELS: [&str; 2] =
@@ -71,10 +63,9 @@ impl StreamLines {
     }
 }
 
-#[derive(Default)]
-struct Record<'a> {
+struct Record {
     id: u64,
-    name: &'a [u8],
+    name: Bytes,
     parent: Option<u64>,
     line: Option<SourceLine>,
 }
@@ -115,7 +106,7 @@ impl Origins {
                 return Vec::new();
             };
             let records = records(archive, stream.lines.dma.as_deref());
-            let by_name: HashMap<_, _> = records.iter().map(|record| (record.name, record)).collect();
+            let by_name: HashMap<_, _> = records.iter().map(|record| (&record.name[..], record)).collect();
             dma.into_iter().map(|block| self.line(archive, by_name.get(block.record?.0.as_bytes())?, 0)).collect()
         })
     }
@@ -137,65 +128,25 @@ impl Origins {
 }
 
 /// The records of a debug file; none if it is absent or damaged.
-fn records<'a>(archive: &'a Archive, member: Option<&str>) -> Vec<Record<'a>> {
-    member.and_then(|member| decode(archive.get(member)?)).unwrap_or_default()
+fn records(archive: &Archive, member: Option<&str>) -> Vec<Record> {
+    member.and_then(|member| decode(archive.get(member)?.clone())).unwrap_or_default()
 }
 
-fn decode(file: &[u8]) -> Option<Vec<Record<'_>>> {
-    let (mut encoded, mut paths, mut kernels) = (Vec::new(), Vec::new(), Vec::new());
-    let text = |bytes| Arc::<str>::from(String::from_utf8_lossy(bytes));
-    protobuf::read(file, |number, field| {
-        match (number, field) {
-            (0, _) => return None,
-            (RECORDS, Field::Bytes(record)) => encoded.push(record),
-            (PATHS, Field::Bytes(path)) => paths.push(text(path)),
-            (KERNELS, Field::Bytes(name)) => kernels.push(text(name)),
-            _ => {}
-        }
-        Some(())
-    })?;
-    encoded.into_iter().map(|record| decode_record(record, &paths, &kernels)).collect()
-}
-
-fn decode_record<'a>(encoded: &'a [u8], paths: &[Arc<str>], kernels: &[Arc<str>]) -> Option<Record<'a>> {
-    const KEYS: [&str; 5] = ["kernel_line", "kernel_file", "kernel_name", "source_line", "source_file"];
-    let mut record = Record::default();
-    let mut values = [None; KEYS.len()];
-    protobuf::read(encoded, |number, field| {
-        match (number, field) {
-            (ID, Field::Number(id)) => record.id = id,
-            (NAME, Field::Bytes(name)) => record.name = name,
-            (PARENTS, Field::Number(parent)) => record.parent = record.parent.or(Some(parent)),
-            (PARENTS, Field::Bytes(mut parents)) => record.parent = record.parent.or(protobuf::varint(&mut parents)),
-            (ATTRIBUTES, Field::Bytes(pair)) => {
-                let [key, value] = decode_pair(pair)?;
-                if let Some(position) = KEYS.iter().position(|known| known.as_bytes() == key) {
-                    values[position] = str::from_utf8(value).ok();
-                }
-            }
-            _ => {}
-        }
-        Some(())
-    })?;
-    let [kernel_line, kernel_file, kernel_name, source_line, source_file] = values;
-    let number = |text: Option<&str>| text?.parse().ok().filter(|&line| line != 0);
-    let lookup = |table: &[Arc<str>], index: Option<&str>| table.get(index?.parse::<usize>().ok()?).cloned();
-    record.line = match number(kernel_line).zip(lookup(paths, kernel_file)) {
-        Some((line, file)) => Some(SourceLine { file, line, kernel: lookup(kernels, kernel_name) }),
-        None => number(source_line).zip(source_file).map(|(line, file)| SourceLine::new(file.into(), line)),
+fn decode(file: Bytes) -> Option<Vec<Record>> {
+    let file = File::decode(file).ok()?;
+    let text = |bytes: &Bytes| Arc::<str>::from(String::from_utf8_lossy(bytes));
+    let [paths, kernels] = [&file.paths, &file.kernels].map(|table| Vec::from_iter(table.iter().map(text)));
+    let interpret = |record: records::Record| {
+        let number = |key| record.attribute(key)?.parse().ok().filter(|&line| line != 0);
+        let lookup = |table: &[Arc<str>], key| table.get(record.attribute(key)?.parse::<usize>().ok()?).cloned();
+        let line = match number("kernel_line").zip(lookup(&paths, "kernel_file")) {
+            Some((line, file)) => Some(SourceLine { file, line, kernel: lookup(&kernels, "kernel_name") }),
+            None => (number("source_line").zip(record.attribute("source_file")))
+                .map(|(line, file)| SourceLine::new(file.into(), line)),
+        };
+        Record { id: record.id.unwrap_or(0), parent: record.parents.first().copied(), line, name: record.name }
     };
-    Some(record)
-}
-
-fn decode_pair(encoded: &[u8]) -> Option<[&[u8]; 2]> {
-    let mut pair = [&[][..]; 2];
-    protobuf::read(encoded, |number, field| {
-        if let (1 | 2, Field::Bytes(text)) = (number, field) {
-            pair[number as usize - 1] = text;
-        }
-        Some(())
-    })?;
-    Some(pair)
+    file.records.into_iter().map(|record| Message::decode(record).ok().map(interpret)).collect()
 }
 
 /// The name of a line's record, which no other line shares.
@@ -211,39 +162,29 @@ pub fn encode_source_lines<'a>(
     lines: impl IntoIterator<Item = Option<&'a SourceLine>>,
     backend_name: &str,
 ) -> [Vec<u8>; 2] {
-    let (mut slots, mut backend) = (Message::default(), Message::default());
-    slots.bytes(PARENT_FILE, backend_name.as_bytes());
+    let (mut slots, mut backend) =
+        (File { parent: backend_name.to_owned().into(), ..File::default() }, File::default());
     let (mut ids, mut paths, mut kernels) = (HashMap::new(), HashMap::new(), HashMap::new());
-    let mut define = |source: &'a SourceLine, id: u64| {
-        let mut intern = |table: &mut HashMap<&'a str, usize>, field, text: &'a str| {
-            let next = table.len();
-            *table.entry(text).or_insert_with(|| {
-                backend.bytes(field, text.as_bytes());
-                next
-            })
-        };
-        let file = intern(&mut paths, PATHS, &source.file);
-        let kernel = source.kernel.as_ref().map(|name| ("kernel_name", intern(&mut kernels, KERNELS, name)));
-        backend.nested(RECORDS, |record| {
-            record.number(ID, id).bytes(NAME, record_name(source).as_bytes());
-            for (key, value) in [("kernel_file", file), ("kernel_line", source.line as usize)].into_iter().chain(kernel)
-            {
-                record.nested(ATTRIBUTES, |pair| {
-                    pair.bytes(1, key.as_bytes()).bytes(2, value.to_string().as_bytes());
-                });
-            }
-        });
+    let intern = |known: &mut HashMap<&'a str, usize>, table: &mut Vec<Bytes>, text: &'a str| {
+        *known.entry(text).or_insert_with(|| {
+            table.push(text.to_owned().into());
+            table.len() - 1
+        })
+    };
+    let mut define = |source: &'a SourceLine| {
+        let file = intern(&mut paths, &mut backend.paths, &source.file);
+        let kernel =
+            source.kernel.as_ref().map(|name| ("kernel_name", intern(&mut kernels, &mut backend.kernels, name)));
+        let attributes = [("kernel_file", file), ("kernel_line", source.line as usize)].into_iter().chain(kernel);
+        let attributes = attributes.map(|(key, value)| Attribute { key: key.into(), value: value.to_string().into() });
+        let (id, name) = (backend.records.len() as u64 + 1, record_name(source).into());
+        let record = records::Record { id: Some(id), name, parents: Vec::new(), attributes: attributes.collect() };
+        backend.records.push(record.encode_to_vec().into());
         id
     };
     for (source, slot) in lines.into_iter().zip(0..) {
-        let next = ids.len() as u64 + 1;
-        let parent = source.map(|source| *ids.entry(source).or_insert_with(|| define(source, next)));
-        slots.nested(RECORDS, |record| {
-            record.number(ID, slot);
-            if let Some(parent) = parent {
-                record.nested(PARENTS, |parents| _ = parents.varint(parent));
-            }
-        });
+        let parents = Vec::from_iter(source.map(|source| *ids.entry(source).or_insert_with(|| define(source))));
+        slots.records.push(records::Record { id: Some(slot), parents, ..Default::default() }.encode_to_vec().into());
     }
-    [slots.0, backend.0]
+    [slots.encode_to_vec(), backend.encode_to_vec()]
 }

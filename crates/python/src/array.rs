@@ -1,24 +1,42 @@
-//! Arrays in and out, without copies.
+//! Arrays in and out, without copies where that is safe.
 #![allow(unsafe_code)]
 
-use hadal_tensors::{Bytes, Element, Format, Layout, Tensor, TensorSpec};
+use hadal_tensors::{Bytes, Element, Format, Layout, MxType, Tensor, TensorSpec};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::bad_input;
 
-/// A C-ordered array: its bytes, its type's name and code in NumPy, and its shape.
+/// An array in C order, whose bytes stay as they are while the GIL is released.
 #[derive(FromPyObject)]
-pub struct Given(PyBuffer<u8>, String, String, Vec<usize>);
+pub struct Given(
+    #[pyo3(from_py_with = steady_bytes)] Bytes,
+    /// Its type's name in NumPy.
+    String,
+    /// Its type's code in NumPy.
+    String,
+    Vec<usize>,
+);
 
-struct Borrowed(PyBuffer<u8>);
+/// Borrows a read-only buffer, and copies one that another thread could write.
+fn steady_bytes(object: &Bound<PyAny>) -> PyResult<Bytes> {
+    let buffer = PyBuffer::<u8>::get(object)?;
+    if buffer.readonly() && buffer.is_c_contiguous() {
+        return Ok(Bytes::from_owner(ReadOnly(buffer)));
+    }
+    let mut copy = Tensor::zeros(TensorSpec::new("a copy", Format::U8, [buffer.len_bytes()])).map_err(bad_input)?;
+    buffer.copy_to_slice(object.py(), copy.as_bytes_mut().map_err(bad_input)?)?;
+    Ok(copy.into_bytes())
+}
 
-impl AsRef<[u8]> for Borrowed {
+struct ReadOnly(PyBuffer<u8>);
+
+impl AsRef<[u8]> for ReadOnly {
     fn as_ref(&self) -> &[u8] {
         match self.0.len_bytes() {
             0 => &[],
-            // SAFETY: the buffer is contiguous, and Python keeps it in place until it is released.
+            // SAFETY: the buffer is contiguous and read-only, and Python keeps it in place until it is released.
             length => unsafe { std::slice::from_raw_parts(self.0.buf_ptr().cast(), length) },
         }
     }
@@ -26,20 +44,34 @@ impl AsRef<[u8]> for Borrowed {
 
 impl Given {
     pub fn into_tensor(self, spec: &TensorSpec) -> PyResult<Tensor> {
-        let Self(buffer, name, code, shape) = self;
-        if !buffer.is_c_contiguous() {
-            return Err(bad_input(format_args!("`{}` is not contiguous", spec.name)));
-        }
-        let mut layout = match Format::from_name(&name) {
-            Some(format) => Layout::new(Element::Chip(format), shape),
-            None if name.starts_with("float8") || name.ends_with("int4") => {
+        let Self(bytes, name, code, mut shape) = self;
+        let is_raw = code.contains('V') || name.starts_with("float8");
+        let mut layout = match Element::from_name(&name) {
+            Some(element) => Layout::new(element, shape),
+            None if name == "F4" => {
+                shape.last_mut().into_iter().for_each(|pairs| *pairs *= 2);
+                Layout::new(Element::F4, shape)
+            }
+            None if is_raw && !name.starts_with("void") => {
                 return Err(bad_input(format_args!("`{}` has the type {name}, which the chip lacks", spec.name)));
             }
             None => Layout::numpy(&code, shape).map_err(|why| bad_input(format_args!("`{}`: {why}", spec.name)))?,
         };
         layout.big_endian = code.starts_with('>');
-        Tensor::from_array(spec.clone(), &layout, Bytes::from_owner(Borrowed(buffer))).map_err(bad_input)
+        Tensor::from_array(spec.clone(), &layout, bytes).map_err(bad_input)
     }
+}
+
+/// A tensor's name, the name of the NumPy type that holds it, and its shape.
+pub type Description = (String, &'static str, Vec<usize>);
+
+pub fn describe(spec: &TensorSpec) -> Description {
+    let dtype = match (spec.mx, spec.format) {
+        (Some(MxType::E8m0), _) => spec.dtype(),
+        (_, Format::Tf32) => Format::F32.name(),
+        (_, format) => format.name(),
+    };
+    (spec.name.clone(), dtype, spec.shape.clone())
 }
 
 /// An output's bytes, which NumPy takes over through its array interface.

@@ -1,6 +1,7 @@
 //! The native part of the Python package. `python/hadal` gives it its public shape.
 
 mod array;
+mod interrupt;
 mod program;
 
 use std::ffi::OsString;
@@ -33,8 +34,8 @@ fn json(text: serde_json::Result<String>) -> PyResult<String> {
 }
 
 #[pyfunction]
-fn main(py: Python, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| hadal_cli::main(arguments))
+fn main(py: Python, arguments: Vec<OsString>, others: Vec<(String, String)>) -> u8 {
+    py.detach(|| hadal_cli::main_beside(others, arguments))
 }
 
 #[pyfunction]

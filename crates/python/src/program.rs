@@ -1,44 +1,39 @@
 //! A loaded program. Its work is done without the GIL, and looks for Ctrl-C a few times a second.
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use hadal_analysis::{Analysis, Error};
 use hadal_asm::Loaded;
-use hadal_machine::{Machine, Options, Stop, Tensor, TensorSpec};
+use hadal_cli::{Dumps, unconfirmed};
+use hadal_files::Files;
+use hadal_machine::observe::Observer;
+use hadal_machine::{Machine, Options, Tensor, TensorSpec};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
-use crate::array::{Given, Output};
+use crate::array::{Description, Given, Output, describe};
+use crate::interrupt::{self, abandonable};
 use crate::{bad_input, exception, json};
 
-const PATIENCE: Duration = Duration::from_millis(50);
-
 type Inputs = HashMap<String, Given>;
+type Dumped = (Description, Output);
 
-#[derive(FromPyObject)]
+/// What `hadal.load` takes by keyword.
+#[derive(Default, FromPyObject)]
 #[pyo3(from_item_all)]
-struct Settings {
+pub struct Settings {
     schedule: Option<String>,
     threads: Option<NonZeroUsize>,
     stochastic_rounding: Option<u64>,
     budget: Option<u64>,
+    unchecked: Option<bool>,
 }
 
 fn failed(error: hadal_machine::Error) -> PyErr {
     exception(error.kind().exit_status(), error)
-}
-
-/// Says whether to go on, and keeps what a signal handler has raised.
-fn signal_watch(raised: &mut Option<PyErr>) -> impl FnMut(f64) -> bool {
-    let mut looked = Instant::now();
-    move |_| {
-        if looked.elapsed() > PATIENCE {
-            (*raised, looked) = (Python::attach(|py| py.check_signals()).err(), Instant::now());
-        }
-        raised.is_none()
-    }
 }
 
 #[pyclass(frozen)]
@@ -46,21 +41,26 @@ pub struct Program {
     loaded: Loaded,
     program: hadal_machine::Program,
     options: Options,
+    unchecked: bool,
+    /// The files that it was loaded from, which `save` must not replace.
+    sources: Vec<PathBuf>,
 }
 
 impl Program {
-    fn new(loaded: Result<Loaded, hadal_asm::Error>, settings: Settings) -> PyResult<Self> {
-        let loaded = loaded.map_err(bad_input)?;
+    pub fn new(loaded: Loaded, settings: Settings) -> PyResult<Self> {
         let mut options = Options::from(&loaded.settings);
         options.schedule = settings.schedule.map_or(Ok(options.schedule), |it| it.parse()).map_err(failed)?;
         options.threads = settings.threads;
         options.stochastic_rounding = settings.stochastic_rounding.or(options.stochastic_rounding);
         options.budget = settings.budget.unwrap_or(options.budget);
-        Ok(Self { program: hadal_machine::Program::new(loaded.neff.clone()).map_err(failed)?, loaded, options })
+        let sources = loaded.files.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
+        let program = hadal_machine::Program::new(loaded.neff.clone()).map_err(failed)?;
+        Ok(Self { program, loaded, options, unchecked: settings.unchecked == Some(true), sources })
     }
 
     /// With no inputs at all, an assembly file's own serve, and the rest are drawn if they `may_be_drawn`.
     fn bind(&self, mut given: Inputs, may_be_drawn: bool) -> PyResult<Vec<Tensor>> {
+        hadal_tensors::limit_threads(self.options.threads);
         let (specs, has_none) = (self.program.inputs(), given.is_empty());
         if let Some(name) = given.keys().filter(|name| !specs.iter().any(|spec| spec.name == **name)).min() {
             let names = Vec::from_iter(specs.iter().map(|spec| &spec.name));
@@ -79,9 +79,31 @@ impl Program {
 
     fn analyse<T>(&self, inputs: Vec<Tensor>, work: impl FnOnce(Analysis) -> Result<T, Error>) -> PyResult<T> {
         let mut raised = None;
-        let result =
-            work(Analysis::new(&self.program, inputs).options(&self.options).progress(signal_watch(&mut raised)));
+        let analysis = Analysis::new(&self.program, inputs).options(&self.options);
+        let result = work(analysis.progress(interrupt::watch(&mut raised)));
         result.map_err(|error| raised.unwrap_or_else(|| exception(error.exit_status(), error)))
+    }
+
+    /// Runs it as `hadal run` does. Gives what `take` makes of the machine, and what the run rested on unconfirmed.
+    fn execute<T>(
+        &self,
+        inputs: Inputs,
+        mut dumps: Dumps,
+        take: impl FnOnce(Machine, Dumps) -> PyResult<T>,
+    ) -> PyResult<(T, Option<String>)> {
+        self.analyse(self.bind(inputs, false)?, |analysis| {
+            let observer = dumps.are_due_early().then_some(&mut dumps as &mut dyn Observer);
+            let run = if self.unchecked { analysis.unchecked_run(observer) } else { analysis.run(observer) }?;
+            run.failure.map_or(Ok(()), Err)?;
+            if !run.report.findings.is_empty() {
+                return Ok(Err(exception(
+                    1,
+                    format_args!("{}; the setting `unchecked` skips the checks", run.report.to_string().trim_end()),
+                )));
+            }
+            let note = unconfirmed(&run.machine.unconfirmed());
+            Ok(take(run.machine, dumps).map(|taken| (taken, note)))
+        })?
     }
 }
 
@@ -89,17 +111,26 @@ impl Program {
 impl Program {
     #[staticmethod]
     fn open(py: Python, path: PathBuf, settings: Settings) -> PyResult<Self> {
-        py.detach(|| Self::new(hadal_asm::open(path), settings))
+        abandonable(py, move |goes_on| {
+            let mut program = Self::new(hadal_asm::open_while(&path, goes_on).map_err(bad_input)?, settings)?;
+            program.sources.push(std::path::absolute(path)?);
+            Ok(program)
+        })
     }
 
     #[staticmethod]
-    fn from_bytes(py: Python, bytes: &[u8], settings: Settings) -> PyResult<Self> {
-        py.detach(|| Self::new(Loaded::of(hadal_neff::Neff::from_bytes(bytes).map_err(bad_input)?), settings))
+    fn from_bytes(py: Python, bytes: PyBackedBytes, settings: Settings) -> PyResult<Self> {
+        abandonable(py, move |_| {
+            let neff = hadal_neff::Neff::from_bytes(&bytes).map_err(bad_input)?;
+            Self::new(Loaded::of(neff).map_err(bad_input)?, settings)
+        })
     }
 
     #[staticmethod]
-    fn assemble(py: Python, text: &str, name: PathBuf, settings: Settings) -> PyResult<Self> {
-        py.detach(|| Self::new(hadal_asm::assemble(text, name), settings))
+    fn assemble(py: Python, text: String, name: PathBuf, settings: Settings) -> PyResult<Self> {
+        abandonable(py, move |goes_on| {
+            Self::new(hadal_asm::assemble_while(&text, name, goes_on).map_err(bad_input)?, settings)
+        })
     }
 
     fn target(&self) -> &'static str {
@@ -107,9 +138,8 @@ impl Program {
     }
 
     /// The name, type and shape of each input, and of each output.
-    fn tensors(&self) -> [Vec<(&str, &'static str, Vec<usize>)>; 2] {
-        [self.program.inputs(), self.program.outputs()]
-            .map(|specs| specs.iter().map(|it| (&*it.name, it.format.name(), it.shape.clone())).collect())
+    fn tensors(&self) -> [Vec<Description>; 2] {
+        [self.program.inputs(), self.program.outputs()].map(|specs| specs.iter().map(describe).collect())
     }
 
     fn listing(&self, py: Python) -> String {
@@ -117,17 +147,30 @@ impl Program {
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.loaded.neff.archive().and_then(|archive| archive.write(path)).map_err(bad_input))
+        py.detach(|| {
+            let target = Files::reading(&self.sources).claim(path).map_err(bad_input)?;
+            if hadal_asm::is_assembly(target.path()) {
+                let text = self.loaded.assembly().map_err(bad_input)?;
+                return target.write(|file| file.write_all(text.as_bytes())).map_err(bad_input);
+            }
+            self.loaded.neff.archive().and_then(|archive| archive.write_to(&target)).map_err(bad_input)
+        })
     }
 
-    fn run(&self, py: Python, inputs: Inputs) -> PyResult<Vec<Output>> {
+    fn run(&self, py: Python, inputs: Inputs) -> PyResult<(Vec<Output>, Option<String>)> {
+        let outputs = |machine: Machine, _| Ok(machine.into_outputs().into_iter().map(Output).collect());
+        py.detach(|| self.execute(inputs, Dumps::default(), outputs))
+    }
+
+    fn dump(&self, py: Python, inputs: Inputs, requests: Vec<String>) -> PyResult<(Vec<Dumped>, Option<String>)> {
+        let parse = |text: &String| text.parse().map_err(|why| bad_input(format_args!("cannot dump `{text}`: {why}")));
+        let probes: Vec<_> = requests.iter().map(parse).collect::<PyResult<_>>()?;
+        let dumps = Dumps::new(&self.program, &probes).map_err(bad_input)?;
         py.detach(|| {
-            let mut machine = Machine::new(&self.program, self.bind(inputs, false)?, &self.options).map_err(failed)?;
-            let mut raised = None;
-            let mut goes_on = signal_watch(&mut raised);
-            while machine.advance(None).map_err(failed)? != Stop::Finished && goes_on(0.0) {}
-            drop(goes_on);
-            raised.map_or_else(|| Ok(machine.into_outputs().into_iter().map(Output).collect()), Err)
+            self.execute(inputs, dumps, |machine, dumps| {
+                let tensors = dumps.finish(&machine).map_err(bad_input)?;
+                Ok(tensors.into_iter().map(|tensor| (describe(tensor.spec()), Output(tensor))).collect())
+            })
         })
     }
 

@@ -9,6 +9,7 @@ mod ledger;
 mod nan;
 mod order;
 mod race;
+mod run;
 mod shadow;
 mod uninitialised;
 

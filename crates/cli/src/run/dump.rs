@@ -1,23 +1,19 @@
 //! `--dump`: a variable, or a range of SBUF or PSUM, at a chosen moment of a run.
 
-use std::path::PathBuf;
 use std::str::FromStr;
 
-use hadal_files::Files;
 use hadal_machine::observe::{Observer, Region, Step, View};
 use hadal_machine::{Engine, Machine, Program, Site};
-use hadal_tensors::{Destination, Tensor, TensorSpec};
+use hadal_tensors::{Tensor, TensorSpec};
 
-use crate::failure::{Failure, Outcome};
 use crate::subject::{Moment, Subject, number};
 
-/// `WHAT[@WHEN]=FILE`, as it was typed.
+/// What to dump and when, parsed from `WHAT[@WHEN]`.
 #[derive(Clone)]
-pub struct Request {
+pub struct Probe {
     subject: Subject,
     core: Option<usize>,
     when: Option<When>,
-    file: PathBuf,
 }
 
 #[derive(Clone, Copy)]
@@ -44,17 +40,16 @@ fn numbers_a_tile(after: &str) -> bool {
     after.parse::<usize>().is_ok() || after.ends_with(']')
 }
 
-impl FromStr for Request {
+impl FromStr for Probe {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (subject, file) = text.split_once('=').filter(|(_, file)| !file.is_empty()).ok_or("end it with =FILE")?;
-        let (what, moment) = match subject.rsplit_once('@').filter(|(_, after)| !numbers_a_tile(after)) {
+        let (what, moment) = match text.rsplit_once('@').filter(|(_, after)| !numbers_a_tile(after)) {
             Some((what, when)) => (what, Some(moment(when)?)),
-            None => (subject, None),
+            None => (text, None),
         };
         let (core, when) = (moment.and_then(|(core, _)| core), moment.map(|(_, when)| when));
-        Ok(Self { subject: what.parse()?, core, when, file: file.into() })
+        Ok(Self { subject: what.parse()?, core, when })
     }
 }
 
@@ -64,12 +59,11 @@ struct Dump {
     region: Region,
     /// `None` for the end of the run.
     after: Option<Site>,
-    destination: Destination,
     bytes: Option<Vec<u8>>,
 }
 
-impl Request {
-    fn resolve(&self, program: &Program, files: &mut Files) -> Result<Dump, String> {
+impl Probe {
+    fn resolve(&self, program: &Program) -> Result<Dump, String> {
         let moment =
             if let Some(When::After(engine, index)) = self.when { Moment::After(engine, index) } else { Moment::END };
         let (core, spec, region) = self.subject.locate(program, self.core, moment)?;
@@ -80,34 +74,34 @@ impl Request {
             },
             _ => None,
         };
-        let destination = Destination::npy(files, &self.file).map_err(|cause| cause.to_string())?;
-        Ok(Dump { spec, core, region, after, destination, bytes: None })
+        Ok(Dump { spec, core, region, after, bytes: None })
     }
 }
 
 /// The dumps of one run.
+#[derive(Default)]
 pub struct Dumps(Vec<Dump>);
 
 impl Dumps {
-    pub fn new(program: &Program, requests: &[Request], files: &mut Files) -> Outcome<Self> {
-        let refused =
-            |request: &Request, why| Failure::input(format_args!("cannot dump `{}`: {why}", request.subject.what));
-        let dumps = requests.iter().map(|request| request.resolve(program, files).map_err(|why| refused(request, why)));
-        dumps.collect::<Outcome<_>>().map(Self)
+    /// Refuses a probe of something that the program does not have.
+    pub fn new<'a>(program: &Program, probes: impl IntoIterator<Item = &'a Probe>) -> Result<Self, String> {
+        let resolve =
+            |it: &Probe| it.resolve(program).map_err(|why| format!("cannot dump `{}`: {why}", it.subject.what));
+        probes.into_iter().map(resolve).collect::<Result<_, _>>().map(Self)
     }
 
+    /// Whether it must observe the run.
     pub fn are_due_early(&self) -> bool {
         self.0.iter().any(|dump| dump.after.is_some())
     }
 
-    /// Each tensor and where it goes, once the run has ended.
-    pub fn finish(self, machine: &Machine) -> Outcome<Vec<(Destination, Tensor)>> {
+    /// A tensor for each probe, once the run has ended.
+    pub fn finish(self, machine: &Machine) -> Result<Vec<Tensor>, String> {
         let finish = |dump: Dump| {
             let bytes = if dump.after.is_some() { dump.bytes } else { machine.view(dump.core).read(&dump.region) };
-            let name = &dump.spec.name;
-            let never = || Failure::input(format_args!("cannot dump `{name}`: the run never came to that instruction"));
+            let never = || format!("cannot dump `{}`: the run never came to that instruction", dump.spec.name);
             let bytes = bytes.ok_or_else(never)?;
-            Ok((dump.destination, Tensor::from_bytes(dump.spec, bytes)?))
+            Tensor::from_bytes(dump.spec, bytes).map_err(|why| why.to_string())
         };
         self.0.into_iter().map(finish).collect()
     }

@@ -1,7 +1,7 @@
 //! `hadal run`: executes a program, and saves or checks its outputs.
 
-mod dump;
-mod report;
+pub mod dump;
+pub mod report;
 mod watch;
 
 use std::num::NonZeroUsize;
@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
+use hadal_analysis::{Analysis, CheckedRun};
 use hadal_asm::Stop;
 use hadal_files::{Batch, Files};
-use hadal_machine::{Error, ErrorKind, Machine, Options, Program};
+use hadal_machine::{Error, ErrorKind, Options, Program};
 use hadal_tensors::{Destination, Reference, Tolerance};
 
-use self::dump::{Dumps, Request};
-use self::report::{Output, Report};
+use self::dump::{Dumps, Probe};
+use self::report::{Output, Report, Sightings};
 use self::watch::Watch;
 use crate::batch::{self, Line, Tree};
 use crate::failure::{Failure, Outcome, Verdict};
@@ -37,6 +38,12 @@ Examples:
 pub struct Run {
     #[command(flatten)]
     report: ReportFlag,
+    /// Do not look for races, uninitialised reads and unwritten outputs
+    ///
+    /// By default a run looks for all three, and fails on a finding. A NEFF just as AWS's compiler made it is trusted,
+    /// and fails only on an output of which nothing was written.
+    #[arg(long)]
+    unchecked: bool,
     #[command(flatten)]
     launch: Launch,
     #[command(flatten)]
@@ -63,14 +70,19 @@ struct ResultFlags {
     /// WHAT is VARIABLE, VARIABLE:TYPE[SHAPE], or a place with TYPE[PARTITIONS,ELEMENTS] such as
     /// sbuf.p32+0x100:bf16[64,512]. WHEN is [CORE:]ENGINE:INDEX, for the moment after that instruction, or
     /// [CORE:]end.
-    #[arg(long, value_name = "WHAT[@WHEN]=FILE", allow_hyphen_values = true)]
-    dump: Vec<Request>,
+    #[arg(long, value_name = "WHAT[@WHEN]=FILE", value_parser = dump_request, allow_hyphen_values = true)]
+    dump: Vec<(Probe, PathBuf)>,
     /// Count the instructions that match each entry of the profiler's CAM
     #[arg(long)]
     cam: bool,
     /// The same with entries of your own, in hexadecimal; can be repeated. The mask is ff, the opcode, by default
     #[arg(long, value_name = "KEY[/MASK]", value_parser = watch::cam_entry)]
     cam_entry: Vec<hadal_analysis::cam::Entry>,
+}
+
+fn dump_request(text: &str) -> Result<(Probe, PathBuf), String> {
+    let (probe, file) = text.split_once('=').filter(|(_, file)| !file.is_empty()).ok_or("end it with =FILE")?;
+    Ok((probe.parse()?, file.into()))
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
@@ -89,6 +101,9 @@ impl Run {
             Err(failure) => Report::from(failure.clone()),
         };
         let printed = self.report.print(&report);
+        if let Some(note) = report::unconfirmed(&report.seen.unconfirmed).filter(|_| report.status == Verdict::Ok) {
+            eprintln!("note: {note}");
+        }
         report.outcome()?;
         Ok(printed?)
     }
@@ -126,8 +141,9 @@ impl Run {
             gaps.extend(known.into_iter().map(|gap| gap.message));
             gaps.extend(report.gap.filter(|met| !gaps.contains(met)));
         }
-        let took = || format!("{}, {:.2} s", counted(report.outputs.len(), "output"), started.elapsed().as_secs_f64());
-        Ok(Line { status, detail: report.error.clone().unwrap_or_else(took), gaps })
+        let mut took = format!("{}, {:.2} s", counted(report.outputs.len(), "output"), started.elapsed().as_secs_f64());
+        took.extend(report::unconfirmed(&report.seen.unconfirmed).map(|note| format!("; {note}")));
+        Ok(Line { status, detail: report.error.unwrap_or(took), gaps })
     }
 
     /// Everything that can be refused is tried before the run, and nothing is saved unless all is well after it.
@@ -143,22 +159,27 @@ impl Run {
         let expected = flags.expect.as_ref().map(|path| expected(path, program, files)).transpose()?;
         let names = program.outputs().iter().map(|spec| spec.name.as_str());
         let destination = flags.output.as_ref().map(|path| Destination::claim(files, path, names)).transpose()?;
-        let mut watch = Watch::new(program, Dumps::new(program, &flags.dump, files)?, flags.cam, &flags.cam_entry)?;
+        let dump_files = flags.dump.iter().map(|(_, path)| Destination::npy(files, path));
+        let dump_files: Vec<_> = dump_files.collect::<Result<_, _>>()?;
+        let dumps = Dumps::new(program, flags.dump.iter().map(|(probe, _)| probe)).map_err(Failure::input)?;
+        let mut watch = Watch::new(program, dumps, flags.cam, &flags.cam_entry)?;
 
-        let mut machine = Machine::new(program, inputs.tensors, options)?;
-        let ended = match alone {
-            true => progress::finish(&mut machine, watch.observer()),
-            false => progress::finish_quietly(&mut machine),
-        };
+        let analysis = Analysis::new(program, inputs.tensors).options(options);
+        let analysis = if alone { analysis.progress(progress::bar()) } else { analysis };
+        let run =
+            if self.unchecked { analysis.unchecked_run(watch.observer()) } else { analysis.run(watch.observer()) };
         files.unchanged()?;
+        let CheckedRun { machine, failure, report: found, .. } = run.map_err(too_long_to_check)?;
         if let Some(stop) = opened.stop.as_ref().filter(|_| inputs.own) {
-            return expected_stop(stop, ended.err());
+            return expected_stop(stop, failure);
         }
         let (notices, cam) = (watch::notices(&machine, program), watch.matches(program));
-        if let Err(error) = ended {
-            return Ok(Report { notices, cam, ..Report::from(error) });
+        let seen = Sightings { notices, cam, unconfirmed: machine.unconfirmed() };
+        let is_saving = destination.is_some() || !dump_files.is_empty();
+        if failure.is_some() || !found.findings.is_empty() {
+            return Ok(Report { seen, ..Report::of_trouble(failure, found, is_saving) });
         }
-        let dumped = watch.dumps.finish(&machine)?;
+        let dumped = watch.dumps.finish(&machine).map_err(Failure::input)?;
         let outputs = machine.into_outputs();
 
         let mut lines = Vec::from_iter(program.outputs().iter().map(Output::new));
@@ -169,16 +190,21 @@ impl Run {
         for expectation in opened.expectations.iter().filter(|_| inputs.own) {
             lines[expectation.output].checked(expectation.check(outputs[expectation.output].as_bytes()));
         }
-        let report = Report { notices, cam, ..Report::of(lines, destination.is_some() || !dumped.is_empty()) };
+        let report = Report { seen, ..Report::of(lines, is_saving) };
         files.unchanged()?;
         if report.status == Verdict::Ok {
             let mut batch = Batch::new();
             destination.iter().try_for_each(|destination| destination.stage(&mut batch, &outputs))?;
-            dumped.into_iter().try_for_each(|(destination, tensor)| destination.stage(&mut batch, &[tensor]))?;
+            dump_files.iter().zip(dumped).try_for_each(|(file, tensor)| file.stage(&mut batch, &[tensor]))?;
             batch.commit()?;
         }
         Ok(report)
     }
+}
+
+fn too_long_to_check(error: hadal_analysis::Error) -> Failure {
+    let advice = if matches!(error, hadal_analysis::Error::TooLong) { "; --unchecked runs it without one" } else { "" };
+    Failure { status: error.exit_status(), message: format!("{error}{advice}") }
 }
 
 /// For each output, what `--expect` has for it. It must have one at least.

@@ -2,14 +2,18 @@
 
 use std::fmt;
 
+use hadal_analysis::{Finding, Findings};
 use hadal_asm::Mismatch;
-use hadal_machine::{Error, ErrorKind};
+use hadal_machine::{Error, ErrorKind, Unconfirmed};
 use hadal_tensors::{Comparison, TensorSpec};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use super::watch::Match;
 use crate::failure::{Failure, Outcome, Verdict};
 use crate::info::{Declared, name_width};
+
+const NOTHING_SAVED: &str = "\n  nothing was saved";
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -21,12 +25,35 @@ pub struct Report<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected_stop: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub notices: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub cam: Vec<Match>,
+    pub findings: Vec<Finding>,
+    #[serde(flatten)]
+    pub seen: Sightings,
     /// What the run met that Hadal does not model.
     #[serde(skip)]
     pub gap: Option<String>,
+}
+
+/// What a run shows besides its outputs, however it ends.
+#[derive(Default, Serialize)]
+pub struct Sightings {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cam: Vec<Match>,
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "serialize_unconfirmed")]
+    pub unconfirmed: Vec<Unconfirmed>,
+}
+
+fn serialize_unconfirmed<S: Serializer>(all: &[Unconfirmed], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(all.iter().map(|Unconfirmed { what, site, count, .. }| {
+        json!({"what": what, "count": count, "core": site.core, "engine": site.engine.name(), "index": site.index})
+    }))
+}
+
+/// One sentence on the instructions and fields of a run that no real program has confirmed, if there are any.
+pub fn unconfirmed(all: &[Unconfirmed]) -> Option<String> {
+    let list = Vec::from_iter(all.iter().map(|it| it.what.as_str())).join(", ");
+    (!all.is_empty()).then(|| format!("the run rested on what no real program has confirmed: {list}"))
 }
 
 #[derive(Serialize)]
@@ -106,10 +133,32 @@ impl<'a> Report<'a> {
                 0 => String::new(),
                 others => format!("\n  {} of {} outputs are not as expected", others + 1, outputs.len()),
             };
-            format!("{first}{others}{}", if saving { "\n  nothing was saved" } else { "" })
+            format!("{first}{others}{}", if saving { NOTHING_SAVED } else { "" })
         });
         let status = if error.is_some() { Verdict::Mismatch } else { Verdict::Ok };
-        Self { status, outputs, error, expected_stop: None, notices: Vec::new(), cam: Vec::new(), gap: None }
+        Self {
+            status,
+            outputs,
+            error,
+            expected_stop: None,
+            findings: Vec::new(),
+            seen: Sightings::default(),
+            gap: None,
+        }
+    }
+
+    /// Of a run that has ended early, or with findings, or both: a race may well be the cause of a fault.
+    pub fn of_trouble(failure: Option<Error>, found: Findings, saving: bool) -> Self {
+        let text = found.to_string();
+        let report = match failure {
+            Some(error) if found.findings.is_empty() => error.into(),
+            Some(error) => Self { error: Some(format!("{error}\n\n{}", text.trim_end())), ..error.into() },
+            None => {
+                let saved = if saving { NOTHING_SAVED } else { "" };
+                Self::failed(Verdict::Fault, format!("{}; --unchecked skips the checks{saved}", text.trim_end()))
+            }
+        };
+        Self { findings: found.findings, ..report }
     }
 
     pub fn failed(status: Verdict, message: String) -> Self {
@@ -135,8 +184,8 @@ impl From<Error> for Report<'_> {
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.notices.iter().try_for_each(|notice| writeln!(f, "notice: {notice}"))?;
-        self.cam.iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
+        self.seen.notices.iter().try_for_each(|notice| writeln!(f, "notice: {notice}"))?;
+        self.seen.cam.iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
         if let Some(message) = &self.expected_stop {
             return writeln!(f, "stopped as the file expects: {message}");
         }

@@ -3,9 +3,12 @@
 
 mod debug;
 mod docs;
+mod files;
 mod inspect;
+mod release;
 mod run;
 mod tiles;
+mod verdicts;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -44,6 +47,7 @@ impl Folder {
         let output = command
             .args(["-c", &script])
             .env("HADAL", env!("CARGO_BIN_EXE_hadal"))
+            .env_remove("HADAL_UNWRITTEN")
             .current_dir(&self.0)
             .output()
             .unwrap();

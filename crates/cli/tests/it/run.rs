@@ -2,22 +2,23 @@ use serde_json::json;
 
 use crate::Folder;
 
-const COPY: &str = ".target trn2
+pub const COPY: &str = ".target trn2
     .input x f32[2, 3] = ramp(1, 1)
     .output y f32[2, 3]
     .engine sp
-    dma dst=y[24] src=x[24] semaphore=s16";
+    dma dst=y[24] src=x[24] semaphore=s16
+    nop wait=s16>=16";
 
-fn npy(kind: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
+pub fn npy(kind: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
     let header = format!("{:<117}\n", format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': {shape}, }}"));
     b"\x93NUMPY\x01\x00\x76\x00".iter().copied().chain(header.bytes()).chain(data).collect()
 }
 
-fn floats(shape: &str, values: [f32; 6]) -> Vec<u8> {
+pub fn floats(shape: &str, values: [f32; 6]) -> Vec<u8> {
     npy("<f4", shape, values.into_iter().flat_map(f32::to_le_bytes))
 }
 
-fn with_copy() -> Folder {
+pub fn with_copy() -> Folder {
     let folder = Folder::new();
     folder.write("copy.hasm", COPY);
     folder.gives("hadal asm copy.hasm --output copy.neff", 0, &[]);
