@@ -194,6 +194,13 @@ codes! {
 }
 
 impl Dtype {
+    /// A microscaled e4m3 is always OCP's variant, so there it has that name too.
+    pub(crate) const MX_NAMES: Names = Names(&{
+        let mut names = [(Self::E4M3.0, "e4m3fn"); Self::NAMES.0.len() + 1];
+        names.split_at_mut(Self::NAMES.0.len()).0.copy_from_slice(Self::NAMES.0);
+        names
+    });
+
     /// The width of a value in bits, if the code is that of a type.
     pub fn bits(self) -> Option<u32> {
         Some(match self {

@@ -120,6 +120,8 @@ pub struct Field {
     /// Set by the text's `dtype`, like the other tensor types of its instruction.
     pub(crate) tensor_type: bool,
     pub(crate) link: Link,
+    /// The only values that real programs have confirmed, where that is not all that its kind allows.
+    pub(crate) confirmed: Option<&'static [u8]>,
     /// Overrides the kind that the field's Rust type has.
     shown_as: Option<Kind>,
 }
@@ -143,6 +145,7 @@ pub(crate) const fn at(byte: usize) -> Field {
         required: false,
         tensor_type: false,
         link: Link::None,
+        confirmed: None,
         shown_as: None,
     }
 }
@@ -205,6 +208,21 @@ impl Field {
 
     pub(crate) const fn or_type(self, default: Dtype) -> Self {
         self.or(default.0 as u64)
+    }
+
+    /// No real program has confirmed another value than these.
+    pub(crate) const fn confirmed(self, values: &'static [u8]) -> Self {
+        Self { confirmed: Some(values), ..self }
+    }
+
+    /// No real program has confirmed another value than 0.
+    pub(crate) const fn unconfirmed(self) -> Self {
+        self.confirmed(&[0])
+    }
+
+    /// The type of a microscaled operand.
+    pub(crate) const fn microscaled(self) -> Self {
+        self.or_type(Dtype::E4M3).shown_as(Kind::Code(&Dtype::MX_NAMES))
     }
 
     pub(crate) const fn exchanged(self) -> Self {

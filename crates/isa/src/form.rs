@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::field::{Field, at, event};
 use crate::table::FORMS;
-use crate::{Generation, Update, Wait};
+use crate::{Generation, Nans, Timing, Update, Wait};
 
 /// The strongest evidence that the model of an instruction rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +60,11 @@ pub struct Form {
     pub(crate) basis: Basis,
     pub(crate) generations: u8,
     pub(crate) engines: u8,
+    /// Engines, each with the only generations in which it has the instruction.
+    pub(crate) late_engines: &'static [(u8, u8)],
+    pub(crate) timing: Timing,
+    pub(crate) nans: Nans,
+    pub(crate) drains: bool,
     pub(crate) frame: Frame,
     pub(crate) fields: &'static [Field],
 }
@@ -112,6 +117,23 @@ impl Form {
     /// What its model rests on.
     pub fn basis(&self) -> Basis {
         self.basis
+    }
+
+    /// How its time is worked out.
+    #[inline]
+    pub fn timing(&self) -> Timing {
+        self.timing
+    }
+
+    /// How NaNs and infinities come to be in its results.
+    pub fn nans(&self) -> Nans {
+        self.nans
+    }
+
+    /// Whether it waits for its engine's earlier instructions, so that nothing is in flight once it is done.
+    #[inline]
+    pub fn drains(&self) -> bool {
+        self.drains
     }
 
     /// Its fields, operands first, in the order in which they are printed.

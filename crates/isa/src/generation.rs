@@ -63,6 +63,8 @@ pub struct Capabilities {
     pub integer_alu: bool,
     /// The ALU operations abs-max, abs-min, relu and square.
     pub extended_alu: bool,
+    /// ACT's `tensor_scalar` has more operations than a multiplication followed by an addition.
+    pub act_alu: bool,
     /// The ALU's symmetric clamp.
     pub clamp_alu: bool,
     /// Indirect patterns in the operands of any compute instruction.
@@ -121,6 +123,7 @@ const V2: Capabilities = Capabilities {
     dma_fast_path: false,
     integer_alu: false,
     extended_alu: false,
+    act_alu: false,
     clamp_alu: false,
     indirect_operands: false,
     ocp_formats: false,
@@ -158,6 +161,7 @@ const V3: Capabilities = Capabilities {
 const V4: Capabilities = Capabilities {
     semaphore_blocks: &[],
     extended_alu: true,
+    act_alu: true,
     indirect_operands: true,
     ocp_formats: true,
     narrow_psum_writes: true,

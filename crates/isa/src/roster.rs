@@ -56,7 +56,9 @@ impl Form {
     #[inline]
     pub fn membership(&self, generation: Generation, engine: Engine) -> Membership {
         let has = |engine| generation.engines().contains(&engine);
-        if !self.exists_on(generation) || !has(engine) {
+        let is_too_early =
+            |&(late, since): &(u8, u8)| late >> engine as u8 & 1 != 0 && since >> generation as u8 & 1 == 0;
+        if !self.exists_on(generation) || !has(engine) || self.late_engines.iter().any(is_too_early) {
             return Membership::Absent;
         }
         let whole_table = engine == Engine::Pe && WHOLE_PE_TABLE >> generation as u8 & 1 != 0;

@@ -101,6 +101,7 @@ pub(crate) struct Slot {
     /// Its part of [`Stream::spans`], unless it is late.
     pub spans: Range<u32>,
     pub breakpoint: bool,
+    pub drains: bool,
     /// Its body only computes in SBUF and PSUM, so a dry run leaves it out.
     pub computes: bool,
 }
@@ -136,7 +137,7 @@ impl Stream {
             });
             stream.work += cx.work;
             stream.needs_data |= cx.needs_data;
-            let Lowering { work, late, breakpoint, computes, scalar, .. } = cx;
+            let Lowering { work, late, breakpoint, drains, computes, scalar, .. } = cx;
             let (first, has_operands) =
                 (stream.spans.len() as u32, footprint.accesses.len() + footprint.state.len() > 0);
             for overwrites in [false, true].into_iter().filter(|_| !late) {
@@ -148,7 +149,7 @@ impl Stream {
                 stream.scalars.resize(index, None);
                 stream.scalars.push(scalar);
             }
-            stream.slots.push(Slot { events, kernel, work, late, has_operands, spans, breakpoint, computes });
+            stream.slots.push(Slot { events, kernel, work, late, has_operands, spans, breakpoint, drains, computes });
         }
         stream
     }
@@ -216,6 +217,7 @@ pub(crate) struct Lowering<'a> {
     /// A bit for each register that is read, and for each that is written.
     registers: Cell<[u64; 2]>,
     breakpoint: bool,
+    drains: bool,
     computes: bool,
     late: bool,
     /// Nothing bounds the addresses that it can use.
@@ -238,6 +240,7 @@ impl<'a> Lowering<'a> {
             footprint,
             registers: Cell::default(),
             breakpoint: false,
+            drains: false,
             computes: false,
             late: false,
             is_unbounded: false,
@@ -272,6 +275,7 @@ impl<'a> Lowering<'a> {
     pub fn lower(&mut self) -> (Events, Result<Kernel>) {
         let instruction = Instruction::decode(self.generation, &self.stream()[self.site.index]);
         self.breakpoint = instruction.has_breakpoint();
+        self.drains = instruction.op.form().is_some_and(|form| form.drains());
         match self.admit(&instruction) {
             Ok(()) => (instruction.events, self.dispatch(&instruction)),
             Err(cause) => (Events::default(), Err(cause)),

@@ -221,8 +221,9 @@ impl<'p> Machine<'p> {
         run: impl FnOnce(&mut Self, Option<&mut Watch>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        let (accesses, state, values, transposes, paused) = Default::default();
-        let mut watch = observer.map(|observer| Watch { observer, accesses, state, values, transposes, paused });
+        let (accesses, state, values, drains, transposes, paused) = Default::default();
+        let mut watch =
+            observer.map(|observer| Watch { observer, accesses, state, values, drains, transposes, paused });
         run(self, watch.as_mut()).inspect_err(|error| self.failure = Some(error.clone()))
     }
 

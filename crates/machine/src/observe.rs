@@ -43,6 +43,9 @@ pub struct Step<'a> {
     pub state: &'a [StateAccess],
     /// Afterwards, what it has met in its values.
     pub values: Values,
+    /// Nothing of its engine is in flight afterwards: the instruction drains the pipeline, or the engine is in strong
+    /// order.
+    pub drains: bool,
     /// It is a transfer that transposes.
     pub transposes: bool,
 }

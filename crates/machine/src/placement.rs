@@ -50,6 +50,8 @@ pub(crate) struct Window {
     pub buffer: usize,
     pub offset: u64,
     pub size: u64,
+    /// The core and the id of the variable, unless it is the whole buffer that is meant.
+    pub variable: Option<(u8, u32)>,
 }
 
 /// What an address in a variable leads to.
@@ -97,7 +99,7 @@ impl Placement {
 
     fn place_own(&mut self, core: usize, program: &hadal_neff::Core, inputs: &[usize]) -> Vec<Option<Place>> {
         let mut areas = HashMap::new();
-        let place = |variable: &hadal_neff::Variable| {
+        let place = |(variable, id): (&hadal_neff::Variable, u32)| {
             let (name, size) = (&variable.name, variable.size);
             let (buffer, offset) = match &variable.kind {
                 VariableKind::StateBuffer => return Some(Place::Sbuf { core }),
@@ -112,9 +114,14 @@ impl Placement {
                 }
                 _ => return None,
             };
-            Some(Place::Hbm(Window { buffer, offset, size: size.min(self.buffers[buffer].size) }))
+            Some(Place::Hbm(Window {
+                buffer,
+                offset,
+                size: size.min(self.buffers[buffer].size),
+                variable: Some((core as u8, id)),
+            }))
         };
-        program.variables.iter().map(place).collect()
+        program.variables.iter().zip(0..).map(place).collect()
     }
 
     /// Resolves the variables that refer to others.
@@ -148,10 +155,34 @@ impl Placement {
         })
     }
 
+    /// The name of a window's variable, or else of its buffer.
+    pub fn name<'a>(&'a self, neff: &'a Neff, window: Window) -> &'a str {
+        match window.variable {
+            Some((core, id)) => &neff.cores[usize::from(core)].variables[id as usize].name,
+            None => &self.buffers[window.buffer].name,
+        }
+    }
+
+    /// The variable of a core that a range of flat addresses stands for. Scratch variables can overlap, so one that
+    /// a pointer leads to comes first, and then one that fits the range best.
+    pub fn variable_at(&self, neff: &Neff, core: usize, address: u64, length: u64) -> Option<Window> {
+        let (whole, offset) = self.locate(address)?;
+        let variables = &neff.cores[core].variables;
+        let is_pointed_to = |id| variables.iter().any(|it| it.kind == VariableKind::Pointer(id));
+        let holders = self.places[core].iter().zip(0..).filter_map(|(place, id)| match *place {
+            Some(Place::Hbm(it)) if it.buffer == whole.buffer && offset.wrapping_sub(it.offset) < it.size => {
+                Some((it, id))
+            }
+            _ => None,
+        });
+        let best = holders.min_by_key(|&(it, id)| (offset - it.offset, !is_pointed_to(id), it.size.abs_diff(length)));
+        Some(best.map_or(whole, |(window, _)| window))
+    }
+
     /// The buffer that holds a flat address, and the offset of that address in it.
     pub fn locate(&self, address: u64) -> Option<(Window, u64)> {
         let buffer = self.buffers.partition_point(|buffer| buffer.address <= address).checked_sub(1)?;
         let Buffer { address: start, size, .. } = self.buffers[buffer];
-        (address - start < size).then_some((Window { buffer, offset: 0, size }, address - start))
+        (address - start < size).then_some((Window { buffer, offset: 0, size, variable: None }, address - start))
     }
 }

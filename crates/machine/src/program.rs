@@ -5,7 +5,6 @@ use std::path::Path;
 use hadal_asm::CoreNames;
 use hadal_isa::{Engine, Generation, Instruction, Update};
 use hadal_neff::{Neff, SourceLine};
-use hadal_numerics::Format;
 use hadal_tensors::{Tensor, TensorSpec};
 
 use crate::control::Scalar;
@@ -212,10 +211,9 @@ fn printable(text: &str) -> String {
 
 fn declarations(tensors: &[hadal_neff::Tensor]) -> Result<Vec<TensorSpec>, Error> {
     let declare = |tensor: &hadal_neff::Tensor| {
-        let format = Format::from_name(&tensor.dtype).or((tensor.dtype == "bool").then_some(Format::U8));
-        let format =
-            format.ok_or_else(|| cause!(Gap, "the type `{}` of the tensor `{}`", tensor.dtype, tensor.name))?;
-        Ok(TensorSpec::new(&tensor.name, format, tensor.shape.iter().map(|&axis| axis as usize).collect::<Vec<_>>()))
+        let shape = Vec::from_iter(tensor.shape.iter().map(|&axis| axis as usize));
+        let spec = TensorSpec::with_dtype(&tensor.name, &tensor.dtype, shape);
+        Ok(spec.ok_or_else(|| cause!(Gap, "the type `{}` of the tensor `{}`", tensor.dtype, tensor.name))?)
     };
     tensors.iter().map(declare).collect()
 }

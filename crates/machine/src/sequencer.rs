@@ -199,7 +199,7 @@ impl Unit<'_, '_> {
         if let Some(watch) = &mut self.watch {
             std::mem::swap(&mut watch.accesses, &mut footprint.accesses);
             std::mem::swap(&mut watch.state, &mut footprint.state);
-            watch.values = Values::default();
+            (watch.values, watch.drains) = (Values::default(), slot.drains);
         }
         self.core.footprint = footprint;
         if !self.shared.dry {

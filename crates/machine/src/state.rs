@@ -117,6 +117,7 @@ pub(crate) struct Watch<'o> {
     pub accesses: Vec<Access>,
     pub state: Vec<StateAccess>,
     pub values: Values,
+    pub drains: bool,
     pub transposes: bool,
     pub paused: bool,
 }
@@ -190,7 +191,9 @@ impl<'a> Unit<'a, '_> {
     pub fn tell(&mut self, call: impl FnOnce(&mut dyn Observer, &Step, &View)) {
         if let Some(watch) = &mut self.watch {
             let transposes = watch.transposes && matches!(self.agent, Agent::Queue(_));
+            let drains = matches!(self.agent, Agent::Engine(engine) if watch.drains || self.core.sequencer(engine).strongly_ordered);
             let step = Step {
+                drains,
                 agent: self.agent,
                 site: self.site,
                 accesses: &watch.accesses,

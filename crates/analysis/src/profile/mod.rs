@@ -16,13 +16,17 @@ mod timeline;
 
 use std::collections::HashMap;
 
-use hadal_machine::{Machine, Schedule};
+use hadal_machine::{Engine, Machine, Schedule};
 
 use self::ntff::Trace;
 use self::plan::{Plan, Work};
 use self::report::Report;
 use self::timeline::{Span, Timeline};
+use crate::session::MOST_EVENTS;
 use crate::{Analysis, Error};
+
+/// The tasks that loops may add before a profile makes sure that they end.
+const LOOP_TASKS: usize = 1 << 20;
 
 /// A program's predicted time, and where that goes. It serialises to the JSON of `hadal profile`, and displays as its
 /// text.
@@ -38,13 +42,26 @@ impl<'p> Analysis<'p> {
     pub fn profile(&mut self) -> Result<Profile<'p>, Error> {
         // The chip's own order is nearest to this one.
         self.options.schedule = Schedule::Eager;
-        let (program, mut plan) = (self.program, Plan::new(self.program));
-        let mut machine = if program.needs_data() { self.start()? } else { Machine::dry(program, &self.options)? };
+        let program = self.program;
+        let streams = (0..program.cores()).flat_map(|core| Engine::ALL.map(|it| program.instruction_count(core, it)));
+        // Without loops, an instruction makes a task and perhaps a second, for its transfer or its next wait.
+        let mut plan = Plan::new(program, (2 * streams.sum::<usize>() + LOOP_TASKS).min(MOST_EVENTS));
+        let mut machine = self.start_for_timing()?;
         if !self.advance(&mut machine, Some(&mut plan))? {
-            return Err(Error::TooLong);
+            // A run without an observer keeps no record, and so finds an endless loop in bounded memory.
+            let mut unobserved = self.start_for_timing()?;
+            self.advance(&mut unobserved, None)?;
+            plan.most_tasks = MOST_EVENTS;
+            if !self.advance(&mut machine, Some(&mut plan))? {
+                return Err(Error::TooLong);
+            }
         }
         let (estimate, predicted) = simulate::predict(&plan);
         Ok(Profile { report: Report::new(&plan, estimate, &predicted), plan, predicted, measured: None })
+    }
+
+    fn start_for_timing(&mut self) -> Result<Machine<'p>, Error> {
+        if self.program.needs_data() { self.start() } else { Ok(Machine::dry(self.program, &self.options)?) }
     }
 }
 

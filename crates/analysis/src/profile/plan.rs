@@ -3,14 +3,13 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
-use hadal_isa::{Fp32Mode, Op, UpdateMode, WaitMode};
+use hadal_isa::{Fp32Mode, Op, Timing, UpdateMode, WaitMode};
 use hadal_machine::observe::{Agent, Observer, Step, Update, View, Wait};
 use hadal_machine::{Engine, Program, Site};
 
 use super::costs::{Basis, Costs};
 use super::occupancy::Occupancy;
-use super::price::{Passage, Price, Pricer, Product};
-use crate::session::MOST_EVENTS;
+use super::price::{Passage, Price, Pricer, Product, timing};
 
 /// An executed instruction, or a transfer.
 pub(super) struct Task {
@@ -61,6 +60,8 @@ pub(super) struct Plan<'p> {
     /// The cycles that PE would take for them with every cell in use.
     pub ideal_cycles: f64,
     pub occupancy: Occupancy,
+    /// It pauses the run once it has more tasks than this.
+    pub most_tasks: usize,
     queues: HashMap<(usize, usize), usize>,
     /// By core, for semaphores and then for events.
     rises: Vec<Rises>,
@@ -87,7 +88,7 @@ fn track_of(site: Site) -> usize {
 }
 
 impl<'p> Plan<'p> {
-    pub fn new(program: &'p Program) -> Self {
+    pub fn new(program: &'p Program, most_tasks: usize) -> Self {
         let cores = program.cores();
         Self {
             program,
@@ -98,6 +99,7 @@ impl<'p> Plan<'p> {
             operations: 0.0,
             ideal_cycles: 0.0,
             occupancy: Occupancy::new(program),
+            most_tasks,
             queues: HashMap::new(),
             rises: std::iter::repeat_with(Rises::default).take(512 * cores).collect(),
             holds_low_part: vec![false; cores],
@@ -134,7 +136,7 @@ impl<'p> Plan<'p> {
         let (track, core) = (self.track(step.agent, step.site), step.site.core);
         let Some(id) = self.tracks[track].pending.pop_front() else { return };
         self.tracks[track].present = (id, false);
-        let is_static = matches!(self.program.instruction(step.site).map(|it| it.op), Some(Op::DmaTrigger(_)));
+        let is_static = self.program.instruction(step.site).is_some_and(|it| timing(&it.op) == Timing::Trigger);
         let mut pricer = Pricer::new(&self.costs);
         let mut priced = pricer.transfer(step.site.engine, is_static, step.accesses);
         if is_static && step.transposes && !std::mem::replace(&mut self.has_transposed[core], true) {
@@ -183,7 +185,7 @@ impl Observer for Plan<'_> {
         }
     }
 
-    fn before(&mut self, step: &Step, view: &View) {
+    fn before(&mut self, step: &Step, _: &View) {
         self.occupancy.enter(step.accesses);
         let (Agent::Engine(engine), core) = (step.agent, step.site.core) else { return self.price_transfer(step) };
         let Some(op) = self.program.instruction(step.site).map(|it| it.op) else { return };
@@ -201,8 +203,7 @@ impl Observer for Plan<'_> {
         let task = &mut self.tasks[self.tracks[track_of(step.site)].present.0 as usize];
         if let Work::Instruction { price, drains, .. } = &mut task.work {
             (*price, task.basis) = (priced, pricer.basis);
-            *drains = view.is_strongly_ordered(engine)
-                || matches!(op, Op::Drain(_) | Op::EngineBarrier(_) | Op::FunctionReturn(_));
+            *drains = step.drains;
         }
     }
 
@@ -234,6 +235,6 @@ impl Observer for Plan<'_> {
     }
 
     fn pauses(&mut self, _: &View) -> bool {
-        self.tasks.len() > MOST_EVENTS
+        self.tasks.len() > self.most_tasks
     }
 }

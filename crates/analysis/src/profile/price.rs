@@ -1,6 +1,6 @@
 //! The cost of one instruction or one transfer, from its operands.
 
-use hadal_isa::{AluOp, Bound, Fp32Mode, Op, PerformanceMode};
+use hadal_isa::{AluOp, Bound, Fp32Mode, Op, PerformanceMode, Timing};
 use hadal_machine::Engine;
 use hadal_machine::observe::{Access, Memory, Region, Space, Use};
 
@@ -53,6 +53,10 @@ pub(super) struct Passage {
 pub(super) struct Pricer<'c> {
     costs: &'c Costs,
     pub basis: Basis,
+}
+
+pub(super) fn timing(op: &Op) -> Timing {
+    op.form().map_or(Timing::Unmodelled, |form| form.timing())
 }
 
 fn is_in(access: &Access, wanted: Space) -> bool {
@@ -121,38 +125,44 @@ impl<'c> Pricer<'c> {
 
     pub fn instruction(&mut self, engine: Engine, op: &Op, accesses: &[Access]) -> Price {
         let costs = self.costs;
-        let interval = match op {
-            Op::Label(_) | Op::Extension(_) | Op::FunctionBegin(_) => return Price::FREE,
-            Op::Ldweights(op) => return self.load(accesses, op.columns, op.fp32_mode != Fp32Mode::NONE, op.transpose),
-            Op::LdweightsMx(op) => return self.rare_load(op.columns),
-            Op::LdTags(op) => return self.rare_load(op.columns / 4),
-            Op::ConvLutLoad(_) | Op::PeManageSeed(_) => return self.rare_load(128),
-            Op::Matmul(_) | Op::MatmulMx(_) | Op::MatmulSparse(_) => {
+        let interval = match timing(op) {
+            // A run stops at an instruction that is not modelled.
+            Timing::Free | Timing::Unmodelled => return Price::FREE,
+            Timing::Signal => costs.control_interval,
+            Timing::Register => costs.scalar_interval,
+            Timing::Control => Cost(costs.scalar_interval.0, Basis::Assumed),
+            Timing::ScalarLoad => costs.memory_interval,
+            Timing::ScalarStore => Cost(costs.static_interval.0, Basis::Assumed),
+            Timing::Trigger => costs.static_interval,
+            Timing::Descriptors => {
+                let bounds = if let Op::Dma(op) = op { [op.src_bound, op.dst_bound] } else { Default::default() };
+                return self.generation(engine, bounds, accesses);
+            }
+            Timing::ArrayLoad => return self.array_load(op, accesses),
+            Timing::Product => {
                 self.take(costs.pe_clock);
                 return Price::Stream { cycles: Product::of(op, accesses).map_or(0.0, |product| product.cycles) };
             }
-            Op::ActivationTableLoad(_) | Op::LoadFunctionSet(_) => {
+            Timing::TableLoad => {
                 let time = self.take(costs.table_load);
                 return Price::Compute { latency: time, interval: time };
             }
-            Op::DmaTrigger(_) => costs.static_interval,
-            Op::Dma(op) => return self.generation(engine, [op.src_bound, op.dst_bound], accesses),
-            Op::DmaMemcpy(_) | Op::DmaIndirect(_) | Op::DmaTranspose(_) | Op::DmaGatherTranspose(_) => {
-                return self.generation(engine, [Bound::default(); 2], accesses);
-            }
-            Op::DmaMemcpy2(_) | Op::DmaAddressList(_) => {
-                return self.generation(engine, [Bound::default(); 2], accesses);
-            }
-            Op::Load(_) | Op::TensorLoad(_) | Op::PollSem(_) => costs.memory_interval,
-            Op::Store(_) | Op::TensorStore(_) | Op::Write(_) => Cost(costs.static_interval.0, Basis::Assumed),
-            Op::Alu(_) | Op::Move(_) => costs.scalar_interval,
-            Op::EventSemaphore(_) | Op::Nop(_) | Op::SetOrderingMode(_) => costs.control_interval,
-            Op::EngineNop(_) if engine == Engine::Pe => return Price::Stream { cycles: 0.0 },
-            Op::EngineNop(_) | Op::LoadMask(_) | Op::LoadParameterRam(_) if engine != Engine::Sp => {
-                return self.compute(engine, op, accesses);
-            }
-            _ if accesses.is_empty() => Cost(costs.scalar_interval.0, Basis::Assumed),
-            _ => return self.compute(engine, op, accesses),
+            Timing::Pipeline if engine == Engine::Pe => return Price::Stream { cycles: 0.0 },
+            Timing::Pipeline if engine == Engine::Sp => Cost(costs.scalar_interval.0, Basis::Assumed),
+            Timing::Pipeline
+            | Timing::Activation
+            | Timing::Copy
+            | Timing::Fill
+            | Timing::Ramp
+            | Timing::TwoTensors
+            | Timing::Reduce
+            | Timing::ReduceBf16
+            | Timing::Reciprocal
+            | Timing::Scan
+            | Timing::Aggregate
+            | Timing::FourPerCycle
+            | Timing::Stream
+            | Timing::LikeStream => return self.compute(engine, op, accesses),
         };
         let interval = self.take(interval);
         Price::Control { lead: 0.0, latency: interval - (costs.control_interval.0 - costs.control_latency.0), interval }
@@ -189,7 +199,13 @@ impl<'c> Pricer<'c> {
         Price::Load { cycles: per_column * f64::from(columns), floor }
     }
 
-    fn rare_load(&mut self, columns: u8) -> Price {
+    fn array_load(&mut self, op: &Op, accesses: &[Access]) -> Price {
+        let columns = match op {
+            Op::Ldweights(op) => return self.load(accesses, op.columns, op.fp32_mode != Fp32Mode::NONE, op.transpose),
+            Op::LdweightsMx(op) => op.columns,
+            Op::LdTags(op) => op.columns / 4,
+            _ => 128,
+        };
         Price::Load { cycles: self.take(Cost(columns.into(), Basis::Assumed)), floor: 0.0 }
     }
 
@@ -210,7 +226,7 @@ impl<'c> Pricer<'c> {
             Some(true) => costs.act_scatter_narrow,
             Some(false) => costs.act_strided,
             None if shape.source.is_some_and(|source| step(source) > NEAR) => costs.act_strided,
-            None if shape.is_narrow && !matches!(op, Op::Activate(_) | Op::Activate2(_)) => costs.act_narrow,
+            None if shape.is_narrow && timing(op) != Timing::Activation => costs.act_narrow,
             None => Cost(1.0, Basis::Measured),
         };
         // The chip fetches a slope that is marked as being in memory, whatever the function.
@@ -227,30 +243,31 @@ impl<'c> Pricer<'c> {
         let (costs, one) = (self.costs, Cost(1.0, Basis::Measured));
         let in_sbuf = !shape.reads_psum && shape.destination.is_none_or(|it| is_in(it, Space::Sbuf));
         let is_paired = shape.is_narrow && shape.is_contiguous;
-        let rate = match op {
-            Op::Copy(_) | Op::Cast(_) | Op::TensorScalar(_) | Op::TensorScalarBitwise(_) | Op::Memset(_) => {
-                match in_sbuf {
-                    true if is_paired => self.take(costs.dve_fast_narrow),
-                    true if shape.is_contiguous => self.take(costs.dve_fast),
-                    false if is_paired => self.take(costs.dve_half_fast),
-                    _ => 1.0,
-                }
-            }
-            Op::TensorTensor(_) | Op::TensorTensorBitwise(_) => match shape.reads_psum {
+        let rate = match timing(op) {
+            Timing::Copy | Timing::Fill => match in_sbuf {
+                true if is_paired => self.take(costs.dve_fast_narrow),
+                true if shape.is_contiguous => self.take(costs.dve_fast),
+                false if is_paired => self.take(costs.dve_half_fast),
+                _ => 1.0,
+            },
+            Timing::TwoTensors => match shape.reads_psum {
                 false if is_paired => self.take(costs.dve_half_fast),
                 false => self.take(costs.dve_two_sources),
                 true => 1.0,
             },
-            Op::TensorReduce(op) if is_paired && op.op != AluOp::MULTIPLY => self.take(costs.dve_half_fast),
-            Op::TensorReduceAddBf16(_) | Op::TensorReduceMaxBf16(_) => self.documented(0.5),
-            Op::TensorReduce(_) => self.take(one),
-            Op::Reciprocal(_) => self.take(costs.dve_reciprocal),
-            Op::TensorTensorScan(_) => self.documented(2.0),
-            Op::BatchNormAggregate(_) => self.documented(13.0 / 3.0),
-            Op::QuantizeMx(_) | Op::Exponential(_) => self.documented(0.25),
+            Timing::Reduce if is_paired && !matches!(op, Op::TensorReduce(op) if op.op == AluOp::MULTIPLY) => {
+                self.take(costs.dve_half_fast)
+            }
+            Timing::Reduce => self.take(one),
+            Timing::ReduceBf16 => self.documented(0.5),
+            Timing::Reciprocal => self.take(costs.dve_reciprocal),
+            Timing::Scan => self.documented(2.0),
+            Timing::Aggregate => self.documented(13.0 / 3.0),
+            Timing::FourPerCycle => self.documented(0.25),
             // The documented 2 is that of a tensor-tensor operation, which Trn2 beats.
             _ if shape.tensors > 1 && !shape.reads_psum => self.take(Cost(costs.dve_two_sources.0, Basis::Assumed)),
-            _ => self.documented(1.0),
+            Timing::Stream | Timing::Pipeline => self.documented(1.0),
+            _ => self.take(Cost(1.0, Basis::Assumed)),
         };
         let rate = match (shape.scatters(), shape.reads_psum) {
             (Some(true), true) => rate.max(self.take(costs.dve_scatter_psum_narrow)),
@@ -265,8 +282,8 @@ impl<'c> Pricer<'c> {
     }
 
     fn pool(&mut self, op: &Op, shape: &Shape) -> f64 {
-        let per_element = match op {
-            Op::Iota(_) | Op::AffineSelect(_) | Op::Memset(_) => self.take(self.costs.pool_ramp),
+        let per_element = match timing(op) {
+            Timing::Ramp | Timing::Fill => self.take(self.costs.pool_ramp),
             _ => self.take(self.costs.pool_element) * (1 + shape.tensors) as f64,
         };
         self.take(self.costs.pool_start_up) + per_element * shape.elements

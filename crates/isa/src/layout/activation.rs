@@ -16,7 +16,7 @@ layouts! {
         bias: Scalar = scalar(40, 15).exchanged(), "Is added after the scale";
         bias_type: Dtype = at(32).high().or_type(Dtype::FP32), "The type of a bias in memory";
         alpha: Scalar = scalar(44, 12), "The negative slope of parametric relu";
-        accumulator: Accumulator = at(14), "Whether the results are summed";
+        accumulator: Accumulator = at(14).confirmed(&[0, 2, 3]), "Whether the results are summed";
     }
 
     /// ActivateQuantize.

@@ -92,7 +92,7 @@ layouts! {
         src0: [u8; 2] = register(16).required(), "The first operand";
         src1: [u8; 2] = register(18).implies(at(14), false), "The second operand";
         imm: u64 = at(24).of_type(13).implies(at(14), true), "The second operand, as an immediate";
-        dtype: Dtype = word_type(13), "The width, signedness and arithmetic";
+        dtype: Dtype = word_type(13).confirmed(&[Dtype::I32.0, Dtype::U32.0]), "The width, signedness and arithmetic";
         result_type: Dtype = at(15), "The type of the result; none means dtype";
         immediate: bool = at(14), "The second operand is the immediate";
     }

@@ -40,7 +40,7 @@ layouts! {
 
     /// A generated transfer, as a NEFF has it.
     Dma {
-        kind: DmaKind = at(15), "The kind; all but a copy need an extension";
+        kind: DmaKind = at(15).unconfirmed(), "The kind; all but a copy need an extension";
         dst: DmaSide = at(40).required(), "The bytes written";
         src: DmaSide = at(16).required(), "The bytes read";
         semaphore: u8 = semaphore(13).required(), "Is raised when the data has landed";
@@ -64,7 +64,7 @@ layouts! {
         repeated_indices: bool = at(1).bit(3), "Scatter indices may repeat";
         gather_dimension: u8 = at(1).bits(4, 2), "The indexed dimension of the source";
         scatter_dimension: u8 = at(1).bits(6, 2), "The indexed dimension of the destination";
-        combine: Combine = at(3), "How the data meets the destination's";
+        combine: Combine = at(3).unconfirmed(), "How the data meets the destination's";
         src_bound: u32 = at(12), "The bound of the source, low half";
         dst_bound: u32 = at(16), "The bound of the destination, low half";
         src_bound_high: u32 = at(56), "The bound of the source, high half";

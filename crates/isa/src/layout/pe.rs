@@ -22,13 +22,13 @@ layouts! {
         columns: u8 = lanes(39), "M: the columns filled";
         fp32_mode: Fp32Mode = at(33), "The parts of an fp32 weight that are loaded";
         transpose: bool = at(34), "Transpose mode (v3 on)";
-        performance: PerformanceMode = at(35), "The performance mode";
-        zero_points: [u8; 2] = at(36), "The zero points of uint8 operands (v2)";
-        row_group: u8 = group(44), "The groups of 32 rows used";
-        column_group: u8 = group(45), "The groups of 32 columns used";
+        performance: PerformanceMode = at(35).unconfirmed(), "The performance mode";
+        zero_points: [u8; 2] = at(36).unconfirmed(), "The zero points of uint8 operands (v2)";
+        row_group: u8 = group(44).confirmed(&[1, 2, 3, 0xf]), "The groups of 32 rows used";
+        column_group: u8 = group(45).confirmed(&[1, 3, 0xf]), "The groups of 32 columns used";
         bus: u8 = at(46).hex(), "The bus selected (v2); no effect on values";
-        background: u8 = at(12), "Background transpose (v4); affects only scheduling";
-        tagged: bool = at(47), "Each element holds a weight and its sparsity tag (v4)";
+        background: u8 = at(12).unconfirmed(), "Background transpose (v4); affects only scheduling";
+        tagged: bool = at(47).unconfirmed(), "Each element holds a weight and its sparsity tag (v4)";
         flags: u8 = at(47).bits(1, 7).hex(), "Further flags, with a seed mode among them (v4)";
     }
 
@@ -37,17 +37,17 @@ layouts! {
         dst: Pattern<3> = operand(48), "The results, in PSUM";
         src: Pattern<3> = operand(16), "The moving operand";
         dtype: Dtype = dtype(32), "The type of the moving operand";
-        dst_type: Dtype = at(40), "The type of the results; none means fp32";
+        dst_type: Dtype = at(40).confirmed(&[0, Dtype::FP32.0]), "The type of the results; none means fp32";
         rows: u8 = lanes(38), "K: the partitions read";
         columns: u8 = lanes(39), "M: the partitions written";
         first: bool = at(43).bit(0), "Opens a group: clears the written marks of the zero region";
         last: bool = at(43).bit(1), "Closes a group";
-        onto: bool = at(43).bit(2), "Opens a group that adds to what PSUM holds (v4)";
-        zero_region: u8 = at(47), "The zero region spans 2 to this power of banks";
+        onto: bool = at(43).bit(2).unconfirmed(), "Opens a group that adds to what PSUM holds (v4)";
+        zero_region: u8 = at(47).unconfirmed(), "The zero region spans 2 to this power of banks";
         fp32_mode: Fp32Mode = at(33), "The parts of an fp32 element that are multiplied";
         transpose: bool = at(34), "Transpose mode (v3 on)";
-        performance: PerformanceMode = at(35), "The performance mode";
-        zero_points: [u8; 2] = at(36), "The zero points of uint8 operands (v2)";
+        performance: PerformanceMode = at(35).unconfirmed(), "The performance mode";
+        zero_points: [u8; 2] = at(36).unconfirmed(), "The zero points of uint8 operands (v2)";
         row_group: u8 = group(44), "The groups of 32 rows used";
         column_group: u8 = group(45), "The groups of 32 columns used";
         bus: u8 = at(46).hex(), "The bus selected (v2); no effect on values";
@@ -99,7 +99,7 @@ layouts! {
     /// LdweightsMX.
     LdweightsMx {
         src: MxPattern = operand(16), "The weights and their scales";
-        dtype: Dtype = dtype(32).or_type(Dtype::E4M3), "The type of the weights";
+        dtype: Dtype = dtype(32).microscaled(), "The type of the weights";
         rows: u8 = lanes(38), "K: the partitions read";
         columns: u8 = lanes(39), "M: the quads in each partition";
         row_group: u8 = group(44), "The groups of 32 rows used";
@@ -110,7 +110,7 @@ layouts! {
     MatmulMx {
         dst: Pattern<3> = operand(48), "The results, in PSUM";
         src: MxPattern = operand(16), "The moving operand and its scales";
-        dtype: Dtype = dtype(32).or_type(Dtype::E4M3), "The type of the moving operand";
+        dtype: Dtype = dtype(32).microscaled(), "The type of the moving operand";
         dst_type: Dtype = at(40), "The type of the results; none means fp32";
         rows: u8 = lanes(38), "K: the partitions read";
         columns: u8 = lanes(39), "M: the partitions written";

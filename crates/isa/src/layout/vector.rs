@@ -18,7 +18,7 @@ layouts! {
     /// TensorReduce and its relatives.
     TensorReduce {
         op: AluOp = at(36).required(), "The fold";
-        span: ReduceSpan = at(37).or(2), "The dimensions folded";
+        span: ReduceSpan = at(37).or(2).confirmed(&[2, 3]), "The dimensions folded";
         dst: Pattern<4> = tensor(44), "The results";
         src: Pattern<4> = tensor(12), "The input";
         src_type: Dtype = dtype(32), "The type of the input";
@@ -29,7 +29,7 @@ layouts! {
 
     /// The reduction of windows.
     Pool {
-        op: PoolOp = at(36).required(), "The fold";
+        op: PoolOp = at(36).required().confirmed(&[PoolOp::MAX.0]), "The fold";
         span: ReduceSpan = at(37).or(3), "The dimensions of a window";
         scale: f32 = at(40).or(ONE), "Multiplies the sum of an average";
         dst: Pattern<4> = tensor(44), "The results";
@@ -41,10 +41,10 @@ layouts! {
 
     /// CrossLaneReduce.
     CrossLaneReduce {
-        op: CrossLaneOp = at(35).required(), "The fold";
+        op: CrossLaneOp = at(35).required().unconfirmed(), "The fold";
         dst: Pattern<4> = tensor(44), "The results, in one partition";
         src: Pattern<4> = tensor(12), "The input";
-        per_position: bool = at(36), "One result for each position, not one for everything";
+        per_position: bool = at(36).confirmed(&[1]), "One result for each position, not one for everything";
         scale: f32 = at(40), "Multiplies each element of an average";
         src_type: Dtype = dtype(32), "The type of the input";
         dst_type: Dtype = dtype(33), "The type of the results";
@@ -219,7 +219,7 @@ layouts! {
 
     /// AffineSelect.
     AffineSelect {
-        test: RampTest = at(14).required(), "How the ramp is compared with zero";
+        test: RampTest = at(14).required().confirmed(&[RampTest::NE.0]), "How the ramp is compared with zero";
         dst: Pattern<2> = tensor(48), "The results";
         src: Pattern<2> = tensor(36), "The data for positions that pass";
         fill: u8 = register(15).required(), "The register with the fp32 value for the others";
@@ -233,7 +233,7 @@ layouts! {
     /// PoolBufferLoad.
     PoolBufferLoad {
         src: Pattern<4> = tensor(12), "The table of each lane";
-        first_index: u32 = at(40), "The index of its first entry";
+        first_index: u32 = at(40).unconfirmed(), "The index of its first entry";
         index_mask: u32 = at(44).hex().or(0x1ff), "The bits of an index that pick an entry";
         dtype: Dtype = dtype(32), "The type of the entries";
         lanes: u8 = lanes(34), "The partitions used";
@@ -244,7 +244,7 @@ layouts! {
         dst: Pattern<4> = tensor(44), "The entries found";
         indices: Pattern<4> = tensor(12), "The indices";
         fill: u32 = at(40).of_type(33), "The bits written for a miss";
-        skip_misses: bool = at(36), "A miss writes nothing";
+        skip_misses: bool = at(36).unconfirmed(), "A miss writes nothing";
         release: bool = at(37), "Releases the buffer afterwards";
         index_type: Dtype = at(32).or_type(Dtype::U32), "The type of the indices";
         dtype: Dtype = dtype(33), "The type of the entries";
@@ -304,7 +304,7 @@ layouts! {
         dst: MxPattern = at(48).required(), "The fp8 values and their scales";
         src: Pattern<3> = tensor(16), "The input";
         src_type: Dtype = at(34).or_type(Dtype::BF16), "The type of the input";
-        dst_type: Dtype = at(35).or_type(Dtype::E4M3), "The type of the results";
+        dst_type: Dtype = at(35).microscaled(), "The type of the results";
         lanes: u8 = lanes(33), "The partitions used";
     }
 

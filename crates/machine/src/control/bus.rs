@@ -104,7 +104,8 @@ impl Origin {
         let size = format.bytes() as u64;
         match self {
             Self::Memory(Pointer { place: Place::Hbm(window), offset }) => {
-                let (offset, name) = (offset.wrapping_add_signed(distance), &program.buffers()[window.buffer].name);
+                let (offset, name) =
+                    (offset.wrapping_add_signed(distance), program.placement.name(program.neff(), window));
                 let (inside, has) = (offset.saturating_add(size) <= window.size, window.size);
                 ensure!(inside, OutOfBounds, "{size} bytes at byte {} of `{name}`, which has {has}", offset as i64);
                 Ok(Cell::Hbm { buffer: window.buffer, offset: (window.offset + offset) as usize })

@@ -88,7 +88,8 @@ pub(super) fn range_check(cx: &mut Lowering, op: &RangeCheck) -> Result<Kernel> 
             let offset = value(unit, &addresses, lane).wrapping_sub(base);
             if offset >= length {
                 let program = unit.shared.program;
-                let name = program.placement.locate(base).map_or("HBM", |(it, _)| &program.buffers()[it.buffer].name);
+                let variable = program.placement.variable_at(program.neff(), unit.site.core, base, length);
+                let name = variable.map_or("HBM", |window| program.placement.name(program.neff(), window));
                 let offset = offset as i64;
                 return Err(cause!(OutOfBounds, "lane {lane} addresses byte {offset} of {length} in `{name}`"));
             }

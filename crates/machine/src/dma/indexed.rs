@@ -171,9 +171,13 @@ pub(super) fn gather_transpose(cx: &mut Lowering, mut request: Request, indices:
     let queue = cx.generated_queue();
     flow(move |unit| {
         unit.issue(queue, |unit| {
+            let rows = (0..count).map(|position| list.select(unit, &from, axis, position)).collect::<Result<Vec<_>>>()?;
+            if let Some(bad) = rows.iter().position(Option::is_none).filter(|_| rows.iter().any(Option::is_some)) {
+                let index = list.index(unit, bad as u64);
+                return Err(cause!(OutOfBounds, "index {index}, at position {bad}, is among good ones, and a gather-transpose can skip only all of its rows"));
+            }
             let mut moves = Vec::new();
-            for position in 0..count {
-                let Some(row) = list.select(unit, &from, axis, position)? else { continue };
+            for (row, position) in rows.into_iter().flatten().zip(0..) {
                 moves.extend(Move::new(unit.shared.program, &row, &turn(&request.to, 2, position), request.combine)?);
             }
             Ok(request.transfer(unit.site.core, moves))

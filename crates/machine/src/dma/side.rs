@@ -64,7 +64,7 @@ impl Operand {
     pub fn memory<'p>(&self, program: &'p Program) -> &'p str {
         match self.pointer.place {
             Place::Sbuf { .. } => "SBUF",
-            Place::Hbm(window) => &program.buffers()[window.buffer].name,
+            Place::Hbm(window) => program.placement.name(program.neff(), window),
         }
     }
 

@@ -72,7 +72,8 @@ impl Request<'_> {
     fn lower(&self, cx: &mut Lowering, source: Source, place: Place, transposes: bool) -> Result<Kernel> {
         let (format, store) = self.results(cx, source.format, transposes)?;
         let usage = if self.first || transposes { Use::Write } else { Use::Update };
-        let dst = cx.operand(self.dst, format, place.columns.count, usage)?;
+        let pattern = if transposes && source.format.bytes() == 1 { in_results(self.dst)? } else { *self.dst };
+        let dst = cx.operand(&pattern, format, place.columns.count, usage)?;
         require!(dst.space == Space::Psum, "PE writes only PSUM");
         let [at, first] = [dst.quadrant.into(), place.columns.first].map(|quadrant| quadrant * LANES);
         require!(at == first, "the destination starts in partition {at}, but its column group in column {first}");
@@ -102,9 +103,6 @@ impl Request<'_> {
     fn results(&self, cx: &Lowering, moving: Format, transposes: bool) -> Result<(Format, Store)> {
         let is_default = matches!(self.dst_type, Dtype::NONE | Dtype::FP32);
         if transposes {
-            // Steps of 1 can only count whole results; the unit of any other is not public.
-            let is_packed = (0..3).all(|axis| self.dst.counts[axis] == 1 || self.dst.steps[axis] == 1);
-            modelled!(moving.bytes() > 1 || is_packed, "a transpose of 1-byte elements into a strided destination");
             modelled!(is_default || cx.format(self.dst_type)? == moving, "a transpose into {}", self.dst_type);
             return Ok(match moving.bytes() {
                 1 => (Format::U16, Store::Bits16),
@@ -143,6 +141,17 @@ impl Request<'_> {
             group: self.column_group,
         }))
     }
+}
+
+/// The destination of a transpose of single bytes, with its steps counted in results. Each result takes two bytes, so
+/// AWS documents steps of 2. Steps that are all 1 can only count whole results.
+fn in_results(dst: &Pattern<3>) -> Result<Pattern<3>> {
+    let used = || (0..3).filter(|&axis| dst.counts[axis] > 1).map(|axis| dst.steps[axis]);
+    if dst.is_indirect() || used().all(|step| step == 1) {
+        return Ok(*dst);
+    }
+    modelled!(used().all(|step| step % 2 == 0), "a transpose of 1-byte elements into a destination with odd steps");
+    Ok(Pattern { steps: dst.steps.map(|step| step / 2), ..*dst })
 }
 
 /// What opening a group does to the written marks.

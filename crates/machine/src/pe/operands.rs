@@ -149,10 +149,9 @@ impl Source {
                     "double row takes e4m3 or e5m2, not {format}"
                 );
                 require!(!mode.transposes, "double row cannot transpose");
-                let mut pairs = (0..3).filter(|&axis| tile.counts[axis] == 2 && tile.list.is_none());
-                let (Some(axis), None) = (pairs.next(), pairs.next()) else {
-                    return Err(cause!(Gap, "a double-row operand without exactly one dimension of count 2"));
-                };
+                // AWS documents the pair as the outermost dimension, which decides if others have a count of 2 too.
+                let axis = tile.counts.iter().rposition(|&count| count == 2).filter(|_| tile.list.is_none());
+                let axis = axis.ok_or_else(|| cause!(Gap, "a double-row operand without a dimension of count 2"))?;
                 tile.counts[axis] = 1;
                 Values::Pair { stride: tile.steps[axis] }
             }

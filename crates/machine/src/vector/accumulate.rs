@@ -3,7 +3,7 @@
 use std::slice;
 
 use hadal_isa::layout::{ReadAccumulator, TensorScalar};
-use hadal_isa::{Accumulator, AluOp};
+use hadal_isa::{Accumulator, AluOp, Dtype};
 use hadal_numerics::alu::Operand::{Each, InPlace, Same};
 use hadal_numerics::alu::{Alu, FloatOp};
 use hadal_numerics::{Format, Row};
@@ -116,6 +116,8 @@ pub(super) fn cache_reduce(cx: &mut Lowering, op: &TensorScalar) -> Result<Kerne
 pub(super) fn cache_cumulative(cx: &mut Lowering, op: &TensorScalar) -> Result<Kernel> {
     let (step, accumulation) = (first_step(cx, op)?, Accumulation::loadable(cx, op, op.op1)?);
     let (src, dst, imm0) = operands(cx, op, step)?;
+    let wide = [op.src_type, op.dst_type].into_iter().find(|dtype| matches!(*dtype, Dtype::I32 | Dtype::U32));
+    wide.map_or(Ok(()), |dtype| Err(cause!(IllegalInstruction, "a cumulative operation cannot take {dtype}")))?;
     let fold = Step::second(accumulation.fold, op.swap1);
     grouped(op.lanes, move |group| {
         let (simd, imm0, mut running) = (group.port.simd, imm0.row(group), accumulation.begin(group));

@@ -41,6 +41,7 @@ pub(super) fn decode<const N: usize>(
     let used = || codes.into_iter().filter(|&code| code != AluOp::BYPASS);
     for code in used() {
         require!(code.exists(cx.capabilities()), "{} has no ALU operation {code}", cx.generation);
+        require!(!matches!(code, AluOp::DIVIDE | AluOp::MOD), "the chip has no {code}; multiply by a reciprocal");
         let needed = if code.is_bitwise() { "bitwise" } else { "arithmetic" };
         require!(code.is_bitwise() == (family == Family::Bitwise), "{code} needs the {needed} form of the instruction");
         let on_pool = code.is_integer() || matches!(code, AluOp::POW | AluOp::RSQRT | AluOp::CRC32);
@@ -74,7 +75,6 @@ fn float(code: AluOp) -> Option<FloatOp> {
         AluOp::ADD => FloatOp::Add,
         AluOp::SUBTRACT => FloatOp::Subtract,
         AluOp::MULTIPLY => FloatOp::Multiply,
-        AluOp::DIVIDE => FloatOp::Divide,
         AluOp::MAX => FloatOp::Max,
         AluOp::MIN => FloatOp::Min,
         AluOp::LOGICAL_AND => FloatOp::And,
@@ -89,7 +89,6 @@ fn float(code: AluOp) -> Option<FloatOp> {
         AluOp::ABS_DIFF => FloatOp::AbsDiff,
         AluOp::ABS => FloatOp::Abs,
         AluOp::POW => FloatOp::Pow,
-        AluOp::MOD => FloatOp::Mod,
         AluOp::RSQRT => FloatOp::Rsqrt,
         AluOp::ABS_MAX => FloatOp::AbsMax,
         AluOp::ABS_MIN => FloatOp::AbsMin,
@@ -112,7 +111,7 @@ fn integer(code: AluOp) -> Option<IntegerOp> {
         AluOp::INT_SUBTRACT => IntegerOp::Subtract,
         AluOp::INT_MULTIPLY | AluOp::UINT_MULTIPLY => IntegerOp::Multiply,
         AluOp::INT_DIVIDE => IntegerOp::Divide,
-        AluOp::INT_MOD | AluOp::MOD => IntegerOp::Mod,
+        AluOp::INT_MOD => IntegerOp::Mod,
         AluOp::INT_EQ => IntegerOp::Eq,
         AluOp::INT_NE => IntegerOp::Ne,
         AluOp::INT_ABS => IntegerOp::Abs,

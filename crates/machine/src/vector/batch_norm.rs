@@ -8,7 +8,7 @@ use hadal_numerics::alu::Operand::{Each, InPlace, Same};
 use hadal_numerics::alu::{Alu, FloatOp, Moments};
 use hadal_numerics::{Format, Row};
 
-use super::operands::{Order, STREAM, holds, input, output, paired, stream};
+use super::operands::{Order, STREAM, holds, input, one_in_psum, output, paired, stream};
 use crate::error::Result;
 use crate::lanes::{BLOCK, buffers};
 use crate::lowering::{Kernel, Lowering, grouped};
@@ -77,6 +77,7 @@ pub(super) fn gradient_sums(cx: &mut Lowering, op: &BatchNormGradAccumulate) -> 
     let x = input(cx, &op.src0, op.src0_type, op.lanes)?;
     let dy = input(cx, &op.src1, op.src1_type, op.lanes)?;
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?;
+    one_in_psum(&[&x, &dy])?;
     holds(&dy, x.elements(), "the gradient")?;
     holds(&dst, 3, "the destination")?;
     let mut scalar = |at| input(cx, &pointer(ScalarForm::<u32>::Pointer(at))?, op.scalar_type, op.lanes);

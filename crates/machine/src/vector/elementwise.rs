@@ -1,7 +1,7 @@
 //! The instructions that compute each result from the elements at its position.
 
 use hadal_isa::layout::{ScalarTensorTensor, TensorScalar, TensorTensor, Unary};
-use hadal_isa::{Accumulator, AluOp, Dtype, Scalar, ScalarForm, Space};
+use hadal_isa::{Accumulator, AluOp, Dtype, Engine, Scalar, ScalarForm};
 use hadal_numerics::Row;
 use hadal_numerics::alu::Operand::{Each, InPlace, Same};
 use hadal_numerics::alu::{Alu, FloatOp};
@@ -36,7 +36,6 @@ pub(super) fn tensor_tensor(cx: &mut Lowering, op: &TensorTensor, family: Family
     let src1 = input(cx, &op.src1, op.src1_type, op.lanes)?.bits_if(domain.is_raw());
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?.bits_if(domain.is_raw());
     paired(&[&src0, &src1], &dst)?;
-    require!(src0.space == Space::Sbuf || src1.space == Space::Sbuf, "only one source can be in PSUM");
     grouped(op.lanes, move |group| {
         let simd = group.port.simd;
         group.sweep([&src0, &src1], &dst, |[a, b], results| alu.map(simd, Each(a), Each(b), results));
@@ -55,6 +54,15 @@ pub(super) fn tensor_tensor_bf16(cx: &mut Lowering, op: &TensorTensor, implied: 
 /// `dst = (src op0 imm0) op1 imm1`.
 pub(super) fn tensor_scalar(cx: &mut Lowering, op: &TensorScalar, family: Family, order: Order) -> Result<Kernel> {
     modelled!(op.accumulator == Accumulator::IDLE, "an accumulator command in a plain tensor_scalar");
+    let on_any_act =
+        matches!((op.op0, op.op1), (AluOp::MULTIPLY, AluOp::ADD | AluOp::BYPASS) | (AluOp::ADD, AluOp::BYPASS));
+    require!(
+        on_any_act || cx.site.engine != Engine::Act || cx.capabilities().act_alu,
+        "{}'s ACT can multiply, add, or do both in that order, but not {} and then {}",
+        cx.generation,
+        op.op0,
+        op.op1
+    );
     let (domain, [op0, op1]) = decode(cx, family, [op.op0, op.op1], &[op.src_type, op.dst_type])?;
     let (first, second) = (Step::first(op0, op.swap0), Step::second(op1, op.swap1));
     if domain == Domain::Wide {

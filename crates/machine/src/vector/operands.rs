@@ -1,6 +1,6 @@
 //! What the handlers share: their operands, and the rules between them.
 
-use hadal_isa::{Dtype, Pattern};
+use hadal_isa::{Dtype, Pattern, Space};
 use hadal_numerics::transpose::transpose;
 use hadal_numerics::{LANES, Row, Simd};
 
@@ -34,7 +34,16 @@ pub(super) fn tensor<const N: usize>(
 
 /// Operands are paired by position, so their shapes can differ but not their lengths.
 pub(super) fn paired(sources: &[&Tile], dst: &Tile) -> Result<()> {
+    one_in_psum(sources)?;
     sources.iter().try_for_each(|source| holds(dst, source.elements(), "the destination"))
+}
+
+pub(super) fn one_in_psum(sources: &[&Tile]) -> Result<()> {
+    require!(
+        sources.iter().filter(|source| source.space == Space::Psum).count() <= 1,
+        "only one source can be in PSUM"
+    );
+    Ok(())
 }
 
 pub(super) fn holds(tile: &Tile, elements: usize, what: &str) -> Result<()> {

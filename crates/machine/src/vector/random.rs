@@ -103,11 +103,13 @@ pub(super) fn uniform(cx: &mut Lowering, op: &Rand2) -> Result<Kernel> {
 /// Zeroes elements at random, and leaves the others unscaled.
 pub(super) fn dropout(cx: &mut Lowering, op: &Dropout) -> Result<Kernel> {
     same_type(op.src_type, op.dst_type)?;
-    modelled!(matches!(op.rate_type, Dtype::NONE | Dtype::FP32), "a rate of type {}", op.rate_type);
+    let rate_format = if op.rate_type == Dtype::NONE { Format::F32 } else { cx.format(op.rate_type)? };
+    let fits = if op.src_type.is_integer() { rate_format == Format::F32 } else { !rate_format.is_integer() };
+    require!(fits && rate_format.bits() >= 8, "the rate for data of {} cannot be {}", op.src_type, op.rate_type);
     let src = input(cx, &op.src, op.src_type, op.lanes)?.bits();
     let dst = output(cx, &op.dst, op.dst_type, op.lanes)?.bits();
     paired(&[&src], &dst)?;
-    let rate = cx.per_lane(op.rate.form(), Format::F32, op.lanes)?;
+    let rate = cx.per_lane(op.rate.form(), rate_format, op.lanes)?;
     cx.uses(Use::Update, State::Generator);
     let drops = Alu::Float(if op.keep { FloatOp::Gt } else { FloatOp::Lt });
     grouped(op.lanes, move |group| {

@@ -2,14 +2,17 @@
 
 mod backlog;
 mod coverage;
+mod footprints;
 mod fuzz;
 mod programs;
 mod stops;
+mod unwritten;
+mod values;
 
 use std::path::{Path, PathBuf};
 
 use hadal_asm::Loaded;
-use hadal_machine::{Program, Tensor};
+use hadal_machine::{Machine, Options, Program, Stop, Tensor};
 
 fn root() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
@@ -36,6 +39,13 @@ fn own_inputs(loaded: &Loaded, program: &Program) -> Vec<Tensor> {
         None => Tensor::zeros(spec.clone()).unwrap(),
     };
     program.inputs().iter().zip(&loaded.inputs).map(tensor).collect()
+}
+
+/// A machine that has run to the end of a program without inputs.
+fn finished<'p>(program: &'p Program, options: &Options) -> Machine<'p> {
+    let mut machine = Machine::new(program, Vec::new(), options).unwrap();
+    while machine.advance(None).unwrap() != Stop::Finished {}
+    machine
 }
 
 fn assembled(text: &str) -> Program {
