@@ -2,6 +2,7 @@
 
 mod array;
 mod interrupt;
+mod nki;
 mod program;
 
 use std::ffi::OsString;
@@ -49,6 +50,8 @@ fn firmware_diff(py: Python, old_library: PathBuf, old: &str, new_library: PathB
 
 #[pymodule]
 mod _hadal {
+    #[pymodule_export]
+    use super::nki::{CompileError, compile_nki, explain_nki};
     #[pymodule_export]
     use super::program::Program;
     #[pymodule_export]

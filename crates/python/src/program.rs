@@ -47,14 +47,23 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(loaded: Loaded, settings: Settings) -> PyResult<Self> {
+    fn new(loaded: Loaded, settings: Settings) -> PyResult<Self> {
+        Self::with(hadal_machine::Program::new(loaded.neff.clone()).map_err(failed)?, loaded, settings)
+    }
+
+    /// One that a compiler has just made.
+    pub fn of(program: hadal_machine::Program, settings: Settings) -> PyResult<Self> {
+        let loaded = Loaded::of(program.neff().clone()).map_err(bad_input)?;
+        Self::with(program, loaded, settings)
+    }
+
+    fn with(program: hadal_machine::Program, loaded: Loaded, settings: Settings) -> PyResult<Self> {
         let mut options = Options::from(&loaded.settings);
         options.schedule = settings.schedule.map_or(Ok(options.schedule), |it| it.parse()).map_err(failed)?;
         options.threads = settings.threads;
         options.stochastic_rounding = settings.stochastic_rounding.or(options.stochastic_rounding);
         options.budget = settings.budget.unwrap_or(options.budget);
         let sources = loaded.files.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
-        let program = hadal_machine::Program::new(loaded.neff.clone()).map_err(failed)?;
         Ok(Self { program, loaded, options, unchecked: settings.unchecked == Some(true), sources })
     }
 
