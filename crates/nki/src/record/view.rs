@@ -37,6 +37,7 @@ pub type Dim = (i64, u64);
 
 /// A walk over a storage. It is written as the list of its fields.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "ViewFields")]
 pub struct View {
     /// What it walks over.
     pub storage: StorageId,
@@ -51,6 +52,14 @@ pub struct View {
     pub dims: Vec<Dim>,
     /// The part of its address that is known only when it runs.
     pub dynamic: Option<Box<Dynamic>>,
+}
+
+type ViewFields = (StorageId, Type, u8, u64, Vec<Dim>, Option<Box<Dynamic>>);
+
+impl From<ViewFields> for View {
+    fn from((storage, dtype, partition, offset, dims, dynamic): ViewFields) -> Self {
+        Self { storage, dtype, partition, offset, dims, dynamic }
+    }
 }
 
 /// The part of an address that data decides. Each `stride` is in bytes.
