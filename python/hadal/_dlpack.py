@@ -1,6 +1,7 @@
 """DLPack, by which array libraries share memory. NumPy's own support has no bfloat16 or fp8."""
 
 import ctypes
+import functools
 from types import SimpleNamespace
 from typing import Any
 
@@ -130,6 +131,7 @@ class NarrowArray(np.ndarray[Any, np.dtype[Any]]):
         return shareable(np.asarray(array)) if array.ndim else array[()]
 
 
+@functools.cache
 def is_narrow(dtype: np.dtype[Any]) -> bool:
     return dtype.name in WIDENED or (dtype.name in CODES and dtype.name != "bool")
 

@@ -64,7 +64,7 @@ def test_ctrl_c_ends_an_endless_run():
 
 
 def test_ctrl_c_ends_an_assembly(tmp_path):
-    values = "\n".join(f".values v{it} f32[4096, 1024] = each(i, j: exp(j / (i + 1)))" for it in range(8))
+    values = "\n".join(f".values v{it} f32[4096, 1024] = each(i, j: exp(-j / (i + 1)))" for it in range(8))
     (tmp_path / "many.hasm").write_text(f".target trn2\n{values}\nnonsense")
     # Had it gone on to the last line, that would be the error.
     with pytest.raises(KeyboardInterrupt) as caught:

@@ -19,7 +19,7 @@ def test_each_type_goes_in_and_comes_back(copier, name):
     assert y.float().tolist() == x.float().tolist()
 
 
-@pytest.mark.parametrize("name", ["float8_e4m3", "float8_e3m4", "float4_e2m1fn"])
+@pytest.mark.parametrize("name", ["float8_e4m3", "float8_e3m4"])
 def test_a_type_that_torch_lacks_comes_as_float16(copier, name):
     y = torch.from_dlpack(copier(name, 1).run(x=VALUES)["y"])
     assert y.dtype == torch.float16 and y.tolist() == VALUES

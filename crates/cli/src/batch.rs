@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 
+use hadal_files::one_line;
 use hadal_neff::Archive;
 use serde::Serialize;
 use walkdir::WalkDir;
@@ -151,7 +152,7 @@ fn gaps(rows: &[Row]) -> Vec<Gap<'_>> {
 impl Row {
     fn text(&self) -> String {
         let detail = Vec::from_iter(self.line.detail.lines().take(2).map(str::trim)).join(" ");
-        format!("{:<8} {}  {detail}\n", self.line.status, hadal_files::one_line(&self.path))
+        format!("{:<8} {}  {detail}\n", self.line.status, one_line(&self.path))
     }
 }
 
@@ -163,7 +164,7 @@ impl Report<'_> {
             text += "not modelled by Hadal:\n";
         }
         for Gap { message, programs } in &self.gaps {
-            let _ = writeln!(text, "  in {}: {message}", counted(*programs, "program"));
+            let _ = writeln!(text, "  in {}: {}", counted(*programs, "program"), one_line(message));
         }
         text
     }

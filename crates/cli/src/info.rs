@@ -225,7 +225,12 @@ impl fmt::Display for Report<'_> {
                 writeln!(f, "{title}")?;
             }
             for Refusal { message, instructions, first } in list.iter().take(SHOWN) {
-                writeln!(f, "  {message}\n    {}, first at {first}", counted(*instructions, "instruction"))?;
+                writeln!(
+                    f,
+                    "  {}\n    {}, first at {first}",
+                    one_line(message),
+                    counted(*instructions, "instruction")
+                )?;
             }
             if list.len() > SHOWN {
                 writeln!(f, "  and {} more, which --json lists", list.len() - SHOWN)?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use hadal_files::Files;
+use hadal_files::{Files, one_line};
 use hadal_tensors::{Source, Tensor, TensorSpec};
 
 use crate::failure::{Failure, Outcome};
@@ -97,7 +97,7 @@ impl InputFlags {
 }
 
 fn missing(spec: &TensorSpec) -> Failure {
-    let name = &spec.name;
+    let name = one_line(&spec.name);
     Failure::input(format_args!("the input `{name}`, a {spec}, is missing; use --inputs, --input or --random"))
 }
 
@@ -114,7 +114,7 @@ fn single(file: &Path, spec: &TensorSpec, files: &mut Files) -> Outcome<Tensor> 
 fn list<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
     const SHOWN: usize = 8;
     let more = if names.len() > SHOWN { format!(" and {} more", names.len() - SHOWN) } else { String::new() };
-    Vec::from_iter(names.take(SHOWN).map(|name| format!("`{name}`"))).join(", ") + &more
+    Vec::from_iter(names.take(SHOWN).map(|name| format!("`{}`", one_line(name)))).join(", ") + &more
 }
 
 /// `` the program's inputs are `a`, `b` ``
@@ -166,7 +166,7 @@ impl<'a> Collection<'a> {
         let refusal = |why: String| Err(Failure::input(format_args!("{path}: {why}; {}", names(kind, self.declared))));
         match wanted.find(|spec| !self.has(spec)) {
             Some(spec) if !strays.is_empty() => {
-                refusal(format!("it has no array for `{}`, and no {kind} matches {listed}", spec.name))
+                refusal(format!("it has no array for `{}`, and no {kind} matches {listed}", one_line(&spec.name)))
             }
             Some(_) if !self.declared.iter().any(|spec| self.has(spec)) => {
                 refusal(format!("it has an array for no {kind}"))

@@ -4,6 +4,7 @@ use std::fmt;
 
 use hadal_analysis::{Finding, Findings};
 use hadal_asm::Mismatch;
+use hadal_files::one_line;
 use hadal_machine::{Error, ErrorKind, Unconfirmed};
 use hadal_tensors::{Comparison, TensorSpec};
 use serde::{Serialize, Serializer};
@@ -100,7 +101,7 @@ impl<'a> Output<'a> {
     /// Notes the comparison with `--expect`, or that it has no array for this output.
     pub fn compared(&mut self, comparison: Option<Comparison>) {
         let Some(comparison) = comparison else { return self.remarks.push("not compared: --expect lacks it".into()) };
-        let complaint = (comparison.differing > 0).then(|| format!("`{}`: {comparison}", self.declared.name));
+        let complaint = (comparison.differing > 0).then(|| format!("`{}`: {comparison}", one_line(self.declared.name)));
         self.judged(comparison.to_string(), complaint);
         (self.differing, self.nans) = (Some(comparison.differing), Some(comparison.nans));
         self.largest = (comparison.largest).map(|it| Largest {
@@ -114,7 +115,7 @@ impl<'a> Output<'a> {
     /// Notes the check of an assembly file's `.expect`.
     pub fn checked(&mut self, result: Result<(), Mismatch>) {
         let remark = if result.is_ok() { "as the file expects" } else { "not as the file expects" };
-        self.judged(remark.into(), result.err().map(|mismatch| mismatch.to_string()));
+        self.judged(remark.into(), result.err().map(|mismatch| one_line(&mismatch.to_string())));
     }
 
     fn judged(&mut self, remark: String, complaint: Option<String>) {
