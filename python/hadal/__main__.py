@@ -20,8 +20,15 @@ def libnrt(arguments: list[str]) -> int:
     return 0
 
 
+def nki(arguments: list[str]) -> int:
+    """Run a Python script of NKI kernels, and check and profile each kernel that it calls"""
+    from .nki import _command
+
+    return _command.main(arguments)
+
+
 # Each takes the words after its name and returns the exit status. `hadal --help` shows its docstring.
-COMMANDS: dict[str, Callable[[list[str]], int]] = {"libnrt": libnrt}
+COMMANDS: dict[str, Callable[[list[str]], int]] = {"nki": nki, "libnrt": libnrt}
 
 
 def main() -> int:

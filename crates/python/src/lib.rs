@@ -51,7 +51,7 @@ fn firmware_diff(py: Python, old_library: PathBuf, old: &str, new_library: PathB
 #[pymodule]
 mod _hadal {
     #[pymodule_export]
-    use super::nki::{CompileError, compile_nki, explain_nki};
+    use super::nki::{CompileError, compile_nki, explain_nki, run_nki};
     #[pymodule_export]
     use super::program::Program;
     #[pymodule_export]

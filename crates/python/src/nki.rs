@@ -1,11 +1,14 @@
 //! The NKI compiler. `python/hadal/nki` records a kernel, and gives errors their source lines.
 
+use hadal_cli::unconfirmed;
 use hadal_nki::{Compiled, ErrorKind, Record, Spills};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pythonize::depythonize;
 
-use crate::program::{Program, Settings};
+use crate::array::Output;
+use crate::json;
+use crate::program::{Inputs, Program, Settings};
 
 pyo3::create_exception!(
     hadal._hadal,
@@ -31,6 +34,35 @@ pub fn compile_nki(py: Python, record: &Bound<PyAny>, settings: Settings) -> PyR
         let Compiled { program, spills } = hadal_nki::compile(record).map_err(refused)?;
         let spills = spills.into_iter().map(|Spills { line, message, .. }| (line, message)).collect();
         Ok((Program::of(program, settings)?, spills))
+    })
+}
+
+/// What a run gave, in a form that leaves the front end to say what is an error, and at which line.
+#[derive(IntoPyObject)]
+pub struct Ran {
+    outputs: Vec<Output>,
+    /// Each as JSON and as text.
+    findings: Vec<(String, String)>,
+    /// What ended it early: its exit status, its message and its `FILE:LINE`.
+    failure: Option<(u8, String, Option<String>)>,
+    unconfirmed: Option<String>,
+}
+
+/// Runs a compiled kernel, with the checks of `hadal run` or with none.
+#[pyfunction]
+pub fn run_nki(py: Python, program: &Program, inputs: Inputs, checked: bool) -> PyResult<Ran> {
+    py.detach(|| {
+        program.analyse(program.bind(inputs, false)?, |analysis| {
+            let run = if checked { analysis.run(None) } else { analysis.unchecked_run(None) }?;
+            let failure = run.failure.map(|error| {
+                let source = error.site().and_then(|site| program.program.source_line(site)).map(ToString::to_string);
+                (error.kind().exit_status(), format!("{}: {}", error.kind(), error.message()), source)
+            });
+            let findings = run.report.findings.iter().map(|it| Ok((json(serde_json::to_string(it))?, it.to_string())));
+            let unconfirmed = unconfirmed(&run.machine.unconfirmed());
+            let outputs = run.machine.into_outputs().into_iter().map(Output).collect();
+            Ok(findings.collect::<PyResult<_>>().map(|findings| Ran { outputs, findings, failure, unconfirmed }))
+        })?
     })
 }
 

@@ -18,7 +18,7 @@ use crate::array::{Description, Given, Output, describe};
 use crate::interrupt::{self, abandonable};
 use crate::{bad_input, exception, json};
 
-type Inputs = HashMap<String, Given>;
+pub type Inputs = HashMap<String, Given>;
 type Dumped = (Description, Output);
 
 /// What `hadal.load` takes by keyword.
@@ -39,7 +39,7 @@ fn failed(error: hadal_machine::Error) -> PyErr {
 #[pyclass(frozen)]
 pub struct Program {
     loaded: Loaded,
-    program: hadal_machine::Program,
+    pub program: hadal_machine::Program,
     options: Options,
     unchecked: bool,
     /// The files that it was loaded from, which `save` must not replace.
@@ -68,7 +68,7 @@ impl Program {
     }
 
     /// With no inputs at all, an assembly file's own serve, and the rest are drawn if they `may_be_drawn`.
-    fn bind(&self, mut given: Inputs, may_be_drawn: bool) -> PyResult<Vec<Tensor>> {
+    pub fn bind(&self, mut given: Inputs, may_be_drawn: bool) -> PyResult<Vec<Tensor>> {
         hadal_tensors::limit_threads(self.options.threads);
         let (specs, has_none) = (self.program.inputs(), given.is_empty());
         if let Some(name) = given.keys().filter(|name| !specs.iter().any(|spec| spec.name == **name)).min() {
@@ -86,7 +86,7 @@ impl Program {
         specs.iter().zip(&self.loaded.inputs).map(tensor).collect()
     }
 
-    fn analyse<T>(&self, inputs: Vec<Tensor>, work: impl FnOnce(Analysis) -> Result<T, Error>) -> PyResult<T> {
+    pub fn analyse<T>(&self, inputs: Vec<Tensor>, work: impl FnOnce(Analysis) -> Result<T, Error>) -> PyResult<T> {
         let mut raised = None;
         let analysis = Analysis::new(&self.program, inputs).options(&self.options);
         let result = work(analysis.progress(interrupt::watch(&mut raised)));

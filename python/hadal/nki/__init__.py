@@ -6,7 +6,9 @@ Import it under this name, or call `install` so that `import nki` gives it.
 from . import collectives, dtype, isa, language, typing
 from ._errors import KernelError, KernelWarning, SpillWarning, Unsupported, UnwrittenWarning
 from ._install import install
-from ._kernel import Kernel, jit, record, simulate
+from ._kernel import Kernel, build, explain, jit, record, simulate
+from ._compiled import KernelProgram
+from ._peek import peek
 from ._tensor import NkiTensor as tensor
 
 __version__ = "0.6.0"
@@ -14,16 +16,20 @@ __version__ = "0.6.0"
 __all__ = [
     "Kernel",
     "KernelError",
+    "KernelProgram",
     "KernelWarning",
     "SpillWarning",
     "Unsupported",
     "UnwrittenWarning",
+    "build",
     "collectives",
     "dtype",
+    "explain",
     "install",
     "isa",
     "jit",
     "language",
+    "peek",
     "record",
     "simulate",
     "tensor",

@@ -40,6 +40,7 @@ class Arguments:
         self._function, self._args, self._kwargs = function, args, kwargs
         self.given: list[Any] = []
         self.arrays: list[NDArray[Any]] = []
+        self.functions: list[object] = []
         self._is_comparable = True
         key = tuple(map(self._key, args)), tuple([(name, self._key(value)) for name, value in kwargs.items()])
         self.key: Hashable | None = key if self._is_comparable else None
@@ -52,7 +53,7 @@ class Arguments:
             array = value
             if kind is not np.ndarray:
                 name = f"array {len(self.arrays) + 1}"
-                shared = value.detach().resolve_neg() if is_torch(value) else value
+                shared = value.resolve_neg() if is_torch(value) else value
                 array = np.asarray(value) if isinstance(value, np.ndarray) else _dlpack.view(name, shared)
             self.given.append(value)
             self.arrays.append(array)
@@ -62,7 +63,11 @@ class Arguments:
             return kind, repr(value)
         if (held := parts(value)) is not None:
             return kind, tuple([(name, self._key(part)) for name, part in held])
-        is_fixed = isinstance(value, Enum | type | ModuleType) or inspect.isroutine(value)
+        if callable(value):
+            self.functions.append(value)
+        is_fixed = (
+            hasattr(value, "__wrapped__") or isinstance(value, Enum | type | ModuleType) or inspect.isroutine(value)
+        )
         if kind.__hash__ is None or (kind.__hash__ is object.__hash__ and hasattr(value, "__dict__") and not is_fixed):
             self._is_comparable = False
         return kind, value

@@ -3,19 +3,30 @@
 import copy
 import functools
 import inspect
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from typing import Any, Self, overload
 
+from .. import _hadal
 from .._errors import InputError
 from . import _settings
 from ._arguments import Arguments
-from ._errors import fail
+from ._bindings import Bindings
+from ._compiled import Compiled, KernelProgram
+from ._errors import KernelError, fail
+from ._results import check_writable, hand_back, whole
 from ._recorder import ACTIVE, Schedule
-from ._source import Line
+from ._source import Line, users_frames
 from ._trace import Trace, trace
 
 Function = Callable[..., Any]
 SCHEDULE_NOTE = "This is the time of Hadal's schedule of the kernel, and not of the one that AWS's compiler makes."
+
+CACHED_PROGRAMS = 128
+
+# In the order of their last use.
+_cache: dict[Hashable, tuple[Compiled, Bindings]] = {}
+_cache_lock = threading.Lock()
 
 
 class Kernel:
@@ -53,15 +64,38 @@ class Kernel:
         code = getattr(function, "__code__", None)
         return Line(code.co_filename, code.co_firstlineno, code.co_name) if code else Line("<kernel>", 0, "kernel")
 
-    def _trace(self, arguments: Arguments, settings: _settings.Settings) -> Trace:
+    def _trace(self, arguments: Arguments, settings: _settings.Settings) -> tuple[dict[str, Any], Trace]:
         if self._grid == 2 and settings.generation < 3:
             fail("two cores need trn2 or later, and the target is trn1; call the kernel without [2]")
         return trace(arguments, self._definition(), settings, self._grid, self._legacy, self._schedule)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _compiled(self, arguments: Arguments) -> Compiled:
+        settings = _settings.current()
+        key = (self.func, self._legacy, self._grid, self._schedule, settings, arguments.key)
+        with _cache_lock:
+            entry = _cache.pop(key, None)
+        if entry is None or not entry[1].hold():
+            entry = Compiled(*self._trace(arguments, settings)), Bindings(self.func, arguments.functions)
+        if arguments.key is not None:
+            with _cache_lock:
+                _cache[key] = entry
+                if len(_cache) > CACHED_PROGRAMS:
+                    del _cache[next(iter(_cache))]
+        return entry[0]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if ACTIVE.get() is not None:
             return self.func(*args, **kwargs)
-        raise NotImplementedError
+        try:
+            arguments = Arguments(self.func, args, kwargs)
+            compiled = self._compiled(arguments)
+            check_writable(compiled.trace, arguments)
+            outputs = compiled.run(arguments)
+        except KernelError as error:
+            raise error.with_traceback(users_frames(error.__traceback__)) from None
+        for label, core, storage in compiled.trace.shown:
+            print(f"{label} (core {core})" if self._grid == 2 else label, whole(outputs, storage), sep="\n")
+        return hand_back(compiled.trace, arguments, outputs)
 
 
 def as_kernel(kernel: Function) -> Kernel:
@@ -82,11 +116,22 @@ def simulate(kernel: Function) -> Kernel:
     return as_kernel(kernel)
 
 
-def build(kernel: Function, /, *args: Any, **kwargs: Any) -> Any:
-    raise NotImplementedError
+def build(kernel: Function, /, *args: Any, **kwargs: Any) -> KernelProgram:
+    """The program for this call, without running it: to check, profile, list or save. `kernel` may be `kernel[2]`."""
+    made = as_kernel(kernel)
+    arguments = Arguments(made.func, args, kwargs)
+    return KernelProgram(made._compiled(arguments), arguments)
+
+
+def explain(kernel: Function, /, *args: Any, after: str = "psum", **kwargs: Any) -> str:
+    """This call's instructions, one to a line, as they are `after` a pass of the compiler."""
+    try:
+        return _hadal.explain_nki(record(kernel, *args, **kwargs), after)
+    except _hadal.CompileError as error:
+        raise KernelError(error.args[2]) from None
 
 
 def record(kernel: Function, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
     """What the compiler is given for this call: the tiles and each core's `nisa` calls. Its form may change."""
     made = as_kernel(kernel)
-    return made._trace(Arguments(made.func, args, kwargs), _settings.current()).record
+    return made._trace(Arguments(made.func, args, kwargs), _settings.current())[0]

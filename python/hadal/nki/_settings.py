@@ -32,6 +32,12 @@ def choose_version(version: str | None) -> None:
     _release = int(match[1])
 
 
+def choose_target(name: str | None) -> None:
+    if name is not None:
+        os.environ[TARGET_VARIABLE] = name
+    generation()
+
+
 def version() -> str:
     return f"0.{_release}.0"
 
@@ -44,12 +50,13 @@ def generation() -> int:
     return found
 
 
-def _is_set(variable: str, value: str) -> bool:
-    given = os.environ.get(variable, "")
-    if given and given.strip().lower() != value:
-        raise InputError(f"{variable} is {given!r}, but its only value is {value!r}")
-    return bool(given)
+def _choice(variable: str, default: str, other: str) -> str:
+    given = os.environ.get(variable, "").strip().lower() or default
+    if given not in (default, other):
+        raise InputError(f"{variable} must be `{default}` or `{other}`, not {given!r}")
+    return given
 
 
 def current() -> Settings:
-    return Settings(generation(), _release, not _is_set("HADAL_SPILLS", "error"), _is_set("HADAL_UNWRITTEN", "zeros"))
+    spills, unwritten = _choice("HADAL_SPILLS", "warn", "error"), _choice("HADAL_UNWRITTEN", "garbage", "zeros")
+    return Settings(generation(), _release, spills == "warn", unwritten == "zeros")

@@ -3,7 +3,7 @@
 import linecache
 import os
 import re
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import NamedTuple
 
 PACKAGE = os.path.dirname(__file__) + os.sep
@@ -38,6 +38,16 @@ def user_frame(frame: FrameType) -> tuple[FrameType, str]:
     while frame.f_code.co_filename.startswith(PACKAGE) and frame.f_back:
         called, frame = frame.f_code.co_name, frame.f_back
     return frame, called
+
+
+def users_frames(frames: TracebackType | None) -> TracebackType | None:
+    """A traceback without this package's frames."""
+    if frames is None:
+        return None
+    rest = users_frames(frames.tb_next)
+    if frames.tb_frame.f_code.co_filename.startswith(PACKAGE):
+        return rest
+    return TracebackType(rest, frames.tb_frame, frames.tb_lasti, frames.tb_lineno)
 
 
 def variable(line: Line) -> str | None:

@@ -37,7 +37,7 @@ SBUF, PSUM, PRIVATE_HBM, SHARED_HBM = MemoryRegion
 class Storage:
     __slots__ = (
         *("id", "name", "line", "born", "dtype", "shape", "buffer", "home", "on_chip", "pitch", "base"),
-        *("uses", "written", "holds_values", "made_by", "is_test", "closed"),
+        *("uses", "written", "returned", "holds_values", "made_by", "is_test", "closed"),
     )
 
     def __init__(
@@ -52,7 +52,7 @@ class Storage:
         # Its first partition, if the kernel chose one.
         self.base = 0
         self.uses = 0
-        self.written = False
+        self.written = self.returned = False
         # Whether something other than a matmul or a fill with zero wrote it, so that a matmul cannot add to it.
         self.holds_values = False
         # The call that filled all of it, if it is a function's result or was made full of zeros.

@@ -29,11 +29,12 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Trace:
-    """A record, and what is needed to hand its outputs back."""
+    """What is kept of an evaluation, to hand a run's outputs back and to name its lines."""
 
-    record: dict[str, Any]
+    definition: Line
     lines: list[Line]
     inputs: list[Storage]
+    outputs: list[Storage]
     returned: Any
     shown: list[tuple[str | None, int, Storage]]
     is_steered: bool
@@ -82,7 +83,7 @@ def _hand_back(active: Recorder, value: Any, definition: Line) -> Any:
         active.core.calls[first:] = [(storage.line, call) for _, call in active.core.calls[first:]]
         value, storage = NkiTensor._whole(made), made
     if storage.home == "input":
-        storage.written = True
+        storage.returned = True
     elif not active.core.number:
         storage.home = "output"
     return value
@@ -128,13 +129,13 @@ def _name_uniquely(inputs: list[Storage], storages: list[Storage]) -> None:
     for storage in (*inputs, *(it for it in storages if it.home == "output")):
         storage.name = unique(storage.name)
     for storage in inputs:
-        if storage.written:
+        if storage.written or storage.returned:
             storage.home = {"in_place": unique(f"{storage.name}_out")}
 
 
 def trace(
     arguments: Arguments, definition: Line, settings: Settings, grid: int | None, legacy: bool, schedule: Schedule
-) -> Trace:
+) -> tuple[dict[str, Any], Trace]:
     active = Recorder(settings, grid, legacy)
     described, evaluate = arguments.evaluator()
     buffer, line = SHARED_HBM if grid == 2 else PRIVATE_HBM, active.line_id(definition)
@@ -172,4 +173,5 @@ def trace(
         "storages": [storage.record() for storage in active.storages],
         "cores": cores,
     }
-    return Trace(record, active.lines, inputs, returned[0], active.shown, active.is_steered)
+    outputs = [storage for storage in active.storages if storage.home == "output"]
+    return record, Trace(definition, active.lines, inputs, outputs, returned[0], active.shown, active.is_steered)

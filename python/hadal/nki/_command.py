@@ -1,0 +1,115 @@
+"""`hadal nki`: runs a script, unedited, with Hadal as its `nki`."""
+
+import argparse
+import itertools
+import os
+import runpy
+import sys
+import traceback
+from pathlib import Path
+
+from .._errors import InputError, NotModelled
+from . import _compiled, _settings
+from ._compiled import KernelProgram
+from ._install import install
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hadal nki",
+        usage="%(prog)s [OPTIONS] SCRIPT [[--] ARGUMENTS]",
+        description="Run a Python script whose kernels import `nki` or `neuronxcc.nki`, on Hadal's model of the chip. "
+        "Reports go to standard error, once for each kernel and set of shapes.",
+        epilog="Words that are none of these options go to the script, and so does everything after `--`.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("script", type=Path, metavar="SCRIPT")
+    parser.add_argument("--check", action="store_true", help="search each kernel thoroughly, for NaNs too")
+    parser.add_argument("--profile", action="store_true", help="predict each kernel's time on the chip")
+    parser.add_argument(
+        "--save", type=Path, metavar="FOLDER", help="write each kernel there as a NEFF and as assembly, with its inputs"
+    )
+    parser.add_argument(
+        "--target", metavar="CHIP", help=f"trn1, trn2 or trn3 (default: ${_settings.TARGET_VARIABLE}, or trn3)"
+    )
+    parser.add_argument("--nki-version", metavar="VERSION", help="behave as this release of NKI (default: 0.6)")
+    parser.add_argument("--no-spills", action="store_true", help="make it an error if the live tiles exceed SBUF")
+    return parser
+
+
+class _Reporter:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._options = options
+        self.findings = 0
+
+    def __call__(self, program: KernelProgram) -> None:
+        sys.stdout.flush()
+        inputs = ", ".join(f"{name}: {spec.dtype}{list(spec.shape)}" for name, spec in program.inputs.items())
+        reports = [f"== {program._name}({inputs})"]
+        if self._options.check:
+            check = program.check()
+            self.findings += len(check.findings)
+            reports.append(str(check))
+        if self._options.profile:
+            reports.append(str(program.profile()))
+        if self._options.save:
+            reports.append(self._save(program, self._options.save))
+        print(*reports, sep="\n\n", end="\n\n", file=sys.stderr)
+
+    def _save(self, program: KernelProgram, folder: Path) -> str:
+        stem = "".join(letter for letter in program._name if letter.isalnum() or letter == "_")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+            place = next(folder / name for name in names if not (folder / name).exists())
+            place.mkdir()
+            program.save(place / "program.neff")
+            program.save(place / "program.hasm")
+            program.save_inputs(place)
+        except OSError as why:
+            raise InputError(f"cannot save in {folder}: {why}") from None
+        return f"saved in {place}"
+
+
+def _show(error: BaseException, script: str) -> None:
+    """Prints the traceback from the script's first frame on."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename != script:
+        frames = frames.tb_next
+    sys.stdout.flush()
+    traceback.print_exception(type(error), error, frames)
+
+
+def main(arguments: list[str]) -> int:
+    parser = _parser()
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    options, others = parser.parse_known_args(arguments[:split])
+    before = itertools.takewhile(lambda word: Path(word) != options.script, arguments)
+    if unknown := [word for word in before if word in others and word.startswith("-")]:
+        parser.error(f"there is no option {unknown[0]}; the script's own come after its name")
+    if not options.script.is_file():
+        parser.error(f"there is no file {options.script}")
+    try:
+        _settings.choose_target(options.target)
+        install(options.nki_version)
+    except InputError as why:
+        parser.error(str(why))
+    if options.no_spills:
+        os.environ["HADAL_SPILLS"] = "error"
+    reporter = _Reporter(options)
+    if options.check or options.profile or options.save:
+        _compiled.listeners.append(reporter)
+    script = str(options.script)
+    sys.argv = [script, *others, *arguments[split + 1 :]]
+    sys.path.insert(0, str(options.script.resolve().parent))
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as leaving:
+        if leaving.code:
+            raise
+    except Exception as error:
+        _show(error, script)
+        if isinstance(error, NotModelled):
+            return 3
+        return 2 if isinstance(error, InputError) else 1
+    return 1 if reporter.findings else 0

@@ -1,0 +1,53 @@
+"""Turning what a run found into errors and warnings at the kernel's lines."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from .._errors import Error
+from ._errors import KernelError, KernelWarning, Unsupported, UnwrittenWarning
+from ._source import Line
+from ._trace import Trace, output_name
+
+Warning = tuple[str, Line, type[KernelWarning]]
+
+_ZEROS = "if the kernel relies on zeros there, set HADAL_UNWRITTEN=zeros"
+
+
+def _lines(trace: Trace, sources: Iterable[str | None]) -> list[Line]:
+    known = {str(line): line for line in trace.lines}
+    return list(dict.fromkeys(known[source] for source in sources if source in known))
+
+
+def own_bug(trace: Trace, details: str) -> Error:
+    return Error(
+        f"Hadal has compiled `{trace.definition.function}` wrongly. This is a bug in Hadal and not in the kernel; "
+        f"please report it.\n{details}"
+    )
+
+
+def failure(trace: Trace, status: int, message: str, source: str | None) -> KernelError:
+    """What ended a run early, given its exit status on the command line."""
+    return (Unsupported if status == 3 else KernelError)(message, *_lines(trace, [source]) or [trace.definition])
+
+
+def judge(trace: Trace, finding: dict[str, Any], text: str) -> Warning:
+    """Raises the error that a finding is, or gives the warning."""
+    kind, message, instructions = finding["kind"], finding["message"], finding["instructions"]
+    lines = _lines(trace, (it["source"] for it in instructions)) or [trace.definition]
+    if kind == "race" and len({it["core"] for it in instructions[:2]}) == 2:
+        places = [(_lines(trace, [it["source"]]) or lines)[0] for it in instructions[:2]]
+        who = " and ".join(f"core {it['core']} at {line}" for it, line in zip(instructions, places, strict=False))
+        advice = "give each core its own part, or put nisa.core_barrier between the two"
+        raise KernelError(f"a race between {who}: {message}; {advice}", *dict.fromkeys(places))
+    if kind == "uninitialised":
+        return (
+            f"a result depends on unwritten memory: {message}; write it first, or, {_ZEROS}",
+            lines[0],
+            UnwrittenWarning,
+        )
+    if kind == "unwritten-output":
+        made = (trace.lines[it.line] for it in trace.outputs if f"`{output_name(it)}`" in message)
+        return f"{message}; write all of it, or, {_ZEROS}", next(made, lines[0]), UnwrittenWarning
+    if kind == "out-of-range":
+        return message, lines[0], KernelWarning
+    raise own_bug(trace, text)

@@ -1,0 +1,1 @@
+from hadal.nki.collectives import *  # noqa: F403

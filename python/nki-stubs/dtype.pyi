@@ -1,0 +1,1 @@
+from hadal.nki.dtype import *  # noqa: F403

@@ -1,0 +1,1 @@
+from hadal.nki.isa import *  # noqa: F403

@@ -1,0 +1,1 @@
+from hadal.nki.isa.constants import *  # noqa: F403

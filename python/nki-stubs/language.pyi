@@ -1,0 +1,1 @@
+from hadal.nki.language import *  # noqa: F403

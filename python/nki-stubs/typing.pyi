@@ -1,0 +1,1 @@
+from hadal.nki.typing import *  # noqa: F403
