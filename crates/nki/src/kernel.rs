@@ -147,7 +147,7 @@ pub(crate) struct Settings {
     pub e4m3fn: bool,
     pub mx_headroom: bool,
     pub spills: bool,
-    pub reuse_loads: bool,
+    pub legacy: bool,
     pub lines: Vec<(String, u32, String)>,
 }
 
@@ -181,9 +181,9 @@ pub(crate) struct Kernel {
 impl Kernel {
     /// From here on, a view's first partition counts from the memory's and not from its tile's.
     pub fn new(record: Record) -> Result<Self> {
-        let Record { name, target, e4m3fn, mx_headroom, spills, reuse_loads, lines, storages, cores } = record;
+        let Record { name, target, e4m3fn, mx_headroom, spills, legacy, lines, storages, cores } = record;
         let generation = target.parse().map_err(Error::record)?;
-        let settings = Settings { name, generation, e4m3fn, mx_headroom, spills, reuse_loads, lines };
+        let settings = Settings { name, generation, e4m3fn, mx_headroom, spills, legacy, lines };
         let tile = |storage| Tile { storage, address: None, is_temporary: false, is_exposed: false };
         let mut tiles = Tiles(storages.into_iter().map(tile).collect());
         tiles.0.iter_mut().for_each(|tile| tile.address = tile.explicit().map(|(_, byte)| byte));

@@ -5,14 +5,16 @@ use std::fmt::Write;
 
 use hadal_isa::Space;
 
+use super::banks::Banks;
 use super::liveness::{Life, lives};
 use super::space::{Addresses, Fit};
+use super::stack;
 use crate::error::{Error, Result};
 use crate::kernel::{Call, Kernel, Settings, Tile, Tiles, insert};
 use crate::record::{DgeMode, Home, LineId, Op, StorageId, Type, View, Wish};
 
 /// What a transposing transfer needs of its destination.
-const SBUF_ALIGNMENT: u32 = 32;
+const ALIGNMENT: u32 = 32;
 /// The most groups of live tiles that a message lists.
 const LISTED: usize = 8;
 
@@ -33,19 +35,23 @@ pub(crate) fn run(kernel: &mut Kernel) -> Result<Vec<Spills>> {
     for core in cores {
         // What leaves PSUM needs room in SBUF.
         for space in [Space::Psum, Space::Sbuf] {
-            let lives = lives(&mut core.calls, tiles, space);
-            let attempt = |fit| Allocator::new(settings, tiles, space, &lives, fit).plan(&core.calls);
-            let plan = match attempt(Fit::Next) {
-                Ok(plan) if plan.spills.is_none() => plan,
-                roomy => {
-                    let count = |plan: &Plan| plan.spills.as_ref().map_or(0, |spills| spills.count);
-                    match (roomy, attempt(Fit::First)) {
-                        (Ok(roomy), Ok(tight)) if count(&roomy) < count(&tight) => roomy,
-                        (Ok(roomy), Err(_)) => roomy,
-                        (_, tight) => tight?,
-                    }
-                }
+            if space == Space::Sbuf {
+                stack::run(&mut core.calls, tiles, settings.capacity(space).into());
+            }
+            let (lives, bank) = (lives(&mut core.calls, tiles, space), settings.generation.geometry().psum_bank);
+            let attempt =
+                |fit, alignment| Allocator::new(settings, tiles, space, &lives, fit, alignment).plan(&core.calls);
+            // The roomiest way comes first. Tiles that share a bank of PSUM also share the clearing of its marks.
+            let mut plan = attempt(Fit::Next, if space == Space::Psum { bank } else { ALIGNMENT });
+            let spilled = |plan: &Result<Plan>| {
+                plan.as_ref().map_or(usize::MAX, |plan| plan.spills.as_ref().map_or(0, |it| it.count))
             };
+            for alignment in [bank, ALIGNMENT].into_iter().skip(usize::from(space == Space::Sbuf)) {
+                if spilled(&plan) > 0 {
+                    plan = std::cmp::min_by_key(plan, attempt(Fit::First, alignment), spilled);
+                }
+            }
+            let plan = plan?;
             if let Some(spilled) = plan.spills.as_ref().filter(|_| !settings.spills) {
                 return Err(Error::kernel(spilled.line, &spilled.message));
             }
@@ -79,6 +85,7 @@ struct Allocator<'k> {
     space: Space,
     lives: &'k BTreeMap<StorageId, Life>,
     addresses: Addresses,
+    banks: Option<Banks>,
     /// For each tile in the memory: its stay, and the index of its current or its last span.
     resident: HashMap<StorageId, (usize, usize)>,
     plan: Plan,
@@ -91,6 +98,7 @@ impl<'k> Allocator<'k> {
         space: Space,
         lives: &'k BTreeMap<StorageId, Life>,
         fit: Fit,
+        alignment: u32,
     ) -> Self {
         let explicit = lives.iter().filter_map(|(&id, life)| {
             let (tile, (start, end)) = (&tiles[id], life.whole());
@@ -98,9 +106,12 @@ impl<'k> Allocator<'k> {
             // It may be reading what an earlier tile left at its address.
             Some(((if tile.is_exposed { 0 } else { start }, end), byte..byte + tile.bytes() as u32))
         });
-        let alignment = if space == Space::Psum { settings.generation.geometry().psum_bank } else { SBUF_ALIGNMENT };
-        let addresses = Addresses::new(fit, alignment, explicit.collect());
-        Self { settings, tiles, space, lives, addresses, resident: HashMap::new(), plan: Plan::default() }
+        let bank = if space == Space::Psum { settings.generation.geometry().psum_bank } else { ALIGNMENT };
+        let (addresses, banks) = (
+            Addresses::new(fit, alignment, bank, explicit.collect()),
+            (space == Space::Psum && fit == Fit::Next).then(Banks::default),
+        );
+        Self { settings, tiles, space, lives, addresses, banks, resident: HashMap::new(), plan: Plan::default() }
     }
 
     fn plan(mut self, calls: &[Call]) -> Result<Plan> {
@@ -151,7 +162,16 @@ impl<'k> Allocator<'k> {
                 .find(bytes, rest, self.settings.unused_sbuf())
                 .filter(|_| tile.is_temporary && self.space == Space::Sbuf)
         };
-        let address = match self.addresses.find(bytes, rest, limit) {
+        let (made_at, bank) = (tile.storage.line, self.settings.generation.geometry().psum_bank);
+        let banks_at = |start: u32| (start / bank) as usize..(start + bytes).div_ceil(bank) as usize;
+        let found = match &self.banks {
+            Some(banks) => self
+                .addresses
+                .free_banks(bytes, rest, limit)
+                .min_by_key(|&start| banks_at(start).map(|it| banks.reluctance(it, made_at, position)).max()),
+            None => self.addresses.find(bytes, rest, limit),
+        };
+        let address = match found {
             Some(address) => address,
             None => match self.addresses.find_by_eviction(bytes, rest, limit, |id| self.next_use(id, position)) {
                 Some((address, evicted)) => {
@@ -162,6 +182,7 @@ impl<'k> Allocator<'k> {
             },
         };
         self.addresses.take(address, bytes, id);
+        self.banks.iter_mut().for_each(|banks| banks.give(banks_at(address), made_at, rest.1));
         self.resident.insert(id, (self.plan.stays.len(), span));
         self.plan.stays.push(Stay { tile: id, address, from: position, until: None });
         Ok(())

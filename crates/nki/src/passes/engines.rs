@@ -2,11 +2,14 @@
 
 use hadal_isa::{Generation, Space};
 
-use crate::kernel::{Kernel, Tiles};
-use crate::record::{DgeMode, Op, Operator, Role, Type, View, Wish};
+use crate::kernel::{Kernel, Settings, Tiles};
+use crate::record::{DgeMode, Op, Operator, Type, View, Wish};
 
 /// The cycles that an instruction takes beyond its elements, roughly.
 const OVERHEAD: u64 = 128;
+/// The cycles for an element that is written more than some bytes from the one before it, likewise.
+const SCATTER: u64 = 4;
+const NEAR: i64 = 16;
 
 /// The cycles that have been given to the two engines that can empty PSUM.
 #[derive(Default)]
@@ -16,17 +19,18 @@ struct Load {
 }
 
 pub(crate) fn run(kernel: &mut Kernel) {
-    let (generation, tiles) = (kernel.settings.generation, &kernel.tiles);
+    let (settings, tiles) = (&kernel.settings, &kernel.tiles);
     for core in &mut kernel.cores {
         let mut load = Load::default();
         for call in &mut core.calls {
-            choose(generation, tiles, &load, &mut call.op);
+            choose(settings, tiles, &load, &mut call.op);
             load.add(&mut call.op);
         }
     }
 }
 
-fn choose(generation: Generation, tiles: &Tiles, load: &Load, op: &mut Op) {
+fn choose(settings: &Settings, tiles: &Tiles, load: &Load, op: &mut Op) {
+    let generation = settings.generation;
     let in_psum = |view: &View| tiles.space(view) == Some(Space::Psum);
     match op {
         Op::TensorCopy { dst, src, engine: engine @ Wish::Unknown } => {
@@ -50,10 +54,13 @@ fn choose(generation: Generation, tiles: &Tiles, load: &Load, op: &mut Op) {
         | Op::RandGetState { engine: engine @ Wish::Unknown, .. } => *engine = Wish::Gpsimd,
         Op::DmaCopy { dst, src, dge_mode, engine, .. } => {
             let is_dynamic = dst.dynamic.is_some() || src.dynamic.is_some();
+            let has_hardware = generation.capabilities().hardware_dma && dst.dtype == src.dtype;
             *dge_mode = match *dge_mode {
                 _ if dst.has_vector_offset() || src.has_vector_offset() => DgeMode::Swdge,
                 DgeMode::Unknown | DgeMode::None if is_dynamic => DgeMode::Swdge,
-                DgeMode::Unknown => DgeMode::None,
+                DgeMode::Unknown if settings.legacy => DgeMode::None,
+                DgeMode::Unknown if has_hardware && tiles.space(src).is_none() => DgeMode::Hwdge,
+                DgeMode::Unknown => DgeMode::Swdge,
                 asked => asked,
             };
             *engine = match (*dge_mode, *engine) {
@@ -80,7 +87,10 @@ impl Load {
             _ => return,
         };
         let mut longest = 0;
-        op.each_operand(|view, _: Role| longest = longest.max(view.width()));
+        op.each_operand(|view, role| {
+            let scatters = role.writes() && view.free().loops.first().is_some_and(|it| it.step.abs() > NEAR);
+            longest = longest.max(view.width() * if scatters { SCATTER } else { 1 });
+        });
         *load += longest + OVERHEAD;
     }
 }

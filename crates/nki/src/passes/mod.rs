@@ -1,6 +1,7 @@
 //! The passes that rewrite a kernel's calls. Each leaves calls that the next one can take for granted.
 
 pub(crate) mod allocate;
+mod banks;
 pub(crate) mod engines;
 pub(crate) mod legalise;
 mod liveness;
@@ -8,4 +9,5 @@ pub(crate) mod psum;
 pub(crate) mod reuse;
 mod space;
 pub(crate) mod split;
+mod stack;
 pub(crate) mod unwritten;

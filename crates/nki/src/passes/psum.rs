@@ -8,6 +8,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::banks::BANKS;
 use crate::error::{Error, Result};
 use crate::kernel::{Call, Kernel, Nest, PsumFlags, Settings, Tiles, insert, loops};
 use crate::ranges::Ranges;
@@ -15,7 +16,6 @@ use crate::record::{Op, StorageId, View, Wish};
 use crate::walk::{Loop, Walk};
 
 const QUADRANTS: usize = 4;
-const BANKS: usize = 8;
 
 /// What has been put into some bytes of a tile. Each mask has a bit for each partition.
 #[derive(Clone, Default, PartialEq)]

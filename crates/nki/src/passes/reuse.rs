@@ -17,7 +17,7 @@ pub(crate) fn run(kernel: &mut Kernel) {
     let room = u64::from(kernel.settings.capacity(Space::Sbuf)) / SHARE;
     // Another round of a loop, or another core, could change a source unseen.
     if let [core] = &mut kernel.cores[..]
-        && kernel.settings.reuse_loads
+        && kernel.settings.legacy
         && !core.calls.iter().any(|call| call.op.opens_loop())
     {
         reuse(&mut core.calls, &kernel.tiles, room);

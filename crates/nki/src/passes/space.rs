@@ -18,6 +18,8 @@ pub(super) enum Fit {
 pub(super) struct Addresses {
     fit: Fit,
     alignment: u32,
+    /// A tile crosses a multiple of this only if it starts on one.
+    bank: u32,
     cursor: u32,
     /// By first byte: the end, and the tile.
     taken: BTreeMap<u32, (u32, StorageId)>,
@@ -26,7 +28,7 @@ pub(super) struct Addresses {
 }
 
 impl Addresses {
-    pub fn new(fit: Fit, alignment: u32, mut explicit: Vec<(Span, Range<u32>)>) -> Self {
+    pub fn new(fit: Fit, alignment: u32, bank: u32, mut explicit: Vec<(Span, Range<u32>)>) -> Self {
         let mut reserved = BTreeMap::<_, Vec<Span>>::new();
         explicit.sort_by_key(|(span, _)| *span);
         for ((start, end), bytes) in explicit {
@@ -36,7 +38,7 @@ impl Addresses {
                 _ => spans.push((start, end)),
             }
         }
-        Self { fit, alignment, cursor: 0, taken: BTreeMap::new(), reserved }
+        Self { fit, alignment, bank, cursor: 0, taken: BTreeMap::new(), reserved }
     }
 
     /// The ranges below `limit` in which the kernel places no tile of its own during a span.
@@ -52,14 +54,19 @@ impl Addresses {
         ranges
     }
 
+    /// The first address from `start` on at which a tile may lie.
+    fn snapped(&self, start: u32, bytes: u32) -> u32 {
+        if start % self.bank + bytes > self.bank { start.next_multiple_of(self.bank) } else { start }
+    }
+
     fn first_gap(&self, within: Range<u32>, bytes: u32) -> Option<u32> {
         let before = self.taken.range(..within.start).next_back();
-        let mut start = before.map_or(within.start, |(_, &(end, _))| end.max(within.start));
+        let mut start = self.snapped(before.map_or(within.start, |(_, &(end, _))| end.max(within.start)), bytes);
         for (&next, &(end, _)) in self.taken.range(within.start..) {
             if start + bytes <= next || start >= within.end {
                 break;
             }
-            start = end;
+            start = self.snapped(end.max(start), bytes);
         }
         (start + bytes <= within.end).then_some(start)
     }
@@ -69,6 +76,14 @@ impl Addresses {
         let (ranges, from) = (self.unreserved(span, limit), if self.fit == Fit::Next { self.cursor } else { 0 });
         let above = ranges.iter().filter(|range| range.end > from).map(|range| range.start.max(from)..range.end);
         above.chain(ranges.iter().cloned()).find_map(|range| self.first_gap(range, bytes))
+    }
+
+    /// Every bank at which there is such room.
+    pub fn free_banks(&self, bytes: u32, span: Span, limit: u32) -> impl Iterator<Item = u32> {
+        let starts = self.unreserved(span, limit).into_iter().flat_map(move |range| {
+            (range.start.next_multiple_of(self.bank)..(range.end + 1).saturating_sub(bytes)).step_by(self.bank as usize)
+        });
+        starts.filter(move |&start| self.first_gap(start..start + bytes, bytes).is_some())
     }
 
     /// The room whose tiles are all needed latest, with those tiles. `next_use` is `None` for one that cannot leave.
@@ -85,7 +100,10 @@ impl Addresses {
         };
         let starts = self.unreserved(span, limit).into_iter().flat_map(|range| {
             let ends = self.taken.range(range.clone()).map(|(_, &(end, _))| end);
-            std::iter::once(range.start).chain(ends).filter(move |start| start + bytes <= range.end)
+            std::iter::once(range.start)
+                .chain(ends)
+                .map(|start| self.snapped(start, bytes))
+                .filter(move |start| start + bytes <= range.end)
         });
         let soonest = |start| inside(start).try_fold(usize::MAX, |soonest, tile| Some(soonest.min(next_use(tile)?)));
         let (_, start) = starts.filter_map(|start| Some((soonest(start)?, start))).max()?;

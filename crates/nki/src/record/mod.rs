@@ -33,8 +33,9 @@ pub struct Record {
     pub mx_headroom: bool,
     /// Whether tiles may move to HBM when SBUF is full. If not, that is an error.
     pub spills: bool,
-    /// Whether the compiler may drop a load of what a tile already holds, as that of `neuronxcc.nki` does.
-    pub reuse_loads: bool,
+    /// Whether the kernel is written for `neuronxcc.nki`, whose compiler decides some things otherwise.
+    #[serde(rename = "reuse_loads")]
+    pub legacy: bool,
     /// The places in the user's source, each as file, line and function.
     pub lines: Vec<(String, u32, String)>,
     /// Every tile and tensor. Those on chip and in private HBM are used by one core only.

@@ -88,8 +88,8 @@ impl Legaliser<'_> {
             Op::TensorScalarReduce { dst, data: src, .. }
             | Op::TensorScalarCumulative { dst, src, .. }
             | Op::Exponential { dst, src, .. }
-            | Op::NonzeroWithCount { dst, src, .. }
-            | Op::SequenceBounds { dst, segment_ids: src } => self.patterns([(src, Read), (dst, Role::Update)], 3)?,
+            | Op::SequenceBounds { dst, segment_ids: src } => self.patterns([(src, Read), (dst, Write)], 3)?,
+            Op::NonzeroWithCount { dst, src, .. } => self.patterns([(src, Read), (dst, Role::Update)], 3)?,
             Op::TensorTensorScan { dst, data0: one, data1: other, .. }
             | Op::SelectReduce { dst, predicate: one, on_true: other, .. } => {
                 self.patterns([(one, Read), (other, Read), (dst, Write)], 2)?
