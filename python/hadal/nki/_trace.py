@@ -168,7 +168,7 @@ def trace(
         "e4m3fn": bool(active.e4m3) and "float8_e4m3" not in active.e4m3,
         "mx_headroom": settings.release >= 5,
         "spills": settings.spills,
-        "reuse_loads": legacy,
+        "legacy": legacy,
         "lines": [tuple(line) for line in active.lines],
         "storages": [storage.record() for storage in active.storages],
         "cores": cores,

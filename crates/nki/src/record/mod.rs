@@ -34,7 +34,6 @@ pub struct Record {
     /// Whether tiles may move to HBM when SBUF is full. If not, that is an error.
     pub spills: bool,
     /// Whether the kernel is written for `neuronxcc.nki`, whose compiler decides some things otherwise.
-    #[serde(rename = "reuse_loads")]
     pub legacy: bool,
     /// The places in the user's source, each as file, line and function.
     pub lines: Vec<(String, u32, String)>,
