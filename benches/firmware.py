@@ -3,9 +3,10 @@
 import random
 import struct
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
-from peers import Result, time_process
+from harness import Case, Measure, time_process
 
 PUBLISHED = Path(__file__).parents[1] / "crates/firmware/src/published.txt"
 GETTERS = 386
@@ -72,7 +73,7 @@ def sizes() -> dict[str, int]:
     return getters
 
 
-def build(folder: Path, scale: int) -> Path:
+def build_library(folder: Path, scale: int) -> Path:
     rng, getters = random.Random(4), sizes()
     mix = instruction_mix(rng, scale * max(getters.values()) + 0x2000)
     source = ['asm(".section .rodata; blobs: .incbin \\"blobs\\"; .text");', "#pragma GCC visibility push(hidden)"]
@@ -88,10 +89,15 @@ def build(folder: Path, scale: int) -> Path:
     return library
 
 
-def measure(hadal: Path, scratch: Path) -> list[Result]:
-    small, large = build(scratch, 1), build(scratch, 10)
-    small_time, large_time = (time_process([str(hadal), "firmware", "matrix", str(path)]) for path in (small, large))
-    return [
-        ("firmware matrix, 10 MB / sha256sum", small_time / time_process(["sha256sum", str(small)]), 5.0),
-        ("firmware matrix, time per byte at 100 MB / at 10 MB", large_time / small_time / 10, 1.5),
-    ]
+def matrix(library: Path) -> Measure:
+    return lambda build: time_process([build.command, "firmware", "matrix", library])
+
+
+def cases(scratch: Path) -> Iterator[Case]:
+    small, large = build_library(scratch, 1), build_library(scratch, 10)
+    yield Case(
+        "`firmware matrix` on 10 MB", matrix(small), "`sha256sum`", lambda _: time_process(["sha256sum", small]), 5
+    )
+    yield Case(
+        "`firmware matrix` on 100 MB", matrix(large), "Ten runs on 10 MB", lambda build: 10 * matrix(small)(build), 1.5
+    )

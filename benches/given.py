@@ -3,29 +3,17 @@
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import ml_dtypes  # noqa: F401  (it names bfloat16 and fp8 to NumPy)
 import numpy
-from peers import (
-    THREADS,
-    UNLIMITED,
-    Argument,
-    Result,
-    peak_memory,
-    ratio_in_turns,
-    time_process,
-    time_sgemm,
-    time_sgemm_operations,
-)
+from harness import THREADS, Argument, Build, Case, Measure, peak_memory, time_process
+from sgemm import time_sgemm, time_sgemm_operations
 
 HEADER_BYTES = 1024
 MIB = 1 << 20
-
-
-def report(hadal: Path, *arguments: Argument) -> Any:
-    return json.loads(subprocess.run([hadal, *map(str, arguments), "--json"], check=True, capture_output=True).stdout)
 
 
 def save_inputs(tensors: list[dict[str, Any]], folder: Path) -> None:
@@ -44,48 +32,58 @@ def product_shapes(inputs: list[dict[str, Any]], operations: int) -> tuple[int, 
     return None
 
 
-def measure(hadal: Path, scratch: Path, neff: Path) -> list[Result]:
-    info, inputs = report(hadal, "info", neff), scratch / "inputs"
+def time_xla(module: Path) -> float | None:
+    argv: list[str | Path] = [sys.executable, Path(__file__).with_name("xla.py"), module]
+    printed = subprocess.run(argv, capture_output=True, check=True).stdout
+    return float(printed) if printed.strip() else None
+
+
+def timed(*arguments: Argument) -> Measure:
+    return lambda build: time_process([build.command, *arguments])
+
+
+def weighed(*arguments: Argument) -> Measure:
+    return lambda build: peak_memory([build.command, *arguments])
+
+
+def cases(scratch: Path, build: Build, neff: Path) -> Iterator[Case]:
+    def case(work: str, own: Measure, peer_name: str, peer: Measure, limit: float | None, again: bool = False) -> Case:
+        row, name = f"{work}, the median of {{count}}", f"{work}: {neff.parent.name}/{neff.name}"
+        return Case(row, own, peer_name, peer, limit, name, compares_builds=not again)
+
+    info, inputs = json.loads(build.output("info", neff, "--json")), scratch / "inputs"
     inputs.mkdir()
     save_inputs(info["inputs"], inputs)
     flags: list[Argument] = [neff, "--inputs", inputs, "--threads", THREADS]
-    run: list[Argument] = [hadal, "run", *flags, "--output", scratch / "outputs"]
+    run: list[Argument] = ["run", *flags, "--output", scratch / "outputs"]
     # It draws inputs of its own and so traces no NaN, which those of the run may give.
-    check: list[Argument] = [hadal, "check", neff, "--threads", THREADS]
-    drawn: list[Argument] = [neff, "--random", 0, "--threads", THREADS]
-    seconds, loading, profile = (
-        time_process(run, 3),
-        time_process([hadal, "info", neff]),
-        report(hadal, "profile", *flags),
-    )
+    check: list[Argument] = ["check", neff, "--threads", THREADS]
+    profile = json.loads(build.output("profile", *flags, "--json"))
+    operations, module = profile["operations"], neff.with_name("module.hlo.pb")
 
-    results, module = [], neff.with_name("module.hlo.pb")
-    if module.exists():
-        peer = subprocess.run(
-            [sys.executable, Path(__file__).with_name("xla.py"), module], capture_output=True, check=True
-        )
-        results += [("run / XLA", seconds / float(peer.stdout), 3.0)] if peer.stdout.strip() else []
-    elif profile["operations"] > 1e10:
-        ratio = ratio_in_turns(lambda: time_process(run, 2), lambda: time_sgemm_operations(profile["operations"]))
-        # An fp32 product is four products of parts.
+    if module.exists() and (xla := time_xla(module)):
+        yield case("`run` on networks", timed(*run), "XLA's CPU back end", lambda _: xla, 3)
+    elif not module.exists() and operations > 1e10:
+        # The chip makes an fp32 product from four products of parts, and so must Hadal.
         is_fp32 = any(tensor["dtype"] == "float32" for tensor in info["inputs"])
-        results.append(("run / sgemm, fp32", ratio, UNLIMITED) if is_fp32 else ("run / sgemm", ratio, 2.0))
-        if shapes := product_shapes(info["inputs"], profile["operations"]):
-            ratio = ratio_in_turns(lambda: time_process(run, 1), lambda: time_sgemm(*shapes, repeats=1))
-            results.append(("run / sgemm on the same shapes", ratio, 1.25))
+        work, limit = ("`run` on large fp32 kernels", None) if is_fp32 else ("`run` on large 16-bit kernels", 2)
+        yield case(
+            work, timed(*run), "`sgemm` on as many operations", lambda _: time_sgemm_operations(operations), limit
+        )
+        if shapes := product_shapes(info["inputs"], operations):
+            work, peer = "`run` on plain matmuls", "`sgemm` on the same shapes"
+            yield case(work, timed(*run), peer, lambda _: time_sgemm(*shapes, repeats=1), 1.25, again=True)
+    else:
+        yield case("`run` on other programs", timed(*run), "`info`", timed("info", neff), None)
 
     payload = scratch / "payload.gz"
     payload.write_bytes(neff.read_bytes()[HEADER_BYTES:])
     if payload.read_bytes().startswith(b"\x1f\x8b"):
-        results.append(("info / gzip -d", loading / time_process(["gzip", "-dc", payload]), 2.0))
-    memory = peak_memory(run)
-    profiling = time_process([hadal, "profile", *flags, "--json"], 3)
-    return [
-        *results,
-        ("memory / (outputs and scratch + 256 MiB)", memory / (info["written_bytes"] + 256 * MIB), 1.0),
-        ("check / run", time_process(check, 2) / seconds, 5.0),
-        ("memory of check / of run", peak_memory(check) / max(peak_memory([hadal, "run", *drawn]), MIB), 3.0),
-        ("profile / info, with data", profiling / loading, UNLIMITED)
-        if profile["executed"]
-        else ("profile / info", profiling / loading, 3.0),
-    ]
+        yield case("`info`", timed("info", neff), "`gzip -d`", lambda _: time_process(["gzip", "-dc", payload]), 2)
+    room = info["written_bytes"] + 256 * MIB
+    yield case("The memory of `run`", weighed(*run), "Its outputs and scratch, plus 256 MiB", lambda _: room, 1)
+    yield case("`check`", timed(*check), "`run`", timed(*run), 5)
+    drawn = weighed("run", neff, "--random", 0, "--threads", THREADS)
+    yield case("The memory of `check`", weighed(*check), "That of `run`", drawn, 3)
+    work, limit = ("`profile` that must run the program", None) if profile["executed"] else ("`profile`", 3)
+    yield case(work, timed("profile", *flags, "--json"), "`info`", timed("info", neff), limit)

@@ -1,17 +1,15 @@
 """Times a repeated call of a small matmul through C and through Python, against the Rust library.
 
-It needs `cargo build --release --lib --examples`, and the Python package in a release build.
+It needs `cargo build --release --lib --bins --examples`, and the Python package in a release build.
 """
 
 import ctypes
-import functools
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy
-from peers import Result, assemble, best
-
-import hadal as package
+from harness import Build, Case, best
 
 CALLS = 1000
 # z = x.T @ y, with a contraction of 256.
@@ -55,25 +53,29 @@ def time_libnrt(library: Path, neff: bytes, arrays: dict[str, bytes]) -> float:
         tensor = made("nrt_tensor_allocate", 0, 0, size, None)
         call("nrt_tensor_write", tensor, data, ctypes.c_size_t(0), size)
         call("nrt_add_tensor_to_tensor_set", tensors, name.encode(), tensor)
-    return best(lambda: call("nrt_execute", model, tensors, tensors), CALLS)
+    seconds = best(lambda: call("nrt_execute", model, tensors, tensors), CALLS)
+    nrt.nrt_close()
+    return seconds
 
 
-def compare(hadal: Path, neff: Path) -> list[Result]:
-    program, rng = package.load(neff), numpy.random.default_rng(0)
-    specs = program.inputs | program.outputs
-    arrays = {name: rng.uniform(-1, 1, shape).astype(dtype) for name, (dtype, shape) in specs.items()}
-    inputs, peer = {name: arrays[name] for name in program.inputs}, numpy.ones((256, 128), numpy.float32)
-    rust = float(subprocess.run([hadal.parent / "examples/repeat", neff], check=True, capture_output=True).stdout)
-    c = time_libnrt(
-        hadal.with_name("libnrt.so"), neff.read_bytes(), {name: it.tobytes() for name, it in arrays.items()}
-    )
-    python = best(lambda: program.run(inputs), CALLS)
-    limit = 1.2 + best(functools.partial(numpy.matmul, peer.T.copy(), peer), CALLS) / rust
-    return [
-        ("a call through libnrt / through Rust", c / rust, limit),
-        ("a call through Python / through Rust", python / rust, limit),
-    ]
+def cases(scratch: Path) -> Iterator[Case]:
+    x, y = numpy.random.default_rng(0).uniform(-1, 1, (2, 256, 128)).astype(numpy.float16)
+    left, right = x.T.astype(numpy.float32, order="C"), y.astype(numpy.float32)
 
+    def rust(build: Build) -> float:
+        argv = [build.command.parent / "examples/repeat", build.assemble(scratch, PROGRAM)]
+        return float(subprocess.run(argv, check=True, capture_output=True).stdout)
 
-def measure(hadal: Path, scratch: Path) -> list[Result]:
-    return compare(hadal, assemble(hadal, scratch, "small", PROGRAM))
+    def c(build: Build) -> float:
+        arrays = {"x": x.tobytes(), "y": y.tobytes(), "z": bytes(2 * 128 * 128)}
+        return time_libnrt(build.command.with_name("libnrt.so"), build.assemble(scratch, PROGRAM).read_bytes(), arrays)
+
+    def python(build: Build) -> float:
+        import hadal
+
+        program = hadal.load(build.assemble(scratch, PROGRAM))
+        return best(lambda: program.run({"x": x, "y": y}, unchecked=True), CALLS)
+
+    peer, allowance = "The Rust library", ("one `numpy.matmul`", lambda: best(lambda: left @ right, CALLS))
+    yield Case("A small matmul through libnrt", c, peer, rust, 1.2, allowance=allowance)
+    yield Case("A small matmul through Python", python, peer, rust, 1.2, allowance=allowance, compares_builds=False)

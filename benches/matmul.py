@@ -1,10 +1,12 @@
 """Times whole matmul programs, with their transfers, against `sgemm` and against the start of Python."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy
-from peers import UNLIMITED, Result, assemble, time_process, time_run, time_sgemm
+from harness import Build, Case, Measure, time_process
+from sgemm import time_sgemm
 
 # Each core streams its half of y through two buffers, 128 rows by four banks at a time. All of x stays in SBUF.
 PROGRAM = """
@@ -45,22 +47,26 @@ PROGRAM = """
 SMALL = Path(__file__).parents[1] / "examples/matmul.hasm"
 
 
-def time_product(hadal: Path, scratch: Path, k: int, n: int) -> float:
+def product(scratch: Path, k: int, n: int) -> Measure:
+    inputs = scratch / f"{k}x{n}"
+    inputs.mkdir()
     values = numpy.random.default_rng(0).uniform(-1, 1, 1 << 20).astype(numpy.float16)
-    numpy.save(scratch / "x.npy", numpy.resize(values, 128 * k))
-    numpy.save(scratch / "y.npy", numpy.resize(values, k * n))
-    neff = assemble(hadal, scratch, "product", PROGRAM % (k, n))
-    return time_run(hadal, neff, "--inputs", scratch, "--output", scratch / "out", repeats=3)
+    numpy.save(inputs / "x.npy", numpy.resize(values, 128 * k))
+    numpy.save(inputs / "y.npy", numpy.resize(values, k * n))
+    return lambda build: build.time_assembly(scratch, PROGRAM % (k, n), "--inputs", inputs, "--output", scratch / "out")
 
 
-def measure(hadal: Path, scratch: Path) -> list[Result]:
+def cases(scratch: Path) -> Iterator[Case]:
+    def small(build: Build) -> float:
+        return build.time_assembly(scratch, SMALL.read_text(), "--random", 0, repeats=5)
+
     k, n = 8192, 40960
-    large, tenth = time_product(hadal, scratch, k, n), time_product(hadal, scratch, k, n // 10)
-    small = time_run(hadal, assemble(hadal, scratch, "small", SMALL.read_text()), "--random", 0, repeats=20)
-    python = time_process([sys.executable, "-c", "import numpy"])
-    return [
-        (f"fp16 matmul, 128 x {k} x {n} on two cores / sgemm", large / time_sgemm(128, k, n), 1.25),
-        ("the same, time per instruction / that at a tenth of the size", large / tenth / 10, 1.25),
-        ("small matmul / python3 -c 'import numpy'", small / python, 0.2),
-        ("small matmul / hadal --version", small / time_process([hadal, "--version"], 20), UNLIMITED),
-    ]
+    large, tenth = product(scratch, k, n), product(scratch, k, n // 10)
+    work = f"An fp16 matmul with its transfers, 128 × {k:,} × {n:,}"
+    yield Case(work, large, "`sgemm` on the same shapes", lambda _: time_sgemm(128, k, n), 1.25)
+    peer = "Ten runs at a tenth of the size"
+    yield Case("The same matmul", large, peer, lambda build: 10 * tenth(build), 1.25, compares_builds=False)
+    peer = '`python -c "import numpy"`'
+    yield Case(
+        "`examples/matmul.hasm`", small, peer, lambda _: time_process([sys.executable, "-c", "import numpy"]), 0.2
+    )

@@ -1,9 +1,10 @@
 """Times each mode of the tensor engine against `sgemm` on the same number of operations."""
 
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
-from peers import Result, assemble, ratio_in_turns, time_run, time_sgemm_operations
+from harness import Case
+from sgemm import time_sgemm_operations
 
 PROGRAM = """
 .target trn3
@@ -43,17 +44,22 @@ MODES = [
     ("fp8", "e4m3", plain("e4m3"), 1, 1.25),
     ("MXFP4", "e2m1", microscaled("e2m1"), 4, 2.0),
     ("MXFP8", "e4m3fn", microscaled("e4m3"), 4, 6.0),
-    ("double row", "e4m3", DOUBLE_ROW, 2, 6.0),
+    ("double-row fp8", "e4m3", DOUBLE_ROW, 2, 6.0),
 ]
 
 
-def measure(hadal: Path, scratch: Path) -> list[Result]:
-    results = []
-    for label, dtype, (load, multiply), products, limit in MODES:
-        each = 4 * 2 * 128 * 128 * 512 * products
-        count = round(OPERATIONS / limit / each)
-        text = PROGRAM % {"type": dtype, "count": count, "load": load, "multiply": multiply}
-        neff = assemble(hadal, scratch, "mode", text)
-        ratio = ratio_in_turns(partial(time_run, hadal, neff, repeats=2), partial(time_sgemm_operations, count * each))
-        results.append((f"PE, {label} / sgemm", ratio, limit))
-    return results
+def case(scratch: Path, label: str, dtype: str, instructions: tuple[str, str], products: int, limit: float) -> Case:
+    each = 4 * 2 * 128 * 128 * 512 * products
+    count = round(OPERATIONS / limit / each)
+    text = PROGRAM % {"type": dtype, "count": count, "load": instructions[0], "multiply": instructions[1]}
+    return Case(
+        f"The tensor engine in {label}",
+        lambda build: build.time_assembly(scratch, text),
+        "`sgemm` on as many operations",
+        lambda _: time_sgemm_operations(count * each),
+        limit,
+    )
+
+
+def cases(scratch: Path) -> Iterator[Case]:
+    return (case(scratch, *mode) for mode in MODES)

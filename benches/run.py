@@ -1,50 +1,97 @@
-"""Measures each speed target as a ratio to its peer, side by side in one run."""
+"""Measures Hadal's speed, and prints the table of docs/performance.md.
+
+Each figure is a ratio to a peer that is timed in turns with Hadal. With --against, the peer is another build of Hadal.
+"""
 
 import argparse
 import importlib
-import statistics
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
-from peers import UNLIMITED
+from harness import Build, Case, in_turns
 
-HERE = Path(__file__).resolve().parent
-SUITES = ["matmul", "pe", "vector", "sequencer", "firmware", "interfaces"]
+SUITES = ["matmul", "pe", "vector", "sequencer", "interfaces", "firmware"]
+# Two runs of one build can agree by chance, so no smaller difference between builds counts.
+LEAST_NOISE = 0.03
 
 
-def show(label: str, ratio: float, limit: float) -> bool:
-    """Prints a result, and returns whether it misses its limit."""
-    verdict = "" if limit == UNLIMITED else f"limit {limit:.3g}  {'MISSED' if ratio > limit else 'ok'}"
-    print(f"{label:<72} {ratio:7.2f}  {verdict}", flush=True)
-    return ratio > limit
+def cases(targets: list[str], build: Build) -> Iterator[Case]:
+    """The cases of each suite or NEFF. Their files last until the next target's are made."""
+    for target in targets:
+        with tempfile.TemporaryDirectory() as scratch:
+            if target in SUITES:
+                yield from importlib.import_module(target).cases(Path(scratch))
+            else:
+                yield from importlib.import_module("given").cases(Path(scratch), build, Path(target))
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def against_peers(all_cases: Iterable[Case], build: Build, turns: int) -> bool:
+    """Prints the table, and returns whether every row meets its limit."""
+    rows: dict[tuple[str, str], list[tuple[Case, float, float]]] = defaultdict(list)
+    for case in all_cases:
+        own, peer = map(min, in_turns(partial(case.own, build), partial(case.peer, build), turns))
+        allowance = case.allowance[1]() if case.allowance else 0
+        rows[case.work, case.peer_name].append((case, own / peer, (own - allowance) / peer))
+        print(f"{case.title} / {case.peer_name}: {own / peer:.2f}", file=sys.stderr)
+
+    print_row("Work", "Peer", "Ratio", "Limit")
+    print("|---|---|--:|--:|")
+    meets_all = True
+    for (work, peer_name), results in rows.items():
+        (case, *_), ratios, judged = zip(*results, strict=True)
+        meets = case.limit is None or case.summary(judged) <= case.limit
+        limit = "" if case.limit is None else f"{case.limit:.3g}"
+        limit += f", plus {case.allowance[0]}" if case.allowance else ""
+        ratio = f"{case.summary(ratios):.2f}"
+        print_row(work.format(count=len(results)), peer_name, ratio if meets else f"**{ratio}**", limit)
+        meets_all &= meets
+    return meets_all
+
+
+def against_build(all_cases: Iterable[Case], build: Build, other: Build, turns: int) -> bool:
+    """Prints how two builds compare, and returns whether the first is nowhere worse beyond the noise."""
+    print_row("Work", "This build / the other", "Noise", "Verdict")
+    print("|---|--:|--:|---|")
+    holds = True
+    for case in (case for case in all_cases if case.compares_builds):
+        own, others = map(sorted, in_turns(partial(case.own, build), partial(case.own, other), turns))
+        ratio = own[0] / others[0]
+        noise = max(LEAST_NOISE, *(times[len(times) // 2] / times[0] - 1 for times in (own, others)))
+        verdict = "**worse**" if ratio > 1 + noise else "better" if ratio < 1 / (1 + noise) else "the same"
+        print_row(case.title, f"{ratio:.2f}", f"{noise:.0%}", verdict)
+        holds &= ratio <= 1 + noise
+    return holds
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    default = Path(__file__).resolve().parents[1] / "target/release/hadal"
     parser.add_argument("targets", nargs="*", help=f"any of {', '.join(SUITES)}, or NEFF files; by default all suites")
-    parser.add_argument("--hadal", type=Path, default=HERE.parent / "target" / "release" / "hadal")
+    parser.add_argument("--hadal", type=Build.at, default=str(default), help="the command to measure")
+    parser.add_argument("--against", type=Build.at, metavar="HADAL", help="another build's command, to compare with")
+    parser.add_argument("--turns", type=int, default=5, help="how often each side is measured (default: 5)")
     arguments = parser.parse_args()
-
-    missed, of_files = 0, defaultdict(list)
-    for target in arguments.targets or SUITES:
-        if target not in SUITES and not Path(target).exists():
+    if arguments.turns < 1:
+        parser.error("--turns must be at least 1")
+    for target in arguments.targets:
+        if target not in SUITES and not Path(target).is_file():
             parser.error(f"{target} is neither a suite nor a file")
-        with tempfile.TemporaryDirectory() as scratch:
-            where = (arguments.hadal.resolve(), Path(scratch))
-            if target in SUITES:
-                missed += sum(show(*result) for result in importlib.import_module(target).measure(*where))
-                continue
-            print(target)
-            for label, ratio, limit in importlib.import_module("given").measure(*where, Path(target)):
-                show(f"  {label}", ratio, UNLIMITED)
-                of_files[label, limit].append(ratio)
-    for (label, limit), ratios in of_files.items():
-        missed += show(
-            f"{label}: median of {len(ratios)}, at worst {max(ratios):.2f}", statistics.median(ratios), limit
-        )
-    return 1 if missed else 0
+    for build in filter(None, (arguments.hadal, arguments.against)):
+        if not build.command.is_file():
+            parser.error(f"{build.command} does not exist; `cargo build --release` makes it")
+
+    all_cases = cases(arguments.targets or SUITES, arguments.hadal)
+    if arguments.against:
+        return 0 if against_build(all_cases, arguments.hadal, arguments.against, arguments.turns) else 1
+    return 0 if against_peers(all_cases, arguments.hadal, arguments.turns) else 1
 
 
 if __name__ == "__main__":

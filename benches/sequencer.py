@@ -1,8 +1,9 @@
 """Times a scalar loop on SP against the same loop in CPython."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from peers import Result, assemble, best, time_run
+from harness import Case, best
 
 TURNS = 10_000_000
 PROGRAM = f"""
@@ -24,6 +25,6 @@ def loop() -> int:
     return total
 
 
-def measure(hadal: Path, scratch: Path) -> list[Result]:
-    seconds = time_run(hadal, assemble(hadal, scratch, "loop", PROGRAM))
-    return [("scalar loop on SP / CPython", seconds / best(loop, 3), 1 / 3)]
+def cases(scratch: Path) -> Iterator[Case]:
+    work, peer = "A scalar loop on a sequencer", "The same loop in CPython"
+    yield Case(work, lambda build: build.time_assembly(scratch, PROGRAM), peer, lambda _: best(loop), 1 / 3)

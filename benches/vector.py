@@ -1,12 +1,11 @@
 """Times single instructions on 128 x 512 fp32 against NumPy on the same arrays."""
 
 import timeit
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy
-from peers import Result, assemble, ratio_in_turns, time_run
+from harness import Case, Measure
 
 COUNT = 20000
 PROGRAM = """
@@ -25,24 +24,30 @@ BINARY = "dst=sbuf+0x1000[512] src0=sbuf[512] src1=sbuf+0x800[512]"
 FOLD = "dst=sbuf+0x1000[1] src=sbuf[512]"
 
 
-def measure(hadal: Path, scratch: Path) -> list[Result]:
+def own(scratch: Path, instruction: str, engine: str = "dve", first: str = "nop") -> Measure:
+    return lambda build: build.time_assembly(scratch, PROGRAM % (engine, first, COUNT, instruction))
+
+
+def peer(call: Callable[[], object]) -> Measure:
+    return lambda _: timeit.timeit(call, number=COUNT)
+
+
+def cases(scratch: Path) -> Iterator[Case]:
     a, b, out = numpy.random.default_rng(0).uniform(-4, 4, (3, 128, 512)).astype(numpy.float32)
     column, half = out[:, 0].copy(), out.astype(numpy.float16)
-    cases: list[tuple[str, str, Callable[[], object], float]] = [
-        ("add", f"tensor_tensor op=add {BINARY}", lambda: numpy.add(a, b, out=out), 1),
-        ("maximum", f"tensor_tensor op=max {BINARY}", lambda: numpy.maximum(a, b, out=out), 1),
-        ("scale", f"tensor_scalar {UNARY} op0=multiply imm0=3", lambda: numpy.multiply(a, 3, out=out), 1),
-        ("copy", f"copy {UNARY}", lambda: numpy.copyto(out, a), 1),
-        ("cast to fp16", f"cast {UNARY} dst_type=f16", lambda: numpy.copyto(half, a), 1),
-        ("reciprocal", f"reciprocal {UNARY}", lambda: numpy.reciprocal(a, out=out), 1),
-        ("sum of rows", f"tensor_reduce op=add {FOLD}", lambda: a.sum(1, out=column), 1),
-        ("maximum of rows", f"tensor_reduce op=max {FOLD}", lambda: a.max(1, out=column), 1),
-        ("exp", f"activate function=exp {UNARY}", lambda: numpy.exp(a, out=out), 2),
+    kinds: list[tuple[str, str, Callable[[], object]]] = [
+        ("add", f"tensor_tensor op=add {BINARY}", lambda: numpy.add(a, b, out=out)),
+        ("maximum", f"tensor_tensor op=max {BINARY}", lambda: numpy.maximum(a, b, out=out)),
+        ("scale", f"tensor_scalar {UNARY} op0=multiply imm0=3", lambda: numpy.multiply(a, 3, out=out)),
+        ("copy", f"copy {UNARY}", lambda: numpy.copyto(out, a)),
+        ("cast to fp16", f"cast {UNARY} dst_type=f16", lambda: numpy.copyto(half, a)),
+        ("reciprocal", f"reciprocal {UNARY}", lambda: numpy.reciprocal(a, out=out)),
+        ("sum of rows", f"tensor_reduce op=add {FOLD}", lambda: a.sum(1, out=column)),
+        ("maximum of rows", f"tensor_reduce op=max {FOLD}", lambda: a.max(1, out=column)),
     ]
-    results = []
-    for label, instruction, peer, limit in cases:
-        engine, first = ("act", "activation_table_load set=0") if label == "exp" else ("dve", "nop")
-        neff = assemble(hadal, scratch, "loop", PROGRAM % (engine, first, COUNT, instruction))
-        own, other = partial(time_run, hadal, neff, repeats=1), partial(timeit.timeit, peer, number=COUNT)
-        results.append((f"{label}, 128 x 512 / NumPy", ratio_in_turns(own, other, turns=5), limit))
-    return results
+    work = f"The slowest of {{count}} vector instructions, {COUNT:,} times on 128 × 512 fp32"
+    for name, instruction, call in kinds:
+        name = f"The vector engine's {name}"
+        yield Case(work, own(scratch, instruction), "As many calls of NumPy", peer(call), 1, name, max)
+    exp = own(scratch, f"activate function=exp {UNARY}", "act", "activation_table_load set=0")
+    yield Case("`exp` from a table, on the same tile", exp, "`numpy.exp`", peer(lambda: numpy.exp(a, out=out)), 2)
