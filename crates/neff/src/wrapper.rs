@@ -33,9 +33,10 @@ struct Instruction {
     backend_config: Bytes,
 }
 
-/// Whether a file that starts with these bytes may be a module. No NEFF starts so.
+/// Whether a file that starts with these bytes may be a module. A NEFF of packaging version 10 would have the same
+/// first byte, but zeros after it.
 pub(crate) fn is_module(start: &[u8]) -> bool {
-    start.first() == Some(&FIRST_BYTE)
+    start.first() == Some(&FIRST_BYTE) && start.get(1..8) != Some(&[0; 7])
 }
 
 /// The NEFF in a module's file, whose `length` is known unless it is a pipe.
