@@ -11,11 +11,13 @@ const STACK_NEEDED: usize = 1 << 20;
 const STACK_LENT: usize = 4 << 20;
 
 /// Exports functions under a symbol version. A body gives an [`Outcome`]; one with no return type returns its status.
+///
+/// Each function is `unsafe`: its caller promises that every pointer is null or is what the runtime's API describes.
 macro_rules! exports {
     ($version:literal: $($(#[$note:meta])* fn $name:ident($($argument:tt: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
         $(#[$note])*
         #[cfg_attr(not(versioned), unsafe(no_mangle))]
-        extern "C" fn $name($($argument: $type),*) -> exports!(@result $($result)?) {
+        unsafe extern "C" fn $name($($argument: $type),*) -> exports!(@result $($result)?) {
             exports!(@return $crate::boundary::guarded(stringify!($name), || $body) $(, $result)?)
         }
 
@@ -54,13 +56,16 @@ fn null() -> Failure {
     Failure::new(Status::INVALID, "an argument is a null pointer")
 }
 
-/// A place where the caller wants a result.
+/// A place where the caller wants a result. Only unsafe code can make one, and promises that it is null or writable.
 #[repr(transparent)]
 pub struct Out<T>(*mut T);
 
 impl<T> Out<T> {
     /// For a place whose address came as a number.
-    pub fn at(address: usize) -> Self {
+    ///
+    /// # Safety
+    /// The address is zero, or a `T` may be written there.
+    pub unsafe fn at(address: usize) -> Self {
         Self(address as *mut T)
     }
 
@@ -74,15 +79,25 @@ impl<T> Out<T> {
         self.checked().map(|place| unsafe { place.0.write(value) })
     }
 
-    pub fn replace(self, value: T) -> Outcome<T> {
-        // SAFETY: as above, and it holds one.
+    /// For a result that the caller may decline with a null pointer.
+    pub fn set_if_wanted(self, value: T) {
+        _ = self.set(value);
+    }
+
+    /// # Safety
+    /// The place holds a `T` already.
+    pub unsafe fn replace(self, value: T) -> Outcome<T> {
+        // SAFETY: the caller's promise.
         self.checked().map(|place| unsafe { place.0.replace(value) })
     }
 
     /// Fills as much of a struct, which has no padding, as the caller's version of it has. Returns how much that is.
-    pub fn set_part(self, value: T, size: usize) -> Outcome<usize> {
+    ///
+    /// # Safety
+    /// The place has room for `size` bytes.
+    pub unsafe fn set_part(self, value: T, size: usize) -> Outcome<usize> {
         let size = size.min(size_of::<T>());
-        // SAFETY: the caller's pointer is to `size` bytes at least.
+        // SAFETY: the caller's promise.
         self.checked().map(|place| unsafe { place.0.cast::<u8>().copy_from((&raw const value).cast(), size) })?;
         Ok(size)
     }
@@ -93,20 +108,24 @@ impl<T> Out<T> {
 pub struct In<T>(*const T);
 
 impl<T> In<T> {
-    pub fn slice(&self, length: usize) -> Outcome<&[T]> {
+    /// # Safety
+    /// The array, unless it is null, has that many elements.
+    pub unsafe fn slice(&self, length: usize) -> Outcome<&[T]> {
         match length {
             0 => Ok(&[]),
             _ if self.0.is_null() || length > isize::MAX as usize / size_of::<T>() => Err(null()),
-            // SAFETY: the caller's pointer is to that many elements.
+            // SAFETY: the caller's promise.
             _ => Ok(unsafe { std::slice::from_raw_parts(self.0, length) }),
         }
     }
 }
 
 impl In<c_char> {
-    pub fn text(&self) -> Outcome<String> {
-        // SAFETY: the caller's pointer is to a C string.
-        self.slice(1).map(|_| unsafe { CStr::from_ptr(self.0) }.to_string_lossy().into_owned())
+    /// # Safety
+    /// The array, unless it is null, is a C string.
+    pub unsafe fn text(&self) -> Outcome<String> {
+        // SAFETY: the caller's promise.
+        unsafe { self.slice(1).map(|_| CStr::from_ptr(self.0).to_string_lossy().into_owned()) }
     }
 }
 

@@ -1,16 +1,16 @@
 //! One execution: from sets of tensors to a run, and from its end to the runtime's status.
 
 use std::ffi::c_int;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
+use std::time::Instant;
 
 use hadal_analysis::Analysis;
 use hadal_machine::observe::{Contents, Memory, Region};
-use hadal_machine::{Error, ErrorKind, Format, Machine, Stop, TensorSpec};
-use hadal_neff::Bytes;
+use hadal_machine::{Error, ErrorKind, Format, Machine, Program, Stop, TensorSpec};
 
 use crate::boundary::with_stack;
-use crate::model::Model;
+use crate::model::{Carried, Model};
 use crate::runtime::{Handle, Runtime, runtime};
 use crate::settings::{Level, log};
 use crate::status::{Failure, Outcome, Status, ensure};
@@ -42,7 +42,7 @@ fn bind(runtime: &mut Runtime, set: Handle, specs: &[TensorSpec]) -> Outcome<Vec
         let bad = |what| Failure::new(Status::EXEC_BAD_INPUT, format_args!("`{}`, a {spec}, {what}", spec.name));
         let handle = set.get(&spec.name).ok_or_else(|| bad("is not in its set".into()))?;
         let tensor = runtime.tensors.get(*handle).map_err(|_| bad("has been freed".into()))?;
-        match tensor.size {
+        match tensor.size() {
             size if size == spec.bytes() => Ok(tensor.clone()),
             size => Err(bad(format!("needs {} bytes, and its tensor has {size}", spec.bytes()))),
         }
@@ -65,6 +65,24 @@ fn has_nan(format: Format, bytes: &[u8]) -> bool {
     }
 }
 
+/// Pairs of an output and the input that it becomes in the next of several repeats.
+fn feedback(program: &Program) -> Outcome<Vec<(usize, usize)>> {
+    let aliases = Vec::from_iter(program.buffers().iter().filter_map(|buffer| match buffer.contents {
+        Contents::Output { output, input } => Some((output, input?)),
+        _ => None,
+    }));
+    if !aliases.is_empty() {
+        return Ok(aliases);
+    }
+    let sizes = |specs: &[TensorSpec]| Vec::from_iter(specs.iter().map(TensorSpec::bytes));
+    ensure!(
+        sizes(program.outputs()) == sizes(program.inputs()),
+        INVALID,
+        "the outputs cannot become the next inputs: none aliases an input, and their number or sizes differ"
+    );
+    Ok(Vec::from_iter((0..program.inputs().len()).map(|position| (position, position))))
+}
+
 impl Execution {
     pub fn new(model: Handle, inputs: Handle, outputs: Handle) -> Outcome<Self> {
         runtime(|runtime| {
@@ -77,51 +95,94 @@ impl Execution {
 
     fn inputs(&self) -> Outcome<Vec<hadal_machine::Tensor>> {
         let pairs = self.model.program.inputs().iter().zip(&self.inputs);
-        let shared =
-            pairs.map(|(spec, it)| hadal_machine::Tensor::from_bytes(spec.clone(), Bytes::from_owner(it.clone())));
-        shared.collect::<Result<_, _>>().map_err(|why| Failure::new(Status::EXEC_BAD_INPUT, why))
+        let bad = |why| Failure::new(Status::EXEC_BAD_INPUT, why);
+        pairs.map(|(spec, it)| hadal_machine::Tensor::from_bytes(spec.clone(), it.bytes()?).map_err(bad)).collect()
+    }
+
+    fn analysis(&self) -> Outcome<Analysis<'_>> {
+        Ok(Analysis::new(&self.model.program, self.inputs()?).options(&self.model.settings.options))
     }
 
     /// The number of findings, which go to the log.
     fn check(&self) -> Outcome<usize> {
-        let mut analysis = Analysis::new(&self.model.program, self.inputs()?).options(&self.model.settings.options);
-        let report = analysis.check().map_err(|why| Failure::new(Status::FAILURE, why))?;
+        let report = self.analysis()?.check().map_err(|why| Failure::new(Status::FAILURE, why))?;
         report.findings.iter().for_each(|finding| log(Level::Error, "check", &finding.to_string()));
         Ok(report.findings.len())
     }
 
+    /// The time that the profiler predicts, if a trace wants it. What stops the profiler need not stop the execution.
+    fn predict(&self, carried: &mut Carried) -> Outcome<Option<u64>> {
+        if !runtime(|runtime| Ok(runtime.trace.as_ref().is_some_and(|trace| trace.covers(self.model.core))))? {
+            return Ok(None);
+        }
+        if carried.predicted_ns.is_none() || self.model.program.needs_data() {
+            let predicted = self.analysis()?.profile().map(|profile| profile.estimated_ns());
+            let complain = |why| log(Level::Error, "trace", &format!("an execution is left out: {why}"));
+            carried.predicted_ns = predicted.map_err(complain).ok();
+        }
+        Ok(carried.predicted_ns)
+    }
+
+    fn emulate(&self, carried: &mut Carried) -> Outcome<Machine<'_>> {
+        let (Model { program, settings, .. }, started) = (&*self.model, Instant::now());
+        let mut options = settings.options.clone();
+        options.watch_values = true;
+        let mut machine = Machine::new(program, self.inputs()?, &options)?;
+        if let Some(generators) = &carried.generators {
+            machine.set_generators(generators);
+        }
+        // As on the chip, bytes that the program does not write keep what they hold.
+        for (position, buffer) in program.buffers().iter().enumerate() {
+            if let Contents::Output { output, input: None } = buffer.contents {
+                let whole = Region::contiguous(Memory::Hbm(position), 1, 0, buffer.size);
+                machine.write(&whole, &self.outputs[output].bytes()?)?;
+            }
+        }
+        while machine.advance(None)? != Stop::Finished {
+            let has_time = settings.timeout.is_none_or(|timeout| started.elapsed() < timeout);
+            ensure!(has_time, TIMEOUT, "the execution has taken longer than NEURON_RT_EXEC_TIMEOUT allows");
+        }
+        carried.generators = Some(machine.generators());
+        Ok(machine)
+    }
+
+    /// Writes the outputs. Fails, once they are written, if an engine has computed a NaN.
+    fn deliver(&self, machine: Machine) -> Outcome {
+        let (program, nans) = (&self.model.program, machine.nans());
+        // An aliased output that was never written is still the caller's input, so it is copied before any write.
+        let mut results = machine.into_outputs();
+        let results = results.iter_mut().map(|it| it.as_bytes_mut()).collect::<Result<Vec<_>, _>>();
+        let results = results.map_err(|why| Failure::new(Status::RESOURCE, why))?;
+        for (bytes, tensor) in results.iter().zip(&self.outputs) {
+            // SAFETY: the buffer is a slice of that length.
+            unsafe { tensor.write(bytes.as_ptr(), 0, bytes.len()) }?;
+            tensor.completions.fetch_add(1, Ordering::Release);
+        }
+        let numeric = |message| Err(Failure::new(Status::EXEC_COMPLETED_WITH_NUM_ERR, message));
+        if let Some(site) = nans.generated {
+            return numeric(format!("a NaN is generated by {}", program.describe(site)));
+        }
+        // Hadal's garbage is NaN where the chip's need not be, so arithmetic on a NaN counts only if an output shows it.
+        let Some(site) = nans.passed_on else { return Ok(()) };
+        match results.iter().zip(program.outputs()).find(|(bytes, spec)| has_nan(spec.format, bytes)) {
+            Some((_, spec)) => numeric(format!(
+                "`{}` has a NaN. The first one, from an input or from unwritten memory, is met by {}",
+                spec.name,
+                program.describe(site)
+            )),
+            None => Ok(()),
+        }
+    }
+
     pub fn run(&self) -> Outcome {
         with_stack(|| {
-            let Model { program, settings, .. } = &*self.model;
-            let findings = if settings.checks { self.check()? } else { 0 };
-            let mut machine = Machine::new(program, self.inputs()?, &settings.options)?;
-            // As on the chip, bytes that the program does not write keep what they hold.
-            for (position, buffer) in program.buffers().iter().enumerate() {
-                if let Contents::Output { output, input: None } = buffer.contents {
-                    machine.write(
-                        &Region::contiguous(Memory::Hbm(position), 1, 0, buffer.size),
-                        self.outputs[output].as_ref(),
-                    )?;
-                }
+            let mut carried = self.model.carried.lock().unwrap_or_else(PoisonError::into_inner);
+            let findings = if self.model.settings.checks { self.check()? } else { 0 };
+            let machine = self.emulate(&mut carried)?;
+            if let Some(predicted_ns) = self.predict(&mut carried)? {
+                runtime(|runtime| Ok(runtime.trace.as_mut().map(|trace| trace.record(self.model.core, predicted_ns))))?;
             }
-            while machine.advance(None)? != Stop::Finished {}
-
-            // An aliased output that was never written is still the caller's input, so it is copied before any write.
-            let (mut results, mut spoilt) = (machine.into_outputs(), None);
-            let results = results.iter_mut().map(|it| it.as_bytes_mut()).collect::<Result<Vec<_>, _>>();
-            let results = results.map_err(|why| Failure::new(Status::RESOURCE, why))?;
-            for ((bytes, tensor), spec) in results.iter().zip(&self.outputs).zip(program.outputs()) {
-                tensor.write(bytes.as_ptr(), 0, bytes.len())?;
-                tensor.completions.fetch_add(1, Ordering::Release);
-                spoilt = spoilt.or_else(|| has_nan(spec.format, bytes).then_some(&spec.name));
-            }
-            if let Some(name) = spoilt {
-                let hint = if settings.checks { "" } else { "; HADAL_CHECK=1 finds where it is made" };
-                return Err(Failure::new(
-                    Status::EXEC_COMPLETED_WITH_NUM_ERR,
-                    format_args!("`{name}` has a NaN{hint}"),
-                ));
-            }
+            self.deliver(machine)?;
             ensure!(findings == 0, EXEC_COMPLETED_WITH_ERR, "the findings of HADAL_CHECK: {findings}");
             Ok(())
         })
@@ -134,13 +195,18 @@ exports! { "NRT_2.0.0":
     }
 
     fn nrt_execute_repeat(model: Handle, inputs: Handle, outputs: Handle, count: c_int) {
-        let execution = Execution::new(model, inputs, outputs)?;
+        let mut execution = Execution::new(model, inputs, outputs)?;
         ensure!(count > 0, INVALID, "a model cannot run {count} times");
-        (0..count).try_for_each(|_| execution.run())
+        let feedback = if count > 1 { feedback(&execution.model.program)? } else { Vec::new() };
+        execution.run()?;
+        for (output, input) in feedback {
+            execution.inputs[input] = execution.outputs[output].clone();
+        }
+        (1..count).try_for_each(|_| execution.run())
     }
 
     /// No execution is ever left queued.
     fn nrt_async_drain_queued_execs(core: c_int) {
-        runtime(|runtime| runtime.core(core, Status::INVALID)).map(drop)
+        runtime(|runtime| runtime.core(if core == -1 { 0 } else { core as u32 }, Status::INVALID)).map(drop)
     }
 }

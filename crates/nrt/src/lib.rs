@@ -10,9 +10,12 @@ mod boundary;
 
 mod asynchronous;
 mod execute;
+mod instance;
+mod memory;
 mod model;
 mod runtime;
 mod settings;
 mod status;
 mod tensor;
+mod trace;
 mod unmodelled;

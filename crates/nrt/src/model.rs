@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hadal_machine::{ErrorKind, Format, Program, TensorSpec};
-use hadal_neff::Neff;
+use hadal_machine::observe::Contents;
+use hadal_machine::{ErrorKind, Format, Generators, Program, TensorSpec};
+use hadal_neff::{HashStatus, Neff};
 
 use crate::boundary::{In, Out, characters, with_stack};
-use crate::runtime::{Handle, runtime};
+use crate::memory::ModelBytes;
+use crate::runtime::{Handle, Runtime, runtime};
 use crate::settings::{Level, Settings, log};
 use crate::status::{Failure, Outcome, Status, ensure};
 
@@ -16,6 +18,17 @@ pub struct Model {
     pub program: Program,
     pub settings: Settings,
     pub core: u32,
+    pub bytes: ModelBytes,
+    /// An execution holds this lock, so that those of one model take turns, as they do on the chip.
+    pub carried: Mutex<Carried>,
+}
+
+/// What one execution of a model leaves for the next.
+#[derive(Default)]
+pub struct Carried {
+    pub generators: Option<Generators>,
+    /// The profiler's prediction, if no data can change it.
+    pub predicted_ns: Option<u64>,
 }
 
 impl Model {
@@ -24,19 +37,55 @@ impl Model {
     }
 }
 
-fn load(bytes: &[u8], core: c_int, model: Out<Handle>) -> Outcome {
-    let (core, model) = (runtime(|runtime| runtime.core(core, Status::LOAD_NOT_ENOUGH_NC))?, model.checked()?);
-    let program = with_stack(|| {
-        let neff = Neff::from_bytes(bytes).map_err(|why| Failure::new(Status::INVALID, why))?;
-        let status = |kind| if kind == ErrorKind::Gap { Status::FAILURE } else { Status::INVALID };
-        let program = Program::new(neff).map_err(|why| Failure::new(status(why.kind()), why))?;
-        let refusal = program.refusals().next().map(|error| format!("a run may stop: {error}"));
-        program.neff().warnings.iter().chain(&refusal).for_each(|it| log(Level::Warning, "nrt_load", it));
-        Outcome::Ok(program)
+fn read(bytes: &[u8], settings: &Settings) -> Outcome<Program> {
+    let neff = Neff::from_bytes(bytes).map_err(|why| {
+        Failure::new(if why.is_unknown_version() { Status::UNSUPPORTED_NEFF_VERSION } else { Status::INVALID }, why)
     })?;
-    log(Level::Info, "nrt_load", &format!("a program for {} is emulated on core {core}", program.generation()));
-    let loaded = Arc::new(Model { program, settings: Settings::read()?, core });
-    runtime(|runtime| model.set(runtime.models.add(loaded)))
+    let is_trusted = !settings.validates_hash || neff.header.hash == HashStatus::Matches;
+    ensure!(is_trusted, INVALID, "NEURON_RT_VALIDATE_HASH is set, and the NEFF's hash is not that of its contents");
+    let status = |kind| if kind == ErrorKind::Gap { Status::FAILURE } else { Status::INVALID };
+    let program = Program::new(neff).map_err(|why| Failure::new(status(why.kind()), why))?;
+    let refusal = program.refusals().next().map(|error| format!("a run may stop: {error}"));
+    program.neff().warnings.iter().chain(&refusal).for_each(|it| log(Level::Warning, "nrt_load", it));
+    Ok(program)
+}
+
+fn bytes_of(program: &Program) -> ModelBytes {
+    let sizes = |is_counted: fn(&Contents) -> bool| {
+        let counted = program.buffers().iter().filter(|buffer| is_counted(&buffer.contents));
+        counted.fold(0, |sum, buffer| usize::saturating_add(sum, buffer.size as usize))
+    };
+    let code: usize = program.neff().cores.iter().flat_map(|core| &core.streams).map(|it| it.instructions.len()).sum();
+    ModelBytes {
+        own: code + sizes(|contents| matches!(contents, Contents::Constant(_))),
+        scratch: sizes(|contents| matches!(contents, Contents::Scratch)),
+    }
+}
+
+impl Runtime {
+    /// The core for a new model. For -1 that is the first free one or, if none is free, the first with fewest models.
+    fn place(&self, core: c_int) -> Outcome<u32> {
+        match core {
+            -1 => Ok((0..self.cores).min_by_key(|&core| self.models_on(core).count()).unwrap_or_default()),
+            _ => self.core(core as u32, Status::LOAD_NOT_ENOUGH_NC),
+        }
+    }
+}
+
+fn load(neff: &[u8], core: c_int, model: Out<Handle>) -> Outcome {
+    // Reading is slow, so what can be refused at once is. Only afterwards is the core taken.
+    runtime(|runtime| runtime.place(core))?;
+    let (model, settings) = (model.checked()?, Settings::read()?);
+    let program = with_stack(|| read(neff, &settings))?;
+    let (generation, bytes) = (program.generation(), bytes_of(&program));
+    let core = runtime(|runtime| {
+        let core = runtime.place(core)?;
+        runtime.ensure_room(core, bytes)?;
+        model.set(runtime.models.add(Arc::new(Model { program, settings, core, bytes, carried: Mutex::default() })))?;
+        Ok(core)
+    })?;
+    log(Level::Info, "nrt_load", &format!("a program for {generation} is emulated on core {core}"));
+    Ok(())
 }
 
 #[repr(C)]
@@ -96,12 +145,14 @@ fn info_array(program: &Program) -> InfoArray {
 
 exports! { "NRT_2.0.0":
     fn nrt_load(bytes: In<u8>, size: usize, core: c_int, _cores: c_int, model: Out<Handle>) {
-        load(bytes.slice(size)?, core, model)
+        // SAFETY: the caller's NEFF has that size.
+        load(unsafe { bytes.slice(size) }?, core, model)
     }
 
     fn nrt_load_collectives(bytes: In<u8>, size: usize, core: c_int, _cores: c_int, rank: u32, ranks: u32, model: Out<Handle>) {
         ensure!(rank == 0 && ranks <= 1, FAILURE, "Hadal does not model collectives across {ranks} ranks");
-        load(bytes.slice(size)?, core, model)
+        // SAFETY: the caller's NEFF has that size.
+        load(unsafe { bytes.slice(size) }?, core, model)
     }
 
     fn nrt_unload(model: Handle) {
@@ -122,7 +173,8 @@ exports! { "NRT_2.0.0":
 
     /// The struct has one field, the core.
     fn nrt_get_model_info(model: Handle, info: Out<u32>, size: usize, written: Out<usize>) {
-        written.set(info.set_part(Model::of(model)?.core, size)?)
+        // SAFETY: the caller's struct has that size.
+        written.set(unsafe { info.set_part(Model::of(model)?.core, size) }?)
     }
 
     fn nrt_get_model_tensor_info(model: Handle, array: Out<usize>) {

@@ -5,15 +5,16 @@ use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::asynchronous::{Tracker, Units};
-use crate::boundary::{In, Out, characters};
+use crate::asynchronous::Requests;
+use crate::boundary::{In, Out};
 use crate::model::Model;
-use crate::settings::{self, CORES};
-use crate::status::{Failure, Outcome, Status, ensure};
+use crate::settings;
+use crate::status::{Failure, Outcome, Status};
 use crate::tensor::Tensor;
+use crate::trace::Trace;
 
 /// What C holds as an opaque pointer.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub struct Handle(usize);
 
@@ -28,15 +29,19 @@ impl Handle {
     }
 }
 
-pub struct Table<T>(HashMap<Handle, T>);
+pub struct Table<T>(BTreeMap<Handle, T>);
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self::new()
     }
 }
 
 impl<T> Table<T> {
+    pub const fn new() -> Self {
+        Self(BTreeMap::new())
+    }
+
     pub fn add(&mut self, value: T) -> Handle {
         static NEXT: AtomicUsize = AtomicUsize::new(Handle::FIRST);
         let handle = Handle(NEXT.fetch_add(16, Ordering::Relaxed));
@@ -63,9 +68,8 @@ pub struct Runtime {
     pub models: Table<Arc<Model>>,
     pub tensors: Table<Tensor>,
     pub sets: Table<HashMap<String, Handle>>,
-    /// The execution units of the asynchronous calls, by core.
-    pub units: BTreeMap<u16, Units>,
-    pub trackers: Table<Tracker>,
+    pub requests: Requests,
+    pub trace: Option<Trace>,
 }
 
 /// Without a runtime, the status that says why.
@@ -79,45 +83,30 @@ pub fn runtime<T>(body: impl FnOnce(&mut Runtime) -> Outcome<T>) -> Outcome<T> {
     }
 }
 
-/// For the functions that free something, and have no status: after `nrt_close` there is nothing left to free.
-pub fn release(handle: Out<Handle>, free: impl FnOnce(&mut Runtime, Handle) -> Outcome) -> Outcome {
-    match (
-        handle.replace(Handle::NULL).unwrap_or(Handle::NULL),
-        &mut *STATE.lock().unwrap_or_else(PoisonError::into_inner),
-    ) {
-        (Handle::NULL, _) | (_, Err(_)) => Ok(()),
-        (handle, Ok(runtime)) => free(runtime, handle),
+/// Frees what a handle stands for and makes it null. After `nrt_close` there is nothing left to free.
+///
+/// # Safety
+/// The place, unless it is null, holds a handle.
+pub unsafe fn release(handle: Out<Handle>, free: impl FnOnce(&mut Runtime, Handle) -> Outcome) -> Outcome {
+    // SAFETY: the caller's promise.
+    let handle = unsafe { handle.replace(Handle::NULL) }.unwrap_or(Handle::NULL);
+    match &mut *STATE.lock().unwrap_or_else(PoisonError::into_inner) {
+        Ok(runtime) if handle != Handle::NULL => free(runtime, handle),
+        _ => Ok(()),
     }
 }
 
 impl Runtime {
-    /// A core by its number among the visible ones, where -1 means any.
-    pub fn core(&self, number: c_int, otherwise: Status) -> Outcome<u32> {
-        let core = if number == -1 { 0 } else { number as u32 };
-        let refusal =
-            || Failure::new(otherwise, format_args!("core {number} is not one of the {} visible", self.cores));
-        (core < self.cores).then_some(core).ok_or_else(refusal)
+    /// Checks a core's number, which counts from the first visible one.
+    pub fn core(&self, number: u32, otherwise: Status) -> Outcome<u32> {
+        let refusal = || format!("core {} is not one of the {} visible", number as c_int, self.cores);
+        (number < self.cores).then_some(number).ok_or_else(|| Failure::new(otherwise, refusal()))
+    }
+
+    pub fn models_on(&self, core: u32) -> impl Iterator<Item = &Arc<Model>> {
+        self.models.0.values().filter(move |model| model.core == core)
     }
 }
-
-#[repr(C)]
-struct Version {
-    numbers: [u64; 4],
-    detail: [u8; 128],
-    git_hash: [u8; 64],
-}
-
-#[repr(C)]
-struct Instance {
-    family: u32,
-    size: u32,
-    architecture: [u8; 16],
-    revision: [u8; 8],
-}
-
-/// The codes of Trn2 and of its 48xlarge size.
-const TRN2: u32 = 5;
-const LARGEST: u32 = 7;
 
 exports! { "NRT_2.0.0":
     fn nrt_init(_framework: c_int, _version: In<c_char>, _layer_version: In<c_char>) {
@@ -135,35 +124,4 @@ exports! { "NRT_2.0.0":
         }
         Ok(())
     }
-
-    fn nrt_get_version(version: Out<Version>, size: usize) {
-        ensure!(size >= size_of::<[u64; 4]>(), INVALID, "{size} bytes cannot hold a version");
-        let detail = characters(concat!("Hadal ", env!("CARGO_PKG_VERSION"), ", an emulator"));
-        version.set_part(Version { numbers: [2, 0, 0, 0], detail, git_hash: [0; 64] }, size).map(drop)
-    }
-
-    fn nrt_get_instance_info(instance: Out<Instance>, size: usize) {
-        let own = Instance { family: TRN2, size: LARGEST, architecture: characters("cayman"), revision: characters("hadal") };
-        instance.set_part(own, size).map(drop)
-    }
-
-    fn nrt_get_total_vnc_count(count: Out<u32>) {
-        count.set(CORES)
-    }
-
-    fn nrt_get_total_nc_count(count: Out<u32>) {
-        count.set(CORES)
-    }
-
-    fn nrt_get_visible_vnc_count(count: Out<u32>) {
-        count.set(visible()?)
-    }
-
-    fn nrt_get_visible_nc_count(count: Out<u32>) {
-        count.set(visible()?)
-    }
-}
-
-fn visible() -> Outcome<u32> {
-    runtime(|runtime| Ok(runtime.cores)).or_else(|_| settings::visible_cores())
 }

@@ -1,7 +1,9 @@
 //! The runtime's environment variables, and its log.
 
-use std::collections::BTreeSet;
 use std::io::Write;
+use std::ops::Range;
+use std::str::FromStr;
+use std::time::Duration;
 
 use hadal_machine::Options;
 
@@ -14,47 +16,62 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_ascii_lowercase()).filter(|value| !value.is_empty())
 }
 
-fn parsed<T>(name: &str, parse: impl Fn(&str) -> Option<T>) -> Outcome<Option<T>> {
-    let refusal = |value: &str| Failure::new(Status::INVALID, format_args!("{name} cannot be `{value}`"));
+fn parsed<T>(name: &str, wanted: &str, parse: impl Fn(&str) -> Option<T>) -> Outcome<Option<T>> {
+    let refusal = |value: &str| Failure::new(Status::INVALID, format_args!("{name} is `{value}`, but takes {wanted}"));
     variable(name).map(|value| parse(&value).ok_or_else(|| refusal(&value))).transpose()
+}
+
+fn number<T: FromStr>(name: &str) -> Outcome<Option<T>> {
+    parsed(name, "a whole number", |text| text.parse().ok())
 }
 
 fn is_on(name: &str) -> Outcome<bool> {
     let truth = |text: &str| ["0", "1", "false", "true"].iter().position(|it| *it == text).map(|it| it % 2 == 1);
-    Ok(parsed(name, truth)?.unwrap_or(false))
+    Ok(parsed(name, "true or false", truth)?.unwrap_or(false))
 }
 
-/// `3`, `0-3` or `0,2,4-7`.
+/// `3`, `0-3` or `0,1,2-7`. The cores must follow each other, in rising order.
 fn count_cores(list: &str) -> Option<u32> {
-    let mut cores = BTreeSet::new();
+    let mut cores: Option<Range<u32>> = None;
     for item in list.split(',') {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
         let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
-        cores.extend((first <= last && last < CORES).then_some(first..=last)?);
+        let before = cores.unwrap_or(first..first);
+        cores = Some((first == before.end && first <= last && last < CORES).then(|| before.start..last + 1)?);
     }
-    Some(cores.len() as u32)
+    cores.map(|cores| cores.end - cores.start)
 }
 
 pub fn visible_cores() -> Outcome<u32> {
-    let listed = parsed("NEURON_RT_VISIBLE_CORES", count_cores)?;
-    let count = listed.or(parsed("NEURON_RT_NUM_CORES", |text| text.parse().ok())?.filter(|&count| count > 0));
-    ensure!(count.is_none_or(|count| count <= CORES), INVALID, "there are only {CORES} cores");
-    Ok(count.unwrap_or(CORES))
+    let range = format!("consecutive cores in rising order, from 0 to {}", CORES - 1);
+    if let Some(count) = parsed("NEURON_RT_VISIBLE_CORES", &range, count_cores)? {
+        return Ok(count);
+    }
+    let count = number("NEURON_RT_NUM_CORES")?.filter(|&count| count > 0).unwrap_or(CORES);
+    ensure!(count <= CORES, INVALID, "there are only {CORES} cores");
+    Ok(count)
 }
 
-/// How a model is run. The variables are read when it is loaded.
+/// How a model is loaded and run. The variables are read when it is loaded.
 pub struct Settings {
     pub options: Options,
     pub checks: bool,
+    pub validates_hash: bool,
+    /// Emulation is far slower than the chip, so the runtime's default does not apply.
+    pub timeout: Option<Duration>,
 }
 
 impl Settings {
     pub fn read() -> Outcome<Self> {
-        let (mut options, seed) =
-            (Options::default(), parsed("NEURON_RT_STOCHASTIC_ROUNDING_SEED", |it| it.parse().ok())?);
+        let (mut options, seed) = (Options::default(), number("NEURON_RT_STOCHASTIC_ROUNDING_SEED")?);
         options.stochastic_rounding = is_on("NEURON_RT_STOCHASTIC_ROUNDING_EN")?.then_some(seed.unwrap_or(0));
-        options.threads = parsed("HADAL_THREADS", |text| text.parse().ok())?;
-        Ok(Self { options, checks: is_on("HADAL_CHECK")? })
+        options.threads = parsed("HADAL_THREADS", "a number above 0", |text| text.parse().ok())?;
+        Ok(Self {
+            options,
+            checks: is_on("HADAL_CHECK")?,
+            validates_hash: is_on("NEURON_RT_VALIDATE_HASH")?,
+            timeout: number("NEURON_RT_EXEC_TIMEOUT")?.filter(|&seconds| seconds > 0).map(Duration::from_secs),
+        })
     }
 }
 
@@ -67,8 +84,8 @@ pub enum Level {
 
 /// Writes to standard error, if the runtime's log level lets it.
 pub fn log(level: Level, function: &str, message: &str) {
-    let allowed = match variable("NEURON_RT_LOG_LEVEL").as_deref() {
-        Some("off" | "none") => return,
+    let allowed = match variable("NEURON_RT_LOG_LEVEL_NRT").or_else(|| variable("NEURON_RT_LOG_LEVEL")).as_deref() {
+        Some("quiet" | "off" | "none") => return,
         Some("warn" | "warning") => Level::Warning,
         Some("info" | "debug" | "trace") => Level::Info,
         _ => Level::Error,

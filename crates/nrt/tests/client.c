@@ -12,7 +12,8 @@
     ((condition) ? (void)0 : (printf("%s:%d: %s\n", __FILE__, __LINE__, #condition), exit(1)))
 #define OK(call) CHECK((call) == SUCCESS)
 
-enum { DEVICE = 0, FLOAT32 = 0xa, SIZE = 4 * sizeof(float) };
+enum { DEVICE, HOST, VIRTUAL };
+enum { FLOAT32 = 0xa, SIZE = 4 * sizeof(float) };
 static const float X[4] = {1, -2, 0.5f, 1000}, DOUBLED[4] = {2, -4, 1, 2000};
 
 /* A model with its input x and its output y. */
@@ -35,7 +36,7 @@ static Status load(const char *path, size_t most, int core, Model **model) {
 
 static Job open_job(const char *path, const float *x, size_t output_size) {
     Job job;
-    OK(load(path, 1 << 16, -1, &job.model));
+    OK(load(path, 1 << 16, 0, &job.model));
     OK(nrt_tensor_allocate(DEVICE, 0, SIZE, "x", &job.x));
     OK(nrt_tensor_allocate(DEVICE, 0, output_size, NULL, &job.y));
     OK(nrt_tensor_write(job.x, x, 0, SIZE));
@@ -123,6 +124,12 @@ static void repeats_in_place_and_asynchronously(void) {
     close_job(&job);
 }
 
+static uint64_t last_completed(int kind, int queue) {
+    uint64_t number;
+    OK(nrta_get_sequence(0, kind, queue, &number));
+    return number;
+}
+
 static void a_tracker_keeps_the_failures(void) {
     Job job = open_job("hang.neff", X, SIZE);
     void *tracker;
@@ -133,15 +140,231 @@ static void a_tracker_keeps_the_failures(void) {
     OK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 0, tracker, &number));
     OK(nrta_error_tracker_get_list(tracker, &list, &count));
     CHECK(count == 1 && list[0] == number && list[1] == TIMEOUT);
+    /* The headers that have trackers give reads and writes units of their own. */
+    enum { READS, WRITES, COPIES, COMPUTE };
+    CHECK(last_completed(COMPUTE, 0) == number);
+    OK(nrta_tensor_write(job.x, X, 0, SIZE, 0, tracker, &number));
+    CHECK(last_completed(WRITES, 0) == number && last_completed(READS, 0) << 16 == 0);
     nrta_error_tracker_destroy(tracker);
     close_job(&job);
+}
+
+static void each_unit_counts_its_own_requests(void) {
+    enum { TENSORS, COMPUTE, COLLECTIVES };
+    Job job = open_job("double.neff", X, SIZE);
+    Status status;
+    uint64_t first, written, executed, read, second;
+    float y[4];
+    OK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 0, &status, &first));
+    OK(nrta_tensor_write(job.x, X, 0, SIZE, 1, &status, &written));
+    OK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 0, &status, &executed));
+    OK(nrta_tensor_copy(job.y, 0, job.x, 0, SIZE, 0, &status, &second));
+    OK(nrta_tensor_read(y, job.x, 0, SIZE, 1, &status, &read));
+    CHECK(status == SUCCESS && !memcmp(y, DOUBLED, SIZE) && executed == first + 1 && read == written + 1);
+    CHECK(read >> 48 != executed >> 48 && read >> 48 != second >> 48 && second << 16 == 1 << 16);
+    CHECK(last_completed(TENSORS, 1) == read && last_completed(TENSORS, 0) == second);
+    CHECK(last_completed(COMPUTE, 0) == executed && last_completed(COLLECTIVES, 2) << 16 == 0);
+    CHECK(nrta_tensor_write(job.x, X, 0, SIZE, 2, &status, &written) == INVALID);
+    CHECK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 1, &status, &executed) == INVALID);
+    close_job(&job);
+}
+
+static void a_repeat_takes_the_last_outputs_as_inputs(void) {
+    const char *paths[] = {"double.neff", "in_place.neff"};
+    for (int i = 0; i < 2; i++) {
+        Job job = open_job(paths[i], X, SIZE);
+        OK(nrt_execute_repeat(job.model, job.inputs, job.outputs, 3));
+        CHECK(holds(job.y, (float[]){8, -16, 4, 8000}, SIZE) && holds(job.x, X, SIZE));
+        close_job(&job);
+    }
+    Job job = open_job("narrow.neff", X, SIZE / 2);
+    OK(nrt_execute_repeat(job.model, job.inputs, job.outputs, 1));
+    CHECK(nrt_execute_repeat(job.model, job.inputs, job.outputs, 2) == INVALID);
+    close_job(&job);
+}
+
+static uint32_t core_of_a_new_model(Model **model) {
+    uint32_t core;
+    size_t written;
+    OK(load("double.neff", 1 << 16, -1, model));
+    OK(nrt_get_model_info(*model, &core, sizeof core, &written));
+    return core;
+}
+
+static void a_model_goes_to_the_first_free_core(void) {
+    Model *models[3];
+    CHECK(core_of_a_new_model(&models[0]) == 0 && core_of_a_new_model(&models[1]) == 1);
+    OK(nrt_unload(models[1]));
+    CHECK(core_of_a_new_model(&models[1]) == 1 && core_of_a_new_model(&models[2]) == 0);
+    for (int i = 0; i < 3; i++) OK(nrt_unload(models[i]));
+}
+
+static void tensors_obey_their_placement(void) {
+    Tensor *on[2], *host, *large;
+    Status status;
+    uint64_t number;
+    for (int core = 0; core < 2; core++) OK(nrt_tensor_allocate(DEVICE, core, SIZE, NULL, &on[core]));
+    CHECK(nrt_tensor_allocate(HOST, -1, (4 << 20) + 1, NULL, &host) == INVALID);
+    OK(nrt_tensor_allocate(HOST, -1, 4 << 20, NULL, &host));
+    OK(nrt_tensor_allocate(VIRTUAL, -1, 8 << 20, NULL, &large));
+    CHECK(nrt_tensor_copy(on[0], 0, on[1], 0, SIZE) == INVALID);
+    CHECK(nrta_tensor_copy(on[0], 0, on[1], 0, SIZE, 0, &status, &number) == INVALID);
+    OK(nrt_tensor_copy(on[1], 0, host, 0, SIZE));
+    for (Tensor ***each = (Tensor **[]){&on[0], &on[1], &host, &large, NULL}; *each; each++) nrt_tensor_free(*each);
+}
+
+static size_t bytes_used(int core) {
+    size_t statistics[2], written;
+    OK(nrt_get_vnc_memory_stats(core, statistics, sizeof statistics, &written));
+    CHECK(written == sizeof statistics && statistics[1] == 24ull << 30);
+    return statistics[0];
+}
+
+static void memory_is_counted_for_each_core(void) {
+    Tensor *tensor, *slice;
+    Model *model;
+    OK(nrt_tensor_allocate(DEVICE, 1, 1 << 20, NULL, &tensor));
+    OK(nrt_tensor_allocate_slice(tensor, 0, 8, NULL, &slice));
+    nrt_tensor_free(&tensor);
+    CHECK(bytes_used(0) == 0 && bytes_used(1) == 1 << 20);
+    CHECK(nrt_tensor_allocate(DEVICE, 1, 24ull << 30, NULL, &tensor) == RESOURCE);
+    nrt_tensor_free(&slice);
+    OK(load("double.neff", 1 << 16, 1, &model));
+    /* Its four instructions. */
+    CHECK(bytes_used(1) >= 4 * 64);
+    OK(nrt_unload(model));
+    CHECK(bytes_used(1) == 0 && nrt_get_vnc_memory_stats(2, (size_t[2]){0}, 16, NULL) == INVALID);
+}
+
+/* Loads double.neff with one bit of its header changed. */
+static Status load_altered(size_t offset) {
+    static char bytes[1 << 16];
+    FILE *file = fopen("double.neff", "rb");
+    size_t size = fread(bytes, 1, sizeof bytes, file);
+    fclose(file);
+    bytes[offset] ^= 8;
+    Model *model;
+    Status status = nrt_load(bytes, size, 0, 1, &model);
+    return status == SUCCESS ? nrt_unload(model) : status;
+}
+
+static void headers_are_checked(void) {
+    enum { PACKAGING = 0, MAJOR = 0x18, HASH = 0xac, NAME = 0xdc };
+    CHECK(load_altered(PACKAGING) == UNSUPPORTED_VERSION && load_altered(MAJOR) == UNSUPPORTED_VERSION);
+    OK(load_altered(HASH));
+    setenv("NEURON_RT_VALIDATE_HASH", "TRUE", 1);
+    CHECK(load_altered(HASH) == INVALID && load_altered(NAME) == SUCCESS);
+    unsetenv("NEURON_RT_VALIDATE_HASH");
+}
+
+static void only_a_computed_nan_is_an_error(void) {
+    CHECK(status_of("hidden_nan.neff", (float[]){1, INFINITY, 3, 4}) == NUMERIC_ERROR);
+    OK(status_of("hidden_nan.neff", X));
+    CHECK(status_of("double.neff", (float[]){1, NAN, 3, 4}) == NUMERIC_ERROR);
+    OK(status_of("half.neff", (float[]){NAN, 2, 3, 4}));
+}
+
+/* The program writes the first element of y from x, the second from unwritten SBUF, and leaves the others. */
+static void run_half(float *y, const float *before) {
+    Job job = open_job("half.neff", X, SIZE);
+    if (before) OK(nrt_tensor_write(job.y, before, 8, 4));
+    OK(nrt_execute(job.model, job.inputs, job.outputs));
+    OK(nrt_tensor_read(job.y, y, 0, SIZE));
+    close_job(&job);
+}
+
+static void unwritten_memory_is_loud(void) {
+    float y[4];
+    run_half(y, NULL);
+    CHECK(y[0] == X[0] && isnan(y[1]) && isnan(y[2]) && isnan(y[3]));
+    run_half(y, &(float){7});
+    CHECK(y[2] == 7 && isnan(y[3]));
+    setenv("HADAL_UNWRITTEN", "zeros", 1);
+    run_half(y, NULL);
+    CHECK(y[0] == X[0] && y[1] == 0 && y[2] == 0 && y[3] == 0);
+    unsetenv("HADAL_UNWRITTEN");
+}
+
+/* Each half is rounded up or down at random. If every execution drew the same bits, an element would always go one way. */
+static void generators_go_on_between_executions(void) {
+    enum { FP16_1024 = 0x6400, FP16_1536 = 0x6600 };
+    uint16_t values[SIZE / 2];
+    for (int i = 0; i < SIZE / 2; i++) values[i] = FP16_1024;
+    setenv("NEURON_RT_STOCHASTIC_ROUNDING_EN", "1", 1);
+    Job job = open_job("add_half.neff", (float *)values, SIZE);
+    unsetenv("NEURON_RT_STOCHASTIC_ROUNDING_EN");
+    OK(nrt_execute_repeat(job.model, job.inputs, job.outputs, 1024));
+    OK(nrt_tensor_read(job.y, values, 0, SIZE));
+    /* Five standard deviations. */
+    for (int i = 0; i < SIZE / 2; i++) CHECK(abs(values[i] - FP16_1536) < 80);
+    close_job(&job);
+}
+
+static void a_timeout_that_is_set_applies(void) {
+    setenv("NEURON_RT_EXEC_TIMEOUT", "1", 1);
+    OK(status_of("double.neff", X));
+    CHECK(status_of("endless.neff", X) == TIMEOUT);
+    unsetenv("NEURON_RT_EXEC_TIMEOUT");
+}
+
+/* Fetches the trace of a core. Returns how many events it had, and their times. */
+static int fetch(int core, long long *times) {
+    const char *key = "\"nc_timestamp_ns\":";
+    void *options;
+    char *json;
+    size_t size;
+    int count = 0;
+    OK(nrt_sys_trace_fetch_options_allocate(&options));
+    nrt_sys_trace_fetch_options_set_nc_idx(options, core);
+    OK(nrt_sys_trace_fetch_events(&json, &size, options));
+    CHECK(strlen(json) == size);
+    for (char *at = json; (at = strstr(at, key));) times[count++] = atoll(at += strlen(key));
+    nrt_sys_trace_buffer_free(json);
+    nrt_sys_trace_fetch_options_free(options);
+    return count;
+}
+
+static void a_trace_has_the_profilers_times(long long predicted_ns) {
+    Job job = open_job("double.neff", X, SIZE);
+    void *config;
+    const char **types;
+    size_t count;
+    long long times[6];
+    OK(nrt_sys_trace_get_event_types(&types, &count));
+    CHECK(count == 1 && !strcmp(types[0], "nc_exec_running"));
+    nrt_sys_trace_free_event_types(types, count);
+    OK(nrt_sys_trace_config_allocate(&config));
+    nrt_sys_trace_config_set_max_events_per_nc(config, 4);
+    OK(nrt_sys_trace_start(config));
+    OK(nrt_execute_repeat(job.model, job.inputs, job.outputs, 3));
+    CHECK(fetch(1, times) == 0 && fetch(0, times) == 4 && fetch(0, times) == 0);
+    CHECK(times[1] - times[0] == predicted_ns && times[2] >= times[1] && times[3] - times[2] == predicted_ns);
+    OK(nrt_sys_trace_stop());
+    nrt_sys_trace_config_set_capture_enabled_for_nc(config, 0, false);
+    OK(nrt_sys_trace_start(config));
+    OK(nrt_execute(job.model, job.inputs, job.outputs));
+    CHECK(fetch(0, times) == 0);
+    OK(nrt_sys_trace_stop());
+    nrt_sys_trace_config_free(config);
+    close_job(&job);
+}
+
+static void newer_functions_are_there(void) {
+    int ids[3] = {-1, -1, -1};
+    uint32_t size;
+    CHECK(nec_get_device_count(ids, 2) == 16 && ids[1] == 1 && ids[2] == -1);
+    CHECK(nec_get_virtual_core_size(&size) == SUCCESS && size == 2 && nec_mla_idx_to_rid(0, 0) == -1);
+    CHECK(nrt_cc_create_stream() == FAILURE);
+    /* The script looks for this refusal in the log, and must not find it. */
+    setenv("NEURON_RT_LOG_LEVEL", "QUIET", 1);
+    CHECK(nrta_cc_prepare_coalesced() == FAILURE);
+    unsetenv("NEURON_RT_LOG_LEVEL");
 }
 
 static void failures_have_the_runtimes_statuses(void) {
     Model *model;
     CHECK(load("double.neff", 1100, 0, &model) == INVALID && nrt_load(NULL, 64, 0, 1, &model) == INVALID);
     CHECK(load("double.neff", 1 << 16, 2, &model) == NOT_ENOUGH_CORES);
-    CHECK(status_of("double.neff", (float[]){1, NAN, 3, 4}) == NUMERIC_ERROR);
     CHECK(status_of("hang.neff", X) == TIMEOUT && status_of("outside.neff", X) == OUT_OF_BOUNDS);
     CHECK(status_of("narrow.neff", X) == BAD_INPUT);
     CHECK(nrt_profile_start(NULL, "trace") == FAILURE && nrt_build_global_comm(0, 0, 2) == FAILURE);
@@ -219,11 +442,17 @@ static void a_thousand_runs_leak_nothing(void) {
     CHECK(mallinfo2().uordblks < heap + 16 * 1000 && mapped_pages() < pages + 500);
 }
 
-int main(void) {
+/* Its argument is the time that `hadal profile` predicts for double.neff. */
+int main(int count, char **arguments) {
+    CHECK(count == 2);
     Tensor *tensor;
     uint32_t cores;
     CHECK(nrt_tensor_allocate(DEVICE, 0, 4, NULL, &tensor) == UNINITIALIZED);
-    setenv("NEURON_RT_VISIBLE_CORES", "4-5", 1);
+    for (const char **cores = (const char *[]){"3,5,6", "5,4", "0-2,2", "63-64", NULL}; *cores; cores++) {
+        setenv("NEURON_RT_VISIBLE_CORES", *cores, 1);
+        CHECK(nrt_init(1, "", "") == INVALID);
+    }
+    setenv("NEURON_RT_VISIBLE_CORES", "4-4,5", 1);
     OK(nrt_init(1, "", ""));
     CHECK(nrt_get_visible_nc_count(&cores) == SUCCESS && cores == 2);
 
@@ -231,6 +460,18 @@ int main(void) {
     tensors_share_and_copy_bytes();
     repeats_in_place_and_asynchronously();
     a_tracker_keeps_the_failures();
+    each_unit_counts_its_own_requests();
+    a_repeat_takes_the_last_outputs_as_inputs();
+    a_model_goes_to_the_first_free_core();
+    tensors_obey_their_placement();
+    memory_is_counted_for_each_core();
+    headers_are_checked();
+    only_a_computed_nan_is_an_error();
+    unwritten_memory_is_loud();
+    generators_go_on_between_executions();
+    a_timeout_that_is_set_applies();
+    a_trace_has_the_profilers_times(atoll(arguments[1]));
+    newer_functions_are_there();
     failures_have_the_runtimes_statuses();
     bad_handles_give_a_status();
     the_check_variable_finds_a_race();
