@@ -42,7 +42,7 @@ fn replaced(program: &Program, site: Site, instruction: Instruction) -> Result<P
 fn mutate(path: &Path) -> Result<Counts, Box<dyn Error>> {
     let loaded = hadal_asm::open(path)?;
     let (program, options, mut counts) =
-        (Program::new(loaded.neff)?, Options::from(&loaded.settings), Counts::default());
+        (Program::new(loaded.neff)?, hadal_loader::options(&loaded.settings), Counts::default());
     let inputs = program.inputs().iter().cloned().zip(loaded.inputs).map(|(spec, own)| match own {
         Some(bytes) => Tensor::from_bytes(spec, bytes),
         None => Tensor::random(spec, 0),

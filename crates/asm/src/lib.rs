@@ -18,7 +18,6 @@
 
 mod assembly;
 mod builder;
-mod core_names;
 mod error;
 mod expectation;
 mod folder;
@@ -40,7 +39,7 @@ pub use builder::{
     BlockOptions, BuildError, Builder, CoreBuilder, StreamBuilder, TensorType, dma_type, own_tables, queue,
     tensor_bytes,
 };
-pub use core_names::CoreNames;
+pub use hadal_neff::CoreNames;
 pub use error::{Diagnostic, Error};
 pub use expectation::{Expectation, ExpectedStop, Mismatch, Stop};
 pub use language::number::format_named;

@@ -99,7 +99,7 @@ impl MachineFlags {
     /// convert and draw them.
     pub fn options(&self, opened: &Opened) -> Options {
         hadal_tensors::limit_threads(self.threads);
-        let mut options = Options::from(&opened.settings);
+        let mut options = hadal_loader::options(&opened.settings);
         options.schedule = self.schedule.unwrap_or(options.schedule);
         options.threads = self.threads;
         options.budget = self.budget.unwrap_or(options.budget);

@@ -4,10 +4,10 @@
 
 use std::time::{Duration, Instant};
 
-use hadal_machine::{Options, Program, Tensor};
+use hadal_machine::{Options, Tensor};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let program = Program::load(std::env::args().nth(1).ok_or("usage: repeat PROGRAM")?)?;
+    let program = hadal_loader::load(std::env::args().nth(1).ok_or("usage: repeat PROGRAM")?)?;
     let inputs = program.inputs().iter().map(|spec| Tensor::random(spec.clone(), 0));
     let (mut inputs, mut fastest) = (inputs.collect::<Result<Vec<_>, _>>()?, Duration::MAX);
     for _ in 0..1000 {

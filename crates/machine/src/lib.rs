@@ -4,10 +4,10 @@
 //! which its caller can advance in pieces, step and [observe].
 //!
 //! ```
-//! use hadal_machine::{Options, Program, Tensor};
+//! use hadal_machine::{Options, Tensor};
 //!
-//! // A NEFF loads in the same way.
-//! let program = Program::load("../../examples/softmax.hasm")?;
+//! // This opens a NEFF too. For a NEFF alone, `Program::load` is enough.
+//! let program = hadal_loader::load("../../examples/softmax.hasm")?;
 //! let x = Tensor::zeros(program.inputs()[0].clone())?;
 //! let outputs = program.run(vec![x], &Options::default())?;
 //! let first = f32::from_le_bytes(outputs[0].as_bytes()[..4].try_into()?);
@@ -15,53 +15,44 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// Each layer uses only those before it.
 #[macro_use]
-mod error;
+mod base;
 
-mod activation;
-mod address;
-mod backlog;
-mod control;
-mod dma;
-mod footprint;
-mod generators;
-mod hbm;
-mod indirect;
-mod lanes;
-mod lowering;
-mod machine;
-mod memory;
-mod notice;
-pub mod observe;
-mod options;
-mod pe;
-mod placement;
-mod port;
-mod program;
-mod region;
-mod scalar;
-mod scheduler;
-mod sequencer;
+mod image;
+
 mod state;
-mod stop;
-mod sync;
-mod team;
-mod tile;
-mod unconfirmed;
-mod unwritten;
-mod values;
-mod vector;
-mod view;
 
-pub use error::{Error, ErrorKind, Site};
-pub use generators::Generators;
+mod datapath;
+
+mod lower;
+
+mod ops;
+
+mod run;
+
+pub use base::error::{Error, ErrorKind, Site};
+pub use base::notice::{FloatFlag, Notice, NoticeKind};
+pub use base::options::{Fill, Options, Schedule};
+pub use base::stop::{BreakHandle, Stop};
+pub use base::unconfirmed::Unconfirmed;
+pub use base::values::Nans;
 pub use hadal_isa::{Engine, Generation};
 pub use hadal_numerics::Format;
 pub use hadal_tensors::{Tensor, TensorSpec};
-pub use machine::Machine;
-pub use notice::{FloatFlag, Notice, NoticeKind};
-pub use options::{Fill, Options, Schedule};
-pub use program::Program;
-pub use stop::{BreakHandle, Stop};
-pub use unconfirmed::Unconfirmed;
-pub use values::Nans;
+pub use run::machine::Machine;
+pub use run::program::Program;
+pub use state::generators::Generators;
+
+/// Watching a run: what an analysis or a debugger is told, and what it can look at.
+pub mod observe {
+    pub use hadal_isa::{Space, Update, Wait};
+
+    pub use crate::base::agent::{Agent, Blocker};
+    pub use crate::base::footprint::{Footprint, State, StateAccess, TransferFootprint};
+    pub use crate::base::region::{Access, Axis, Memory, Region, Use};
+    pub use crate::base::values::{OutOfRange, Values};
+    pub use crate::image::placement::{Buffer, Contents};
+    pub use crate::run::observer::{Observer, Step};
+    pub use crate::run::view::View;
+}

@@ -13,6 +13,7 @@
 //! ```
 
 mod archive;
+mod core_names;
 mod definition;
 mod descriptor;
 mod dma;
@@ -34,6 +35,7 @@ mod write;
 
 pub use archive::{Archive, Origin};
 pub use bytes::Bytes;
+pub use core_names::CoreNames;
 pub use dma::{Block, Descriptor, DmaOp, DmaType, Pattern};
 pub use error::Error;
 pub use header::{HashStatus, Header};

@@ -58,7 +58,7 @@ impl Program {
     }
 
     fn with(program: hadal_machine::Program, loaded: Loaded, settings: Settings) -> PyResult<Self> {
-        let mut options = Options::from(&loaded.settings);
+        let mut options = hadal_loader::options(&loaded.settings);
         options.schedule = settings.schedule.map_or(Ok(options.schedule), |it| it.parse()).map_err(failed)?;
         options.threads = settings.threads;
         options.stochastic_rounding = settings.stochastic_rounding.or(options.stochastic_rounding);

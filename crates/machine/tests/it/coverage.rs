@@ -3,25 +3,24 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
-use hadal_isa::{Form, Membership};
-use hadal_machine::{Engine, ErrorKind, Generation, Program, Site};
+use hadal_isa::{Form, Membership, Timing};
+use hadal_machine::{Engine, ErrorKind, Generation, Machine, Program, Stop};
 
-use crate::{assembled, root, test_programs};
+use crate::{assembled, own_inputs, root, test_programs};
 
 const HEAD: &str =
     "| Opcode | Mnemonic | Generations | Engines | Rests on | What it does |\n|---|---|---|---|---|---|\n";
 
-/// The rows that some test program uses without being refused.
+/// The rows that some test program executes.
 fn tested() -> HashSet<*const Form> {
     let mut forms = HashSet::new();
     for loaded in test_programs() {
         let program = Program::new(loaded.neff.clone()).unwrap();
-        let refused = HashSet::<_>::from_iter(program.refusals().filter_map(|error| error.site()));
-        for (core, engine) in (0..program.cores()).flat_map(|core| Engine::ALL.map(|engine| (core, engine))) {
-            let sites = (0..program.instruction_count(core, engine)).map(|index| Site { core, engine, index });
-            let accepted = sites.filter(|site| !refused.contains(site)).filter_map(|site| program.instruction(site));
-            forms.extend(accepted.filter_map(|it| it.op.form()).map(std::ptr::from_ref));
-        }
+        let mut machine =
+            Machine::new(&program, own_inputs(loaded, &program), &hadal_loader::options(&loaded.settings)).unwrap();
+        while machine.advance(None).is_ok_and(|stop| stop != Stop::Finished) {}
+        let executed = machine.executed().filter_map(|site| program.instruction(site)?.op.form());
+        forms.extend(executed.map(std::ptr::from_ref));
     }
     forms
 }
@@ -59,7 +58,10 @@ fn every_instruction_is_tested_or_a_named_gap() {
     let tested = tested();
     let (runs, gaps): (Vec<_>, Vec<_>) = Form::all().iter().partition(|&form| tested.contains(&(form as *const _)));
     let untested = Vec::from_iter(gaps.iter().filter(|form| !is_named_gap(form)).map(|form| form.mnemonic()));
-    assert!(untested.is_empty(), "no test program uses {untested:?}");
+    assert!(untested.is_empty(), "no test program executes {untested:?}");
+    let is_misfiled = |form: &&Form| tested.contains(&(*form as *const _)) == (form.timing() == Timing::Unmodelled);
+    let misfiled = Vec::from_iter(Form::all().iter().filter(is_misfiled).map(Form::mnemonic));
+    assert!(misfiled.is_empty(), "the table is wrong about whether {misfiled:?} run");
 
     let path = root().join("docs/coverage.md");
     let page = std::fs::read_to_string(&path).unwrap();

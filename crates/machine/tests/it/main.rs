@@ -1,9 +1,10 @@
 //! Tests of the machine through its public interface.
 
-mod backlog;
+mod batch;
 mod coverage;
 mod footprints;
 mod fuzz;
+mod layers;
 mod programs;
 mod stops;
 mod unwritten;

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use hadal_asm::{Loaded, Stop};
-use hadal_machine::{ErrorKind, Options, Program, Schedule};
+use hadal_machine::{ErrorKind, Machine, Options, Program, Schedule};
 
 use crate::{assembled, files, own_inputs};
 
@@ -27,7 +27,7 @@ fn check(path: &Path) -> Result<(), String> {
     if loaded.expectations.is_empty() && loaded.stop.is_none() {
         return Err("it expects nothing".into());
     }
-    let (program, mut options) = (Program::new(loaded.neff.clone()).unwrap(), Options::from(&loaded.settings));
+    let (program, mut options) = (Program::new(loaded.neff.clone()).unwrap(), hadal_loader::options(&loaded.settings));
     if loaded.settings.lazy.is_some() {
         return run(&loaded, &program, &options);
     }
@@ -71,18 +71,21 @@ fn the_number_of_threads_changes_no_bit() {
              dma dst=sbuf[1024,128:{PARTITION}] src=x[1024,128] semaphore=s16
              dma dst=y+{core * 128*2048}[2048,128] src=sbuf+0x800[2048,128:{PARTITION}] semaphore=s17 wait=s6>=1
          .engine pe
-         .repeat i < 3
+         .repeat i < 6
              ldweights src=sbuf+{256*i + 2*core}[128] dtype=bf16 wait=s16>=16
              matmul dst=psum[512] src=sbuf[512] dtype=bf16 first={i == 0} update=s5+1
          .end
          .engine dve
-             tensor_scalar dst=sbuf+0x800[512] src=psum[512] op0=multiply imm0=0.1 wait=s5>=3 update=s6+1
+             tensor_scalar dst=sbuf+0x800[512] src=psum[512] op0=multiply imm0=0.1 wait=s5>=6 update=s6+1
          .end",
     );
     let [one, others @ ..] = [1, 2, 7].map(|threads| {
         let (mut options, input) = (Options::default(), hadal_machine::Tensor::random(program.inputs()[0].clone(), 1));
         options.threads = NonZeroUsize::new(threads);
-        program.run(vec![input.unwrap()], &options).unwrap().remove(0).into_bytes()
+        let mut machine = Machine::new(&program, vec![input.unwrap()], &options).unwrap();
+        while machine.advance(None).unwrap() != hadal_machine::Stop::Finished {}
+        assert_eq!(machine.threads(), if threads > 1 { threads } else { 0 });
+        machine.into_outputs().remove(0).into_bytes()
     });
     assert!(one.iter().any(|&byte| byte != 0));
     assert!(others.iter().all(|other| *other == one));

@@ -1,0 +1,168 @@
+//! Why a run stops, whose fault that is, and where.
+
+use std::fmt;
+
+use hadal_isa::Engine;
+
+/// One instruction of a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Site {
+    /// The physical core.
+    pub core: usize,
+    /// The engine whose stream holds it.
+    pub engine: Engine,
+    /// Its position in that stream, from 0.
+    pub index: usize,
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "core {} {} #{}", self.core, self.engine, self.index)
+    }
+}
+
+/// The classes of error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An opcode that is not on its engine's roster.
+    BadOpcode,
+    /// A known opcode with operands that the chip does not allow.
+    IllegalInstruction,
+    /// An integer division by zero on a sequencer.
+    IntDivZero,
+    /// An address or an index outside its memory or its bound.
+    OutOfBounds,
+    /// Engines wait for something that can no longer happen.
+    Deadlock,
+    /// A loop has used up the run's instruction budget.
+    Budget,
+    /// The program uses something that Hadal does not model.
+    Gap,
+    /// The program's file, or an input, cannot be used.
+    Input,
+}
+
+impl ErrorKind {
+    /// The command line's exit status: 1 if the program is at fault, 2 for bad input, 3 for a gap in Hadal.
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Input => 2,
+            Self::Gap => 3,
+            _ => 1,
+        }
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::BadOpcode => "Bad Opcode",
+            Self::IllegalInstruction => "Illegal Instruction",
+            Self::IntDivZero => "Int Div Zero",
+            Self::OutOfBounds => "out of bounds",
+            Self::Deadlock => "deadlock",
+            Self::Budget => "instruction budget used up",
+            Self::Gap => "not modelled",
+            Self::Input => "bad input",
+        })
+    }
+}
+
+/// A image that cannot be loaded, or a run that cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    cause: Cause,
+    /// The instruction, and its description for people.
+    place: Option<(Site, String)>,
+}
+
+impl Error {
+    /// Its class.
+    pub fn kind(&self) -> ErrorKind {
+        self.cause.kind()
+    }
+
+    /// The cause, without the class or the place.
+    pub fn message(&self) -> &str {
+        &self.cause.0.1
+    }
+
+    /// The instruction at fault, if there is one.
+    pub fn site(&self) -> Option<Site> {
+        self.place.as_ref().map(|(site, _)| *site)
+    }
+
+    /// An error of the kind [`ErrorKind::Input`].
+    pub fn input(message: impl fmt::Display) -> Self {
+        Cause::new(ErrorKind::Input, format_args!("{message}")).into()
+    }
+}
+
+impl From<Cause> for Error {
+    fn from(cause: Cause) -> Self {
+        Self { cause, place: None }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.kind() {
+            ErrorKind::Input => write!(f, "{}", self.message())?,
+            ErrorKind::Gap => write!(f, "not modelled by Hadal: {}", self.message())?,
+            kind => write!(f, "the program is at fault: {kind}: {}", self.message())?,
+        }
+        self.place.iter().try_for_each(|(_, description)| write!(f, "\n  at {description}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// An error that does not yet know its instruction. It is boxed to keep the handlers' results small.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Cause(Box<(ErrorKind, String)>);
+
+pub(crate) type Result<T, E = Cause> = std::result::Result<T, E>;
+
+impl Cause {
+    #[cold]
+    pub fn new(kind: ErrorKind, message: fmt::Arguments) -> Self {
+        Self(Box::new((kind, message.to_string())))
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.0
+    }
+
+    #[cold]
+    pub fn at(self, site: Site, description: String) -> Error {
+        Error { cause: self, place: Some((site, description)) }
+    }
+}
+
+/// A [`Cause`] of the named kind.
+macro_rules! cause {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::base::error::Cause::new($crate::ErrorKind::$kind, format_args!($($message)+))
+    };
+}
+
+/// Returns an error of the named kind unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        match $condition {
+            true => {}
+            false => return Err(cause!($kind, $($message)+).into()),
+        }
+    };
+}
+
+/// A rule of the chip: to break it is the fault Illegal Instruction.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => { ensure!($condition, IllegalInstruction, $($message)+) };
+}
+
+/// A limit of the model. The message names what lies beyond it.
+macro_rules! modelled {
+    ($condition:expr, $($message:tt)+) => { ensure!($condition, Gap, $($message)+) };
+}

@@ -1,0 +1,15 @@
+//! Errors, options, footprints and threads: what every other layer speaks of.
+
+#[macro_use]
+pub mod error;
+
+pub mod agent;
+pub mod footprint;
+pub mod notice;
+pub mod options;
+pub mod region;
+pub mod sizes;
+pub mod stop;
+pub mod unconfirmed;
+pub mod values;
+pub mod workers;

@@ -1,0 +1,119 @@
+//! The instructions that fill the array. The first element that one reads lands in the tile's last column.
+
+use hadal_isa::layout::{ConvLutLoad, LdTags, Ldweights, LdweightsMx};
+use hadal_isa::{Dtype, PerformanceMode};
+use hadal_numerics::matmul::{Elements, Reading, Strip};
+use hadal_numerics::{Format, LANES, Row, Simd, convert};
+
+use super::operands::{Mode, Streamed, array_tile, find_offsets, full_width, streamed};
+use crate::base::error::Result;
+use crate::base::footprint::State;
+use crate::base::region::Use;
+use crate::datapath::unit::Unit;
+use crate::lower::kernel::{Kernel, kernel};
+use crate::lower::lowering::Lowering;
+use crate::state::pe::{ArrayTile, Loaded, PeState};
+
+const TAG_BITS: usize = 4;
+
+const TAGS_IN_A_WORD: usize = 4;
+
+const TABLE_ENTRIES: usize = 16;
+
+pub(crate) fn weights(cx: &mut Lowering, op: &Ldweights) -> Result<Kernel> {
+    modelled!(op.flags == 0, "the flags {:#x} of ldweights: their bits are not public", op.flags);
+    let is_tiled = op.performance == PerformanceMode::NONE && !op.tagged;
+    let place = if is_tiled { array_tile } else { full_width };
+    let place = place(cx, [op.rows, op.columns], [op.row_group, op.column_group])?;
+    let Ldweights { dtype, fp32_mode: fp32, transpose: transposes, performance, zero_points, tagged, .. } = *op;
+    let mode = Mode { dtype, fp32, transposes, performance, zero_points };
+    let mut source = if tagged { Streamed::tagged } else { Streamed::dense }(cx, &op.src, &mode, place)?;
+    modelled!(source.reading != Reading::LowAndHigh, "a load of both parts of an fp32 weight");
+    if transposes {
+        source.reading = Reading::Bits;
+    }
+    fill(cx, source, place, tagged)
+}
+
+pub(crate) fn microscaled(cx: &mut Lowering, op: &LdweightsMx) -> Result<Kernel> {
+    let place = full_width(cx, [op.rows, op.columns], [op.row_group, op.column_group])?;
+    let source = Streamed::microscaled(cx, &op.src, op.dtype, place)?;
+    fill(cx, source, place, false)
+}
+
+fn fill(cx: &mut Lowering, source: Streamed, place: ArrayTile, tagged: bool) -> Result<Kernel> {
+    let (elements, ArrayTile { rows, columns }) = (source.tile.elements(), place);
+    require!(
+        elements == usize::from(columns.count),
+        "the source fills {elements} columns, but the tile has {}",
+        columns.count
+    );
+    let transposes = source.reading == Reading::Bits;
+    cx.record.uses(Use::Write, place.weights());
+    if tagged {
+        cx.record.uses(Use::Write, State::Tags);
+    }
+    kernel(move |unit| {
+        let has_nan = unit.shared.options.watch_values && source.has_nan(unit.shared.simd, &unit.core.memory);
+        let loaded = Loaded { place, format: source.format, packing: source.packing(), transposes, has_nan };
+        let (simd, PeState { array, offsets: [data, scales, _], .. }) = (unit.shared.simd, &mut unit.core.pe);
+        let operand = source.operand(unit.core.memory.sbuf(), [data, scales], true);
+        // The thread that multiplies by some columns loads them, so they stay in its cache.
+        let load = |strip: &mut Strip| strip.load(simd, &operand, rows.first, columns.first);
+        unit.shared.workers.each(3 * source.tile.work(), &mut array.strips()[columns.quadrants()], &load);
+        if tagged {
+            let tags = operand.data.map(|it| read_tags(simd, it, Format::U32, &[16]));
+            unit.core.pe.set_tags(simd, place, tags, 0);
+        }
+        unit.core.pe.loaded[rows.quadrants()].iter_mut().for_each(|it| it[columns.quadrants()].fill(Some(loaded)));
+        Ok(())
+    })
+}
+
+pub(crate) fn tags(cx: &mut Lowering, op: &LdTags) -> Result<Kernel> {
+    let place = full_width(cx, [op.rows, op.columns], [op.row_group, op.column_group])?;
+    require!(matches!(op.dtype, Dtype::U16 | Dtype::I16), "tags come in 16-bit integers, not {}", op.dtype);
+    let (forced, due) = (op.forced_bits, place.rows.first * LANES / 8);
+    require!(usize::from(forced) == due, "the forced bits of this row group are {due}, not {forced}");
+    let words = streamed(cx, &op.src, Format::U16, place)?;
+    let columns = words.elements() * TAGS_IN_A_WORD;
+    require!(
+        columns == usize::from(op.columns),
+        "the source has tags for {columns} columns, but the tile has {}",
+        op.columns
+    );
+    cx.record.uses(Use::Write, State::Tags);
+    kernel(move |unit: &mut Unit| {
+        let (simd, sbuf) = (unit.shared.simd, unit.core.memory.sbuf());
+        let offsets = find_offsets(&mut unit.core.pe.offsets[0], &words, sbuf, true);
+        let tags = std::array::from_fn(|group| {
+            let memory = sbuf.get(place.rows.first + group).copied().unwrap_or_default();
+            read_tags(simd, Elements { memory, offsets: offsets[group] }, Format::U16, &[12, 8, 4, 0])
+        });
+        unit.core.pe.set_tags(simd, place, tags, forced.into());
+        Ok(())
+    })
+}
+
+/// The tags of one quadrant, by column: those at these bits of each word.
+fn read_tags(simd: Simd, from: Elements, word: Format, shifts: &[u32]) -> Vec<Row> {
+    let mut words = vec![Row::ZERO; if from.memory.is_empty() { 0 } else { from.offsets.len() }];
+    convert::load_bits(simd, word.bytes(), from.memory, from.offsets, &mut words);
+    let tag = |word: &Row, shift: u32| Row(word.0.map(|bits| bits >> shift & ((1 << TAG_BITS) - 1)));
+    words.iter().flat_map(|word| shifts.iter().map(|&shift| tag(word, shift))).collect()
+}
+
+/// Only 4-bit products could show the table, and they are refused once there is one.
+pub(crate) fn conversion_table(cx: &mut Lowering, op: &ConvLutLoad) -> Result<Kernel> {
+    let fixed = ([op.rows, op.columns], [op.row_group, op.column_group], op.constants, op.block_size);
+    require!(fixed == ([128; 2], [0xf; 2], [0; 2], 0), "a conversion table covers the whole array, without constants");
+    require!(op.dtype == Dtype::U16, "a conversion table is stored as u16, not {}", op.dtype);
+    require!(matches!(op.table_type, Dtype::NONE | Dtype::FP32), "a conversion table cannot be {}", op.table_type);
+    let table = streamed(cx, &op.src, Format::U16, array_tile(cx, fixed.0, fixed.1)?)?;
+    require!(table.elements() == TABLE_ENTRIES, "a conversion table has 16 entries, not {}", table.elements());
+    cx.record.uses(Use::Write, State::ConversionTable);
+    kernel(|unit| {
+        unit.core.pe.has_conversion_table = true;
+        Ok(())
+    })
+}

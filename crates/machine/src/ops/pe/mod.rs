@@ -1,0 +1,6 @@
+//! The tensor engine.
+
+pub mod load;
+pub mod multiply;
+pub mod operands;
+pub mod seed;

@@ -1,0 +1,380 @@
+//! One run of a program.
+//!
+//! The cores run in rounds, each of a fixed amount of work, and what one does to another arrives between rounds. So
+//! the order of events depends on the schedule alone, whatever the number of threads.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use hadal_isa::Engine;
+use hadal_numerics::{Format, Simd};
+use hadal_tensors::Tensor;
+
+use super::environment::Environment;
+use super::landing::land;
+use super::observer::Observer;
+use super::program::Program;
+use super::scheduler::Scheduler;
+use super::view::View;
+use super::watch::Watch;
+use crate::base::agent::{Agent, Blocker};
+use crate::base::error::{Error, Result, Site};
+use crate::base::options::{Fill, Options};
+use crate::base::region::{Access, Memory, Region, Use};
+use crate::base::stop::{BreakHandle, Stop};
+use crate::base::unconfirmed::Unconfirmed;
+use crate::base::values::Nans;
+use crate::base::workers::Workers;
+use crate::datapath::record::Record;
+use crate::image::placement::{Buffer, Contents};
+use crate::state::core::Core;
+use crate::state::generators::Generators;
+use crate::state::hbm::Hbm;
+use crate::state::shared::Shared;
+
+/// The work of a round: a few hundredths of a second.
+const ROUND: u64 = 1 << 25;
+
+/// The work of the first round, and the least that pays for starting threads.
+const SHORT_RUN: u64 = 1 << 20;
+
+/// One run of a program.
+pub struct Machine<'p> {
+    run: Environment<'p>,
+    cores: Vec<Scheduler>,
+    in_round: bool,
+    failure: Option<Error>,
+}
+
+impl<'p> Machine<'p> {
+    /// A machine at the start of a run. Inputs are bound by name, and are never written.
+    pub fn new(program: &'p Program, inputs: Vec<Tensor>, options: &Options) -> Result<Self, Error> {
+        let fill = options.fill()?;
+        Self::start(program, Some(Hbm::new(&program.image, inputs, fill)?), options, fill)
+    }
+
+    /// A machine that goes through the same events as any run would, but computes and moves no data. It is for
+    /// programs without [need of data](Program::needs_data), and has no outputs.
+    pub fn dry(program: &'p Program, options: &Options) -> Result<Self, Error> {
+        match program.needs_data() {
+            true => Err(Error::input("the program's course depends on its data, so it needs inputs")),
+            false => Self::start(program, None, options, Fill::ZEROS),
+        }
+    }
+
+    fn start(program: &'p Program, hbm: Option<Hbm>, options: &Options, fill: Fill) -> Result<Self, Error> {
+        let dry = hbm.is_none();
+        let workers = Workers::new(if dry { Some(1) } else { options.threads.map(usize::from) }, program.cores());
+        let core = |index| {
+            Ok(Scheduler::new(Core::new(&program.image, index, program.work(index), options, fill)?, options.schedule))
+        };
+        let cores = (0..program.cores()).map(core).collect::<Result<_, Error>>()?;
+        let shared = Shared {
+            image: &program.image,
+            options: options.clone(),
+            dry,
+            hbm: hbm.unwrap_or(Hbm::EMPTY),
+            workers,
+            simd: Simd::best(),
+            external_break: BreakHandle::new(),
+        };
+        Ok(Self { run: Environment { program, shared }, cores, in_round: false, failure: None })
+    }
+
+    /// Runs for a few hundredths of a second, or until the run ends or something stops it. A stop does not change a
+    /// core's order of events. After an error the machine can still be looked at, and gives that error again.
+    pub fn advance(&mut self, observer: Option<&mut dyn Observer>) -> Result<Stop, Error> {
+        self.watched(observer, |machine, mut watch| {
+            if let Some(stop) = machine.take_stop() {
+                return Ok(stop);
+            }
+            if !machine.in_round {
+                machine.open_round();
+            }
+            machine.run_round(watch.as_deref_mut())?;
+            if machine.cores.iter().all(|core| core.round_end.is_none()) {
+                machine.close_round(watch.as_deref_mut())?;
+            }
+            if watch.is_some_and(|watch| watch.paused) {
+                return Ok(Stop::Paused);
+            }
+            Ok(machine.take_stop().unwrap_or(if machine.has_finished() { Stop::Finished } else { Stop::Running }))
+        })
+    }
+
+    /// Lets a halted engine go on with its next instruction. Returns whether it was halted.
+    pub fn resume(&mut self, core: usize, engine: Engine) -> bool {
+        self.cores.get_mut(core).is_some_and(|it| std::mem::take(&mut it.core.sequencer_mut(engine).halted))
+    }
+
+    /// A handle with which another thread can stop this machine.
+    pub fn break_handle(&self) -> BreakHandle {
+        self.run.shared.external_break.clone()
+    }
+
+    /// Lets one agent take one step, whatever the schedule would choose and despite a breakpoint bit. Returns whether it
+    /// was ready.
+    pub fn step(&mut self, core: usize, agent: Agent, observer: Option<&mut dyn Observer>) -> Result<bool, Error> {
+        self.watched(observer, |machine, watch| {
+            let Some(scheduler) = machine.cores.get_mut(core) else { return Ok(false) };
+            match agent {
+                Agent::Engine(engine) if machine.run.is_ready(&scheduler.core, engine) => {
+                    scheduler.core.sequencer_mut(engine).past_breakpoint = true;
+                    scheduler.act(&machine.run, watch, agent, scheduler.core.work + 1)?;
+                    scheduler.flush(&machine.run);
+                    scheduler.core.stop = None;
+                }
+                Agent::Queue(queue) if scheduler.core.queues.sites(queue).next().is_some() => {
+                    machine.land(core, queue, watch)?
+                }
+                _ => return Ok(false),
+            }
+            machine.deliver();
+            Ok(true)
+        })
+    }
+
+    /// An estimate of how much of the run is done, from 0 to 1. It counts each instruction of a loop once.
+    pub fn progress(&self) -> f64 {
+        (self.work_done() as f64 / self.work_expected().max(1) as f64).min(1.0)
+    }
+
+    /// A look at one core, and at HBM.
+    ///
+    /// # Panics
+    /// If the program has no such core.
+    pub fn view(&self, core: usize) -> View<'_> {
+        View { core: &self.cores[core].core, run: &self.run }
+    }
+
+    /// Overwrites a region with bytes in the order of [`View::read`].
+    pub fn write(&mut self, region: &Region, bytes: &[u8]) -> Result<(), Error> {
+        let core = if let Memory::OnChip { core, .. } = region.memory { core } else { 0 };
+        let fits = core < self.cores.len() && self.view(core).size(region) == Some(bytes.len());
+        if !fits {
+            return Err(Error::input("the region leaves its memory, or has another size than the bytes given"));
+        }
+        self.run.shared.hbm.prepare(&Access { usage: Use::Write, region: *region, format: Format::U8 });
+        let mut runs = bytes.chunks(region.run.max(1) as usize);
+        match region.memory {
+            Memory::Hbm(buffer) => self.run.shared.hbm.modify(buffer, |all| {
+                region
+                    .runs()
+                    .zip(runs)
+                    .for_each(|(start, run)| all[start as usize..][..run.len()].copy_from_slice(run));
+            })?,
+            Memory::OnChip { space, .. } => {
+                let memory = &mut self.cores[core].core.memory;
+                for partition in region.lanes() {
+                    for (start, run) in region.runs().zip(&mut runs) {
+                        (start as usize..).zip(run).for_each(|(at, &byte)| memory.set_byte(space, partition, at, byte));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The positions of the outputs to which nothing has been written. An output that is empty, or that starts as an
+    /// input, is never among them.
+    pub fn unwritten_outputs(&self) -> Vec<usize> {
+        let buffers = self.run.program.buffers().iter().enumerate();
+        let unwritten =
+            buffers.filter(|&(position, buffer)| buffer.size > 0 && !self.run.shared.hbm.is_written(position));
+        let output = |(_, buffer): (_, &Buffer)| match buffer.contents {
+            Contents::Output { output, input: None } => Some(output),
+            _ => None,
+        };
+        unwritten.filter_map(output).collect()
+    }
+
+    /// The threads that the run has started so far. A short run starts none.
+    pub fn threads(&self) -> usize {
+        self.run.shared.workers.started()
+    }
+
+    /// Where the run has computed NaNs so far, under [`Options::watch_values`].
+    pub fn nans(&self) -> Nans {
+        let mut nans = Nans::default();
+        self.cores.iter().for_each(|scheduler| nans.include(scheduler.core.nans));
+        nans
+    }
+
+    /// The present state of the random generators.
+    pub fn generators(&self) -> Generators {
+        Generators(self.cores.iter().map(|scheduler| scheduler.core.generators()).collect())
+    }
+
+    /// Makes the random generators go on from where those of another run were.
+    pub fn set_generators(&mut self, generators: &Generators) {
+        self.cores.iter_mut().zip(&generators.0).for_each(|(scheduler, saved)| scheduler.core.set_generators(saved));
+    }
+
+    /// The instructions that have been executed at least once, by core, engine and position.
+    pub fn executed(&self) -> impl Iterator<Item = Site> {
+        let engines = self.cores.iter().flat_map(|scheduler| Engine::ALL.map(|engine| (&scheduler.core, engine)));
+        engines.flat_map(|(core, engine)| {
+            let executed = core.sequencer(engine).executed.iter().enumerate().filter(|(_, executed)| **executed);
+            executed.map(move |(index, _)| Site { core: core.index, engine, index })
+        })
+    }
+
+    /// The instructions and the fields, among those executed, that no real program has confirmed.
+    pub fn unconfirmed(&self) -> Vec<Unconfirmed> {
+        let (program, mut found, mut positions) = (self.run.program, Vec::new(), HashMap::new());
+        for site in self.executed() {
+            for doubt in
+                hadal_isa::doubts(program.generation(), &program.image.stream(site.core, site.engine)[site.index])
+            {
+                let position = *positions.entry(doubt).or_insert_with(|| {
+                    found.push(Unconfirmed { what: doubt.to_string(), site, count: 0 });
+                    found.len() - 1
+                });
+                found[position].count += 1;
+            }
+        }
+        found
+    }
+
+    /// The outputs as they now are, in their declared order.
+    pub fn into_outputs(self) -> Vec<Tensor> {
+        self.run.shared.hbm.into_outputs(self.run.program.outputs().len())
+    }
+
+    fn watched<T>(
+        &mut self,
+        observer: Option<&mut dyn Observer>,
+        run: impl FnOnce(&mut Self, Option<&mut Watch>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let mut watch = observer.map(|observer| Watch { observer, record: Record::default(), paused: false });
+        run(self, watch.as_mut()).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn take_stop(&mut self) -> Option<Stop> {
+        let own = self.cores.iter_mut().find_map(|scheduler| scheduler.core.stop.take());
+        own.or_else(|| self.run.shared.external_break.take().then_some(Stop::ExternalBreak))
+    }
+
+    fn work_done(&self) -> u64 {
+        self.cores.iter().map(|scheduler| scheduler.core.work).sum()
+    }
+
+    fn work_expected(&self) -> u64 {
+        (0..self.cores.len()).map(|core| self.run.program.work(core)).sum()
+    }
+
+    fn has_finished(&self) -> bool {
+        self.cores.iter().all(|Scheduler { core, .. }| {
+            core.queues.in_flight() == 0 && Engine::ALL.iter().all(|&engine| self.run.has_finished(core, engine))
+        })
+    }
+
+    fn open_round(&mut self) {
+        let length = if self.work_done() == 0 { SHORT_RUN } else { ROUND };
+        for scheduler in &mut self.cores {
+            scheduler.round_end = Some(scheduler.core.work + length);
+        }
+        self.in_round = true;
+    }
+
+    fn run_round(&mut self, mut watch: Option<&mut Watch>) -> Result<(), Error> {
+        let worth_threads = self.work_done().max(self.work_expected()) >= SHORT_RUN;
+        let (run, cores) = (&self.run, &mut self.cores);
+        let has_work =
+            |core: &Core| core.queues.in_flight() > 0 || Engine::ALL.iter().any(|&engine| run.is_ready(core, engine));
+        let busy = cores.iter().filter(|scheduler| has_work(&scheduler.core)).count();
+        if worth_threads && busy > 1 && watch.is_none() {
+            let mut jobs: Vec<_> = cores.iter_mut().map(|core| (core, Ok(()))).collect();
+            run.shared.workers.run_cores(&mut jobs, |(core, result)| *result = core.run_round(run, None));
+            return jobs.into_iter().try_for_each(|(_, result)| result);
+        }
+        let in_turn = |cores: &mut Vec<Scheduler>, watch: &mut Option<&mut Watch>| {
+            cores.iter_mut().try_for_each(|core| core.run_round(run, watch.as_deref_mut()))
+        };
+        if !worth_threads || busy == 0 {
+            return in_turn(cores, &mut watch);
+        }
+        let mut job = [(cores, watch, Ok(()))];
+        run.shared.workers.run_cores(&mut job, |(cores, watch, result)| *result = in_turn(cores, watch));
+        let [(.., result)] = job;
+        result
+    }
+
+    /// Does what involves more than one core, and what no engine is waiting for.
+    fn close_round(&mut self, mut watch: Option<&mut Watch>) -> Result<(), Error> {
+        while let Some((core, queue)) = self.overdue_transfer() {
+            if watch.as_ref().is_some_and(|watch| watch.paused) {
+                return Ok(());
+            }
+            self.land(core, queue, watch.as_deref_mut())?;
+            self.deliver();
+        }
+        self.deliver();
+        self.in_round = false;
+        if self.is_stalled() && !self.has_finished() && self.cores.iter().all(|it| it.core.queues.in_flight() == 0) {
+            return Err(cause!(Deadlock, "no engine can go on{}", self.who_waits()).into());
+        }
+        Ok(())
+    }
+
+    /// A transfer that its own core's round leaves: one that reaches into another core, one that a loop may be
+    /// polling for, or any at all once no engine can go on.
+    fn overdue_transfer(&self) -> Option<(usize, usize)> {
+        let stalled = self.is_stalled();
+        let mut queues = self.cores.iter().flat_map(|Scheduler { core, .. }| {
+            let is_looping = core.work > self.run.program.work(core.index) + ROUND;
+            let is_due = move |&queue: &usize| stalled || is_looping || core.queues.needs_peer(queue);
+            core.queues.occupied().filter(is_due).map(|queue| (core.index, queue))
+        });
+        queues.next()
+    }
+
+    fn is_stalled(&self) -> bool {
+        let is_idle = |core: &Core| Engine::ALL.iter().all(|&engine| !self.run.is_ready(core, engine));
+        self.cores.iter().all(|Scheduler { core, .. }| core.outbox.is_empty() && is_idle(core))
+    }
+
+    fn land(&mut self, core: usize, queue: usize, watch: Option<&mut Watch>) -> Result<(), Error> {
+        let mut peers: Vec<&mut Core> = self.cores.iter_mut().map(|scheduler| &mut scheduler.core).collect();
+        let own = peers.remove(core);
+        land(own, &mut peers, &self.run, watch, queue)
+    }
+
+    fn deliver(&mut self) {
+        for sender in 0..self.cores.len() {
+            for (site, core, update) in std::mem::take(&mut self.cores[sender].core.outbox) {
+                self.cores[core].core.apply(site, update);
+            }
+        }
+    }
+
+    fn who_waits(&self) -> String {
+        let mut text = String::new();
+        for (view, engine) in (0..self.cores.len()).flat_map(|core| Engine::ALL.map(|it| (self.view(core), it))) {
+            if view.is_halted(engine) {
+                let _ = write!(text, "\n  core {} {engine} has halted", view.core.index);
+            }
+            let (Some(site), Some(blocker)) = (view.position(engine), view.blocker(engine)) else { continue };
+            let awaited = match blocker {
+                Blocker::Wait(wait) => view.explain(wait),
+                Blocker::Credit(queue) => format!("credit on {}", view.program().queues(site.core)[queue]),
+            };
+            let place = view.program().describe(site);
+            let _ = write!(text, "\n  core {} {engine} waits for {awaited}\n    at {place}", site.core);
+        }
+        text
+    }
+}
+
+// It is here because a machine needs a program, and the two files must not need each other.
+impl Program {
+    /// Runs to the end, and returns the outputs in their declared order. Inputs are bound by name.
+    ///
+    /// It passes over breakpoints, leaves a halted engine halted, and drops the notices. A [`Machine`] shows all three.
+    pub fn run(&self, inputs: Vec<Tensor>, options: &Options) -> Result<Vec<Tensor>, Error> {
+        let mut machine = Machine::new(self, inputs, options)?;
+        while machine.advance(None)? != Stop::Finished {}
+        Ok(machine.into_outputs())
+    }
+}

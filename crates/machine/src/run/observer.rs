@@ -1,0 +1,65 @@
+//! What an analysis or a debugger is told of a run.
+
+use hadal_isa::{Update, Wait};
+
+use super::view::View;
+use crate::base::agent::Agent;
+use crate::base::error::Site;
+use crate::base::footprint::StateAccess;
+use crate::base::region::Access;
+use crate::base::values::Values;
+
+/// The body of an instruction, or the landing of a transfer.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Step<'a> {
+    /// Who acts.
+    pub agent: Agent,
+    /// The instruction; for a transfer, the one that issued it.
+    pub site: Site,
+    /// The memory touched; of a transfer, each descriptor's sources and then its destination. Accesses that depend on
+    /// data or on a mask are exact only afterwards.
+    pub accesses: &'a [Access],
+    /// The engine's state that is used.
+    pub state: &'a [StateAccess],
+    /// Afterwards, what it has met in its values.
+    pub values: Values,
+    /// Nothing of its engine is in flight afterwards: the instruction drains the pipeline, or the engine is in strong
+    /// order.
+    pub drains: bool,
+    /// It is a transfer that transposes.
+    pub transposes: bool,
+}
+
+/// Is told of everything that happens in a run, in order.
+///
+/// An instruction gives `passed`, `before`, `after` and `signalled`, in that order; one with further waits, such as a
+/// barrier, goes through them again for each. A transfer gives `before`, `after` and `signalled`.
+#[allow(unused_variables)]
+pub trait Observer: Send {
+    /// Whether to pause before an instruction whose wait holds. It is not asked again when the run resumes.
+    fn breaks_at(&mut self, site: Site, view: &View) -> bool {
+        false
+    }
+
+    /// An engine has passed a wait. A register operand has been replaced by its value.
+    fn passed(&mut self, site: Site, wait: Wait) {}
+
+    /// A step is about to happen.
+    fn before(&mut self, step: &Step, view: &View) {}
+
+    /// An instruction has put a transfer on a queue, where it will land after the earlier ones.
+    fn issued(&mut self, site: Site, queue: usize) {}
+
+    /// A step has happened.
+    fn after(&mut self, step: &Step, view: &View) {}
+
+    /// An agent of the site's core has changed a semaphore or an event of `core`. The update is in its completion
+    /// form, and a register operand has been replaced by its value.
+    fn signalled(&mut self, agent: Agent, site: Site, core: usize, update: Update) {}
+
+    /// Whether to pause, now that an instruction or a transfer is complete.
+    fn pauses(&mut self, view: &View) -> bool {
+        false
+    }
+}

@@ -1,0 +1,196 @@
+//! A loaded program: every instruction decoded, validated and lowered once.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use hadal_isa::{Engine, Generation, Instruction, Update};
+use hadal_neff::{CoreNames, Neff, SourceLine};
+use hadal_tensors::TensorSpec;
+
+use super::stream::Stream;
+use crate::base::error::{Cause, Error, Result, Site};
+use crate::base::footprint::Footprint;
+use crate::base::region::{Access, Memory, Region};
+use crate::base::sizes::Registers;
+use crate::image::loaded::Image;
+use crate::image::placement::{Buffer, Place};
+use crate::lower::lowering::{Lowering, Purpose};
+use crate::ops::dispatch::{Lowered, lower};
+
+/// A program that is ready to run, any number of times and from any thread.
+pub struct Program {
+    pub(crate) image: Image,
+    /// By core, made when an instruction is first shown.
+    names: Vec<OnceLock<CoreNames>>,
+    /// By core and by engine.
+    streams: Vec<[Stream; 5]>,
+}
+
+impl Program {
+    /// Loads a NEFF file. `hadal_loader::load` opens assembly files and folders too.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let hint = |error| Error::input(format_args!("{error} (`hadal_loader::load` also opens assembly and folders)"));
+        Self::new(Neff::open(path).map_err(hint)?)
+    }
+
+    /// Loads a NEFF that is already in memory.
+    pub fn new(neff: Neff) -> Result<Self, Error> {
+        let image = Image::new(neff)?;
+        let lower = |core| Engine::ALL.map(|engine| Stream::lower(&image, core, engine));
+        let (streams, names) = (0..image.cores.len()).map(|core| (lower(core), OnceLock::new())).unzip();
+        Ok(Self { image, names, streams })
+    }
+
+    /// The container that it came from.
+    pub fn neff(&self) -> &Neff {
+        &self.image.neff
+    }
+
+    /// The chip that it is for.
+    pub fn generation(&self) -> Generation {
+        self.image.generation
+    }
+
+    /// The number of physical cores that it runs on.
+    pub fn cores(&self) -> usize {
+        self.image.neff.cores.len()
+    }
+
+    /// The inputs that a run needs.
+    pub fn inputs(&self) -> &[TensorSpec] {
+        &self.image.inputs
+    }
+
+    /// The outputs that a run gives.
+    pub fn outputs(&self) -> &[TensorSpec] {
+        &self.image.outputs
+    }
+
+    /// Its allocations in HBM, in the order of their addresses.
+    pub fn buffers(&self) -> &[Buffer] {
+        &self.image.placement.buffers
+    }
+
+    /// The bytes of a core's variable, if it has one of this name in HBM.
+    pub fn variable(&self, core: usize, name: &str) -> Option<Region> {
+        let id = self.image.neff.cores.get(core)?.variables.iter().position(|variable| variable.name == name)?;
+        let Ok(Place::Hbm(window)) = self.image.variable(core, id as u32) else { return None };
+        Some(Region::contiguous(Memory::Hbm(window.buffer), 1, window.offset, window.size))
+    }
+
+    /// The names of a core's DMA queues: the NEFF's, then one for each engine that generates transfers without
+    /// owning a queue.
+    pub fn queues(&self, core: usize) -> &[String] {
+        self.image.cores.get(core).map_or(&[], |core| &core.queues.names)
+    }
+
+    /// The length of an engine's stream.
+    pub fn instruction_count(&self, core: usize, engine: Engine) -> usize {
+        self.image.stream(core, engine).len()
+    }
+
+    /// The instruction at a site.
+    pub fn instruction(&self, site: Site) -> Option<Instruction> {
+        self.image
+            .stream(site.core, site.engine)
+            .get(site.index)
+            .map(|bytes| Instruction::decode(self.image.generation, bytes))
+    }
+
+    /// Where an instruction came from, if the debug records say.
+    pub fn source_line(&self, site: Site) -> Option<&SourceLine> {
+        self.image.neff.source_line(site.core, site.engine as usize, site.index)
+    }
+
+    /// A site with its disassembly and its source line, as errors give it.
+    pub fn describe(&self, site: Site) -> String {
+        let source =
+            self.source_line(site).map(|line| format!("  ({})", printable(&line.to_string()))).unwrap_or_default();
+        let tiles = self
+            .image
+            .neff
+            .cores
+            .get(site.core)
+            .map(|core| core.names.mention(site.engine as usize, site.index).to_string());
+        format!("{site}: {}{}{source}", self.disassembly(site), printable(&tiles.unwrap_or_default()))
+    }
+
+    /// The text of the instruction at a site.
+    pub fn disassembly(&self, site: Site) -> String {
+        let Some(instruction) = self.instruction(site) else { return "the end of the stream".into() };
+        instruction.display(self.image.generation, self.names(site.core)).to_string()
+    }
+
+    /// The instructions that would stop a run that reached them: faults, and gaps in Hadal.
+    pub fn refusals(&self) -> impl Iterator<Item = Error> {
+        let streams = self.streams.iter().flatten();
+        streams.flat_map(|stream| &stream.refusals).map(|(site, cause)| self.error_at(*site, cause.clone()))
+    }
+
+    /// All that an instruction and its transfer read and write, whatever the registers and the data. An instruction that
+    /// is [refused](Self::refusals), or that does not exist, may have only a part of one.
+    pub fn footprint(&self, site: Site) -> Footprint {
+        let mut footprint = Footprint { is_exact: true, ..Footprint::default() };
+        if site.index < self.instruction_count(site.core, site.engine) {
+            let mut cx = Lowering::new(&self.image, site, Purpose::Describe, &mut footprint);
+            let Lowered { events, kernel, .. } = lower(&mut cx);
+            let has_stopped = kernel.is_err() && cx.is_late();
+            cx.record.finish(events, has_stopped);
+        }
+        footprint
+    }
+
+    /// The updates that an instruction and its transfer are known to make, each with its core. A value can be the
+    /// number of a register.
+    pub fn updates(&self, site: Site) -> Vec<(usize, Update)> {
+        let Footprint { updates, transfer, .. } = self.footprint(site);
+        transfer.into_iter().flat_map(|transfer| transfer.updates).chain(updates).collect()
+    }
+
+    /// The operands in memory that an instruction has with these values of its engine's registers.
+    /// Those of a transfer are not among them.
+    pub(crate) fn operands(&self, site: Site, registers: &Registers) -> Vec<Access> {
+        let mut footprint = Footprint::default();
+        if self.instruction(site).is_some() {
+            lower(&mut Lowering::new(&self.image, site, Purpose::Run(registers), &mut footprint));
+        }
+        footprint.accesses
+    }
+
+    /// Whether data can steer the program: through a sequencer's loads and stores, or the indices of a transfer.
+    pub fn needs_data(&self) -> bool {
+        self.streams.iter().flatten().any(|stream| stream.needs_data)
+    }
+
+    fn names(&self, core: usize) -> &CoreNames {
+        self.names[core].get_or_init(|| CoreNames::new(&self.image.neff.cores[core]))
+    }
+
+    /// The work of executing each of a core's instructions once.
+    pub(crate) fn work(&self, core: usize) -> u64 {
+        self.streams[core].iter().map(|stream| stream.work).sum()
+    }
+
+    pub(crate) fn error_at(&self, site: Site, cause: Cause) -> Error {
+        cause.at(site, self.describe(site))
+    }
+
+    #[inline]
+    pub(crate) fn stream(&self, core: usize, engine: Engine) -> &Stream {
+        &self.streams[core][engine as usize]
+    }
+}
+
+impl std::fmt::Debug for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        (f.debug_struct("Program").field("generation", &self.image.generation))
+            .field("inputs", &self.image.inputs)
+            .field("outputs", &self.image.outputs)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Text from a file, with its control characters escaped so that it cannot forge a line of a report.
+fn printable(text: &str) -> String {
+    text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.into() }).collect()
+}

@@ -1,0 +1,88 @@
+//! An engine's instructions, each lowered once when the program is loaded.
+
+use std::ops::Range;
+
+use hadal_isa::{Engine, Events, Form};
+
+use crate::base::error::{Cause, ErrorKind, Site};
+use crate::base::footprint::Footprint;
+use crate::base::region::Use;
+use crate::image::loaded::Image;
+use crate::lower::kernel::Kernel;
+use crate::lower::lowering::{Lowering, Purpose};
+use crate::lower::register_op::RegisterOp;
+use crate::ops::dispatch::{Lowered, lower};
+use crate::state::on_chip::Span;
+
+/// A lowered instruction.
+pub(crate) struct Slot {
+    pub events: Events,
+    pub kernel: Kernel,
+    pub work: u64,
+    /// Its operands depend on registers, so it is lowered again whenever it runs.
+    pub late: bool,
+    /// It uses memory or its engine's state, which is found for an observer by lowering it again.
+    pub has_operands: bool,
+    /// Its part of [`Stream::spans`], unless it is late.
+    pub spans: Range<u32>,
+    pub breakpoint: bool,
+    pub drains: bool,
+    /// Its body only computes in SBUF and PSUM, so a dry run leaves it out.
+    pub computes: bool,
+}
+
+/// An engine's lowered instructions.
+#[derive(Default)]
+pub(crate) struct Stream {
+    pub slots: Vec<Slot>,
+    /// By position, up to the last of them, the instructions that are nothing but a [`RegisterOp`] body.
+    pub register_ops: Vec<Option<RegisterOp>>,
+    /// Where the instructions touch SBUF and PSUM, each one's reads before its writes.
+    pub spans: Vec<Span>,
+    pub refusals: Vec<(Site, Cause)>,
+    pub work: u64,
+    pub needs_data: bool,
+}
+
+impl Stream {
+    pub fn lower(image: &Image, core: usize, engine: Engine) -> Self {
+        let count = image.stream(core, engine).len();
+        let mut stream = Self { slots: Vec::with_capacity(count), ..Self::default() };
+        let mut footprint = Footprint::default();
+        for index in 0..count {
+            let site = Site { core, engine, index };
+            let mut cx = Lowering::new(image, site, Purpose::Load, &mut footprint);
+            let Lowered { events, kernel, form, has_breakpoint: breakpoint } = lower(&mut cx);
+            let drains = form.is_some_and(Form::drains);
+            let computes = kernel.is_ok() && form.is_some_and(|form| form.timing().is_computation());
+            let kernel = kernel.unwrap_or_else(|cause| {
+                // Registers read as zero here, so only a gap is certain to be the instruction's own.
+                if !cx.is_late() || cause.kind() == ErrorKind::Gap {
+                    stream.refusals.push((site, cause.clone()));
+                }
+                Kernel::General(Box::new(move |_| Err(cause.clone())))
+            });
+            stream.work += cx.work;
+            stream.needs_data |= cx.needs_data;
+            let (work, late, register_op) = (cx.work, cx.is_late(), cx.register_op);
+            let (first, has_operands) =
+                (stream.spans.len() as u32, footprint.accesses.len() + footprint.state.len() > 0);
+            for overwrites in [false, true].into_iter().filter(|_| !late) {
+                let accesses = footprint.accesses.iter().filter(|access| (access.usage == Use::Write) == overwrites);
+                stream.spans.extend(accesses.filter_map(Span::of));
+            }
+            let spans = first..stream.spans.len() as u32;
+            if register_op.is_some() && events == Events::default() && !breakpoint {
+                stream.register_ops.resize(index, None);
+                stream.register_ops.push(register_op);
+            }
+            stream.slots.push(Slot { events, kernel, work, late, has_operands, spans, breakpoint, drains, computes });
+        }
+        stream
+    }
+
+    #[inline]
+    pub fn spans_of(&self, slot: &Slot) -> &[Span] {
+        &self.spans[slot.spans.start as usize..slot.spans.end as usize]
+    }
+}

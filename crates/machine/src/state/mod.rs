@@ -1,0 +1,13 @@
+//! What a run changes: the memories, the semaphores, and the state of each engine and queue.
+
+pub mod core;
+pub mod generators;
+pub mod hbm;
+pub mod lanes;
+pub mod on_chip;
+pub mod pe;
+pub mod queues;
+pub mod semaphores;
+pub mod sequencer;
+pub mod shared;
+pub mod unwritten;
