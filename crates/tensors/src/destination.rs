@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use hadal_files::{Batch, Files, NAME_BYTES, Target, Writer};
@@ -103,13 +104,14 @@ fn check_names<'a>(container: Container, names: impl IntoIterator<Item = &'a str
 }
 
 fn write_npz(tensors: &[Tensor], file: &mut Writer) -> io::Result<()> {
-    let mut archive = ZipWriter::new(file);
+    // Dropped after a failure, it would try to finish the file, and print its own complaint.
+    let mut archive = ManuallyDrop::new(ZipWriter::new(file));
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
     for tensor in tensors {
         archive.start_file(npz_key(&tensor.spec().name) + ".npy", options)?;
-        npy::write(tensor, &mut archive)?;
+        npy::write(tensor, &mut *archive)?;
     }
-    archive.finish()?.flush()
+    ManuallyDrop::into_inner(archive).finish()?.flush()
 }
 
 /// The library's own writer would make a temporary file of its own, and leave it behind on Ctrl-C.
