@@ -37,8 +37,10 @@ fn variants() -> Vec<(&'static str, &'static str, Simd)> {
 fn compare(program: &Path, saved: &Path) -> Result<()> {
     let mut first = None;
     for (schedule, threads, simd) in variants() {
-        let flags = ["--unchecked", "--random", "0", "--schedule", schedule, "--threads", threads, "--output"];
-        let flags = Vec::from_iter(flags.map(OsStr::new).into_iter().chain([saved.as_os_str()]));
+        // One checked run keeps garbage, which is the same every time, from passing for a result.
+        let unchecked = first.is_some().then_some(OsStr::new("--unchecked"));
+        let flags = ["--random", "0", "--schedule", schedule, "--threads", threads, "--output"];
+        let flags = Vec::from_iter(flags.map(OsStr::new).into_iter().chain([saved.as_os_str()]).chain(unchecked));
         let (run, level) = (hadal("run", program, &flags, simd)?, simd.name());
         let variant = format!("--schedule {schedule} --threads {threads} and HADAL_SIMD={level}");
         if !run.status.success() {

@@ -10,6 +10,7 @@ use hadal_files::one_line;
 use hadal_isa::opcode_name;
 use hadal_machine::observe::Contents;
 use hadal_machine::{Engine, ErrorKind, Program, Site, TensorSpec};
+use hadal_neff::Origin;
 use serde::Serialize;
 
 use crate::batch::{self, Line, Tree};
@@ -114,6 +115,8 @@ struct Report<'a> {
     compiler_version: Option<&'a str>,
     /// Whether it is just as AWS's compiler made it, so that a run does not search it for races.
     trusted: bool,
+    #[serde(skip)]
+    origin: Origin,
     cores: usize,
     inputs: Vec<Port<'a>>,
     outputs: Vec<Port<'a>>,
@@ -161,7 +164,8 @@ impl<'a> Report<'a> {
             target: program.generation().name(),
             product: program.generation().product(),
             compiler_version: neff.compiler_version.as_deref(),
-            trusted: neff.origin() == hadal_neff::Origin::Compiler,
+            trusted: neff.origin() == Origin::Compiler,
+            origin: neff.origin(),
             cores: program.cores(),
             inputs: ports(program.inputs(), &neff.inputs, program.outputs()),
             outputs: ports(program.outputs(), &neff.outputs, program.inputs()),
@@ -194,12 +198,13 @@ impl fmt::Display for Report<'_> {
         let product = self.product.map(|product| format!(" ({product})")).unwrap_or_default();
         writeln!(f, "target    {}{product}, {}", self.target, counted(self.cores, "core"))?;
         self.compiler_version.iter().try_for_each(|version| writeln!(f, "compiler  {}", one_line(version)))?;
-        let checks = if self.trusted {
-            "few: it is just as AWS's compiler made it"
-        } else {
-            "all: it is not from AWS's compiler, or may have been edited"
+        let trusted = match self.origin {
+            Origin::Compiler => "yes: it is just as AWS's compiler made it",
+            Origin::Hadal => "no, so `run` checks it: Hadal wrote the file",
+            Origin::Altered => "no, so `run` checks it: its hash is wrong or absent",
+            _ => "no, so `run` checks it: it is assembly or a folder",
         };
-        writeln!(f, "checks    {checks}")?;
+        writeln!(f, "trusted   {trusted}")?;
         let width = name_width(self.inputs.iter().chain(&self.outputs).map(|port| port.declared.name));
         for (kind, ports) in [("input", &self.inputs), ("output", &self.outputs)] {
             writeln!(f, "\n{}", counted(ports.len(), kind))?;
