@@ -52,7 +52,7 @@ pub(crate) fn draft(mut builder: Builder, kernel: &Kernel, codes: &[Code]) -> Re
         Some(kernel.cores[site.core].calls[step.call as usize].line)
     });
     let kind = if refusal.kind() == hadal_machine::ErrorKind::Gap { ErrorKind::NotModelled } else { ErrorKind::Kernel };
-    Err(Error { kind, line, message: refusal.to_string() })
+    Err(Error { kind, line, message: refusal.message().into() })
 }
 
 pub(crate) fn source_lines(settings: &Settings) -> Vec<SourceLine> {

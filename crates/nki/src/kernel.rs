@@ -122,6 +122,13 @@ impl Tiles {
         View { storage, dtype, partition: 0, offset: 0, dims, dynamic: None }
     }
 
+    /// One of the two words of each partition from [`Settings::unused_sbuf`] on.
+    pub fn spare_word(&mut self, name: &str, line: LineId, address: u32) -> View {
+        let word = self.temporary(name, line, Home::Sbuf(Some((0, address))), Type::Uint32, vec![128, 1]);
+        self[word.storage].address = Some(address);
+        word
+    }
+
     /// All of a tile on chip, as whole words. An allocated tile is padded to them.
     pub fn words(&self, storage: StorageId) -> View {
         let tile = &self[storage];

@@ -12,8 +12,8 @@ use super::banks::BANKS;
 use crate::error::{Error, Result};
 use crate::kernel::{Call, Kernel, Nest, PsumFlags, Settings, Tiles, insert, loops};
 use crate::ranges::Ranges;
-use crate::record::{Op, StorageId, View, Wish};
-use crate::walk::{Loop, Walk};
+use crate::record::{LineId, Op, StorageId, View, Wish};
+use crate::walk::Walk;
 
 const QUADRANTS: usize = 4;
 
@@ -24,7 +24,7 @@ struct Contents {
     zeros: u128,
     /// Other values, from another engine.
     others: u128,
-    /// By quadrant, the position of the last matmul.
+    /// By quadrant, the position of the last matmul that wrote all of its products.
     writers: [usize; QUADRANTS],
 }
 
@@ -47,7 +47,7 @@ type Sums = [[Vec<(usize, usize)>; QUADRANTS]; BANKS];
 pub(crate) fn run(kernel: &mut Kernel) -> Result {
     let Kernel { settings, tiles, cores } = kernel;
     for core in cores {
-        let pass = Pass { settings, tiles };
+        let mut pass = Pass { settings, tiles };
         let (products, sums) = pass.find_sums(&mut core.calls)?;
         let memsets = pass.set_flags(&mut core.calls, products, sums)?;
         insert(&mut core.calls, memsets);
@@ -72,7 +72,7 @@ fn matmul(op: &Op) -> Option<(&View, Option<bool>, u128, bool)> {
 
 struct Pass<'k> {
     settings: &'k Settings,
-    tiles: &'k Tiles,
+    tiles: &'k mut Tiles,
 }
 
 impl Pass<'_> {
@@ -168,7 +168,10 @@ impl Pass<'_> {
                 contents.update(run, |held| {
                     (held.products, held.zeros, held.others) =
                         (held.products | lanes, held.zeros & !lanes, held.others & !lanes);
-                    quadrants(lanes).for_each(|quadrant| held.writers[quadrant] = position);
+                    let older = held.products & !lanes;
+                    for quadrant in quadrants(lanes).filter(|&it| !quadrants(older).any(|other| other == it)) {
+                        held.writers[quadrant] = position;
+                    }
                 });
             });
             products.push(product);
@@ -193,7 +196,7 @@ impl Pass<'_> {
     }
 
     /// Returns the calls that zero, each with its position.
-    fn set_flags(&self, calls: &mut [Call], products: Vec<Product>, mut sums: Sums) -> Result<Vec<(usize, Call)>> {
+    fn set_flags(&mut self, calls: &mut [Call], products: Vec<Product>, mut sums: Sums) -> Result<Vec<(usize, Call)>> {
         for stretches in sums.as_flattened_mut() {
             stretches.sort_unstable();
             (1..stretches.len()).for_each(|next| stretches[next].1 = stretches[next].1.max(stretches[next - 1].1));
@@ -237,20 +240,12 @@ impl Pass<'_> {
                 ));
             }
             if is_marked {
-                let (at, parts) = (
-                    before_loop.unwrap_or(position),
-                    if adds || onto { pieces(dst, &fresh) } else { vec![dst.clone()] },
-                );
-                let zero = |dst| {
-                    (
-                        at,
-                        Call {
-                            origin: calls[at].origin,
-                            ..call.with(Op::Memset { dst, value: 0.0, engine: Wish::Vector })
-                        },
-                    )
+                let at = before_loop.unwrap_or(position);
+                let ops = match adds || onto {
+                    true => fresh.iter().flat_map(|part| self.zero(dst, part, call.line)).collect(),
+                    false => vec![memset(dst.clone())],
                 };
-                memsets.extend(parts.into_iter().map(zero));
+                memsets.extend(ops.into_iter().map(|op| (at, Call::new(call.line, calls[at].origin, op))));
             }
             let lanes = dst.partitions();
             reach.each_run(&mut |run| clear.update(base + run.start..base + run.end, |clear| *clear &= !lanes));
@@ -263,18 +258,30 @@ impl Pass<'_> {
         }
         Ok(memsets)
     }
+
+    /// The calls that zero some bytes and partitions of a destination.
+    fn zero(&mut self, dst: &View, (bytes, partitions): &(Range<i64>, u128), line: LineId) -> Vec<Op> {
+        let (element, mut ops) = (dst.dtype.bytes(), Vec::new());
+        let count = (bytes.end - bytes.start) as u64 / element;
+        for quadrant in quadrants(*partitions) {
+            let (lanes, partition) = ((partitions >> (32 * quadrant)) as u32, 32 * quadrant as u8);
+            let dims = vec![(1, (32 - lanes.leading_zeros()).into()), (1, count)];
+            let dst = View { partition, offset: bytes.start as u64, dims, dynamic: None, ..*dst };
+            if lanes.trailing_ones() == lanes.count_ones() {
+                ops.push(memset(dst));
+                continue;
+            }
+            // A fill starts at a quadrant's first partition, but a shuffle can leave any as it is.
+            let zeros =
+                View { dtype: dst.dtype, ..self.tiles.spare_word("zeros", line, self.settings.unused_sbuf() + 4) };
+            let src = View { dims: vec![(1, 32), (0, count)], ..zeros.clone() };
+            let shuffle_mask = (0..32).map(|lane| if lanes >> lane & 1 != 0 { lane } else { u8::MAX }).collect();
+            ops.extend([memset(zeros), Op::NcStreamShuffle { dst, src, shuffle_mask }]);
+        }
+        ops
+    }
 }
 
-/// Views of some bytes and partitions of a destination. Each starts at the first partition that it has in a quadrant.
-fn pieces(dst: &View, parts: &[(Range<i64>, u128)]) -> Vec<View> {
-    let element = dst.dtype.bytes();
-    let piece = |(bytes, lanes): &(Range<i64>, u128), quadrant: usize| {
-        let lanes = (lanes >> (32 * quadrant)) as u32;
-        let run = Loop { step: element as i64, count: (bytes.end - bytes.start) as u64 / element };
-        let mut view = View { dynamic: None, ..dst.with_free(&Walk::new(bytes.start, element, [run])) };
-        (view.partition, view.dims[0]) =
-            ((32 * quadrant) as u8 + lanes.trailing_zeros() as u8, (1, lanes.count_ones().into()));
-        view
-    };
-    parts.iter().flat_map(|part| quadrants(part.1).map(move |quadrant| piece(part, quadrant))).collect()
+fn memset(dst: View) -> Op {
+    Op::Memset { dst, value: 0.0, engine: Wish::Vector }
 }

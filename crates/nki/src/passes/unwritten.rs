@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use crate::kernel::{Call, Kernel, Nest, Tile, insert};
 use crate::ranges::Ranges;
-use crate::record::{Home, Op, Role, StorageId, Type, View, Wish};
+use crate::record::{Op, Role, StorageId, View, Wish};
 
 /// The four partitions of each quadrant that can hold MX scales.
 const SCALE_LANES: u128 = 0x0000_000f_0000_000f_0000_000f_0000_000f;
@@ -56,9 +56,7 @@ pub(crate) fn run(kernel: &mut Kernel) {
         // Tiles with explicit addresses may overlap on purpose.
         exposed.retain(|&(_, storage, _)| tiles[storage].explicit().is_none());
         let Some(&(_, _, line)) = exposed.first() else { continue };
-        let home = Home::Sbuf(Some((0, settings.unused_sbuf())));
-        let word = tiles.temporary("unwritten", line, home, Type::Uint32, vec![128, 1]);
-        tiles[word.storage].address = Some(settings.unused_sbuf());
+        let word = tiles.spare_word("unwritten", line, settings.unused_sbuf());
         let fill = |(position, storage, line)| {
             let dst = tiles.words(storage);
             let src = View { dims: vec![dst.dims[0], (0, dst.dims[1].1)], dynamic: None, ..word };
