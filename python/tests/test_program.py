@@ -74,10 +74,10 @@ def test_ctrl_c_ends_an_assembly(tmp_path):
 
 
 def test_a_run_is_checked_unless_it_is_told_not_to_be(examples):
-    text = (examples / "matmul.hasm").read_text().replace("wait=multiplied>=1", "")
+    text = (examples / "two_cores.hasm").read_text().replace("wait=summed>=1", "")
     with pytest.raises(hadal.ProgramFault, match="race: "):
         hadal.assemble(text).run()
-    assert hadal.assemble(text, unchecked=True).run()["y"].shape == (128, 64)
+    assert hadal.assemble(text, unchecked=True).run()["y"].shape == (128,)
 
 
 def test_unwritten_memory_is_zeros_only_on_request(monkeypatch):
@@ -108,14 +108,14 @@ def test_a_dump_has_the_memory_after_its_instruction():
 
 def test_a_program_is_not_saved_over_its_source(examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "kernel.hasm").write_text(text := (examples / "matmul.hasm").read_text())
+    (tmp_path / "kernel.hasm").write_text(text := (examples / "two_cores.hasm").read_text())
     program = hadal.load("kernel.hasm")
     monkeypatch.chdir(examples)
     with pytest.raises(hadal.InputError, match="is read as well"):
         program.save(tmp_path / "kernel.hasm")
     assert (tmp_path / "kernel.hasm").read_text() == text
     program.save(tmp_path / "other.hasm")
-    assert "ldweights" in (tmp_path / "other.hasm").read_text()
+    assert "core_barrier" in (tmp_path / "other.hasm").read_text()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="libnrt is made only for Linux")

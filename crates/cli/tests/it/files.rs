@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::Folder;
-use crate::run::{floats, npy, with_copy};
+use crate::run::{COPY, floats, npy, with_copy};
 
 impl Folder {
     /// Each file and folder below it, hidden ones too, with its checksum.
@@ -54,12 +54,13 @@ fn a_write_that_fails_leaves_everything_as_it_was() {
     let folder = with_copy();
     folder.write("page.html", "earlier");
     folder.write("out/y.npy", "earlier");
+    folder.write("wide.hasm", COPY.replace("[2, 3]", "[64, 64]").replace("[24]", "[16384]"));
     let before = folder.state();
     for line in [
         "profile copy.hasm --perfetto new.json --html page.html",
         "run copy.hasm -o out --dump 'sbuf:f32[128,64]=new/big.npy'",
-        "run examples/matmul.hasm -o new/out.npz",
-        "run examples/matmul.hasm -o new/out.safetensors",
+        "run wide.hasm -o new/out.npz",
+        "run wide.hasm -o new/out.safetensors",
         "asm copy.hasm -o page.html",
         "dis examples/softmax.hasm -o new/text",
     ] {

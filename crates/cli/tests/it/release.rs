@@ -1,4 +1,5 @@
-//! Files as release 5702244 wrote them from its examples. They stand for what users have stored, and never change.
+//! Files as release 5702244 wrote or read them, from its examples. They stand for what users have stored, and
+//! never change.
 
 use crate::run::npy;
 use crate::{Folder, root};
@@ -32,5 +33,5 @@ fn an_editable_folder_runs_and_assembles() {
 
 #[test]
 fn assembly_meets_its_own_expectations() {
-    with_stored_files().gives("hadal run stored/matmul.hasm", 0, &["as the file expects"]);
+    with_stored_files().gives("hadal run stored/two_cores.hasm", 0, &["as the file expects"]);
 }

@@ -29,7 +29,7 @@ fn as_compiled(folder: &Folder, source: &str) -> Vec<u8> {
 
 fn with_race() -> Folder {
     let folder = Folder::new();
-    folder.gives("sed 's/wait=multiplied>=1//' examples/matmul.hasm >race.hasm", 0, &[]);
+    folder.gives("sed 's/wait=multiplied>=1//; /^.expect/d' examples/matmul.hasm >race.hasm", 0, &[]);
     folder
 }
 
@@ -152,5 +152,5 @@ fn a_run_says_what_no_real_program_has_confirmed() {
     let folder = with_copy();
     folder.gives("hadal run examples/sparse_matmul.hasm", 0, &["note: ", "no real program has confirmed"]);
     assert!(folder.json("hadal run examples/sparse_matmul.hasm")["unconfirmed"][0]["what"].is_string());
-    assert!(!folder.shell("hadal run examples/matmul.hasm").1.contains("confirmed"));
+    assert!(!folder.shell("hadal run copy.hasm").1.contains("confirmed"));
 }
