@@ -54,9 +54,9 @@ impl Opened {
         Ok(opened)
     }
 
-    /// Whether it says how a run ends, and has the inputs for that run.
-    pub fn tests_itself(&self) -> bool {
-        (self.stop.is_some() || !self.expectations.is_empty()) && self.own_inputs.iter().all(Option::is_some)
+    /// Whether it says how a run on its own inputs ends.
+    pub fn has_expectations(&self) -> bool {
+        self.stop.is_some() || !self.expectations.is_empty()
     }
 
     pub fn open_quietly(path: &Path) -> Outcome<Self> {

@@ -127,10 +127,15 @@ impl Run {
         let mut options = self.launch.machine.options(&opened);
         options.threads = Some(threads);
         hadal_tensors::limit_threads(options.threads);
+        let mut inputs = opened.program.inputs().iter().zip(&opened.own_inputs);
+        if let Some((spec, _)) = inputs.find(|(_, own)| opened.has_expectations() && own.is_none()) {
+            let why = format_args!("its .expect cannot be checked, since it gives no values for `{}`", spec.name);
+            return Err(Failure::input(why));
+        }
         let run = |inputs| self.run_one(&opened, inputs, &options, false).unwrap_or_else(Report::from);
         // What a file expects holds for its own inputs, so those come before any that are drawn.
         let own = InputFlags::default();
-        let report = match (self.launch.inputs.random.is_some() && opened.tests_itself()).then(|| run(&own)) {
+        let report = match (self.launch.inputs.random.is_some() && opened.has_expectations()).then(|| run(&own)) {
             Some(report) if report.status != Verdict::Ok || opened.stop.is_some() => report,
             _ => run(&self.launch.inputs),
         };

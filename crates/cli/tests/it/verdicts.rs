@@ -145,6 +145,8 @@ fn a_folder_run_checks_each_file_against_its_own_expectations() {
     folder.write("tree/right.hasm", COPY.replace(".engine", ".expect y = x\n.engine"));
     folder.write("tree/wrong.hasm", COPY.replace(".engine", ".expect y = 0\n.engine"));
     folder.gives("hadal run tree --random 0", 1, &["ok       right.hasm", "mismatch wrong.hasm"]);
+    folder.write("bare/a.hasm", COPY.replace(" = ramp(1, 1)", "").replace(".engine", ".expect y = 0\n.engine"));
+    folder.gives("hadal run bare --random 0", 2, &["cannot be checked", "`x`"]);
 }
 
 #[test]
