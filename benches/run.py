@@ -79,8 +79,8 @@ def main() -> int:
     parser.add_argument("--against", type=Build.at, metavar="HADAL", help="another build's command, to compare with")
     parser.add_argument("--turns", type=int, default=5, help="how often each side is measured (default: 5)")
     arguments = parser.parse_args()
-    if arguments.turns < 1:
-        parser.error("--turns must be at least 1")
+    if arguments.turns < (3 if arguments.against else 1):
+        parser.error("--turns must be at least 1, and with --against at least 3, to show the noise")
     for target in arguments.targets:
         if target not in SUITES and not Path(target).is_file():
             parser.error(f"{target} is neither a suite nor a file")
