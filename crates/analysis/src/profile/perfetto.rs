@@ -37,7 +37,10 @@ impl Profile<'_> {
                         (program.disassembly(site), program.source_line(site).map(ToString::to_string));
                     let (name, ts, dur) =
                         (text.split(' ').next(), microseconds(slice.start), microseconds(slice.end - slice.start));
-                    let args = json!({"index": site.index, "text": text, "source": source, "critical": critical[task as usize]});
+                    let mut args = json!({"index": site.index, "text": text, "source": source, "critical": critical[task as usize]});
+                    if program.tiles(site).next().is_some() {
+                        args["tiles"] = program.tiles(site).map(|tile| tile.name.as_str()).collect();
+                    }
                     emit(json!({"ph": "X", "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args}))?;
                     slices[task as usize] = Some((pid, tid, slice.start));
                 }

@@ -1,5 +1,8 @@
 //! Tiles by name, and programs that are saved as assembly.
 
+use hadal_isa::{Engine, Location, Space};
+use hadal_machine::{Program, Site};
+
 use crate::Folder;
 
 /// Two tiles called `a`, and then `b` in the place of the first.
@@ -51,4 +54,27 @@ fn a_neff_that_lends_its_tables_is_not_replaced() {
     folder.write("borrow.hasm", ".target trn2\n.tables \"p.neff\"\n.engine sp\nnop");
     folder.gives("hadal asm examples/softmax.hasm -o p.neff && hadal asm borrow.hasm -o q.neff", 0, &[]);
     folder.gives("hadal asm borrow.hasm -o p.neff", 2, &[]);
+}
+
+#[test]
+fn a_program_looks_its_tiles_up() {
+    let program = Program::new(hadal_asm::assemble(FILLS, "fills.hasm").unwrap().neff).unwrap();
+    let site = |index| Site { core: 0, engine: Engine::Dve, index };
+    let at = |index, offset| {
+        let tile = program.tile_at(site(index), Location { space: Space::Sbuf, partition: 40, offset });
+        tile.map(|tile| tile.name.as_str())
+    };
+    assert_eq!([at(0, 4), at(2, 4), at(2, 8)], [Some("a"), Some("b"), None]);
+    assert_eq!(Vec::from_iter(program.tiles_named(0, "a").map(|tile| tile.bytes.start)), [0, 8]);
+    assert!(program.describe(site(2)).ends_with("  [b]  (fills.hasm:10)"));
+}
+
+#[test]
+fn profiles_name_tiles() {
+    let folder = Folder::new();
+    folder.write("fills.hasm", FILLS);
+    folder.gives("hadal profile fills.hasm --html p.html --perfetto p.json", 0, &[]);
+    for (file, text) in [("p.html", "[b]"), ("p.json", r#""tiles":["b"]"#)] {
+        assert!(String::from_utf8(folder.read(file)).unwrap().contains(text), "{file}");
+    }
 }

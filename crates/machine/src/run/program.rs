@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use hadal_isa::{Engine, Generation, Instruction, Update};
-use hadal_neff::{CoreNames, Neff, SourceLine};
+use hadal_isa::{Engine, Generation, Instruction, Location, Space, Update};
+use hadal_neff::{CoreNames, Neff, SourceLine, Tile, TileMemory};
 use hadal_tensors::TensorSpec;
 
 use super::stream::Stream;
@@ -119,6 +119,24 @@ impl Program {
     pub fn disassembly(&self, site: Site) -> String {
         let Some(instruction) = self.instruction(site) else { return "the end of the stream".into() };
         instruction.display(self.image.generation, self.names(site.core)).to_string()
+    }
+
+    /// The named tiles that an instruction reads or writes.
+    pub fn tiles(&self, site: Site) -> impl Iterator<Item = &Tile> {
+        let core = self.image.neff.cores.get(site.core).into_iter();
+        core.flat_map(move |core| core.names.tiles_of(site.engine as usize, site.index)).map(|(_, tile)| tile)
+    }
+
+    /// The one of them that holds an address.
+    pub fn tile_at(&self, site: Site, Location { space, partition, offset }: Location) -> Option<&Tile> {
+        let memory = if space == Space::Sbuf { TileMemory::Sbuf } else { TileMemory::Psum };
+        self.tiles(site).find(|tile| tile.contains(memory, partition, offset))
+    }
+
+    /// A core's tiles of one name, the earliest first.
+    pub fn tiles_named(&self, core: usize, name: &str) -> impl Iterator<Item = &Tile> {
+        let core = self.image.neff.cores.get(core).into_iter();
+        core.flat_map(move |core| core.names.tiles_named(name)).map(|(_, tile)| tile)
     }
 
     /// The instructions that would stop a run that reached them: faults, and gaps in Hadal.
