@@ -73,8 +73,8 @@ def cases(scratch: Path) -> Iterator[Case]:
     def python(build: Build) -> float:
         import hadal
 
-        program = hadal.load(build.assemble(scratch, PROGRAM))
-        return best(lambda: program.run({"x": x, "y": y}, unchecked=True), CALLS)
+        program = hadal.load(build.assemble(scratch, PROGRAM), unchecked=True)
+        return best(lambda: program.run({"x": x, "y": y}), CALLS)
 
     peer, allowance = "The Rust library", ("one `numpy.matmul`", lambda: best(lambda: left @ right, CALLS))
     yield Case("A small matmul through libnrt", c, peer, rust, 1.2, allowance=allowance)

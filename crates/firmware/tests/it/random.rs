@@ -57,7 +57,8 @@ impl Design {
     }
 
     fn build(&self, rng: &mut Rng, images: &mut Images, core: &str, variant: &str) {
-        let mut code = Image::noise(0x6000 + 16 * rng.below(64), rng.0).booting(self.boot, self.base + 0x90);
+        let mut code =
+            Image::noise(0x6000 + 16 * rng.below(64), rng.below(u32::MAX).into()).booting(self.boot, self.base + 0x90);
         let mut data = Image::data(0x4000);
         let registers = rng.shuffled(2..10);
         let site = 0x2000 + rng.below(0x1000);
