@@ -1,10 +1,24 @@
 """An open NeuronCore: runs, checks and profiles compiled Trainium programs on a CPU."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from ._arrays import TensorSpec
 from ._errors import Error, InputError, NotModelled, ProgramFault, Unconfirmed
 from ._firmware import firmware_diff
 from ._program import Program, assemble, load
 from ._reports import Check, Finding, Profile
+
+if TYPE_CHECKING:
+    from . import nki as nki
+else:
+
+    def __getattr__(name: str) -> object:
+        """`hadal.nki` is loaded when it is first named, since programs that only run NEFFs do not need it."""
+        if name != "nki":
+            raise AttributeError(f"module 'hadal' has no attribute {name!r}")
+        return importlib.import_module(".nki", __name__)
+
 
 __all__ = [
     "Check",

@@ -27,13 +27,15 @@ pub use crate::run::report::unconfirmed;
 
 /// An open NeuronCore: runs compiled AWS Trainium programs on a CPU
 #[derive(Parser)]
-#[command(name = "hadal", version, after_help = EXIT_STATUSES)]
+#[command(name = "hadal", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
-const EXIT_STATUSES: &str = "\
+const AFTER_HELP: &str = "\
+NKI kernels run from their source with `hadal nki SCRIPT`, in the `hadal` that the Python package installs.
+
 Exit status:
   0  success
   1  the program is at fault: a fault, a deadlock, a finding, or a mismatch with --expect

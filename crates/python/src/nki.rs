@@ -1,6 +1,7 @@
 //! The NKI compiler. `python/hadal/nki` records a kernel, and gives errors their source lines.
 
 use hadal_cli::unconfirmed;
+use hadal_machine::Site;
 use hadal_nki::{Compiled, ErrorKind, Record, Spills};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
@@ -41,11 +42,16 @@ pub fn compile_nki(py: Python, record: &Bound<PyAny>, settings: Settings) -> PyR
 #[derive(IntoPyObject)]
 pub struct Ran {
     outputs: Vec<Output>,
-    /// Each as JSON and as text.
-    findings: Vec<(String, String)>,
+    /// Each as JSON and as text, with the names of the tiles that its first instruction touches.
+    findings: Vec<(String, String, Vec<String>)>,
     /// What ended it early: its exit status, its message and its `FILE:LINE`.
     failure: Option<(u8, String, Option<String>)>,
     unconfirmed: Option<String>,
+}
+
+fn tile_names(program: &Program, site: Site) -> impl Iterator<Item = String> {
+    let names = &program.program.neff().cores[site.core].names;
+    names.tiles_of(site.engine as usize, site.index).map(|(_, tile)| tile.name.to_string())
 }
 
 /// Runs a compiled kernel, with the checks of `hadal run` or with none.
@@ -58,7 +64,10 @@ pub fn run_nki(py: Python, program: &Program, inputs: Inputs, checked: bool) -> 
                 let source = error.site().and_then(|site| program.program.source_line(site)).map(ToString::to_string);
                 (error.kind().exit_status(), format!("{}: {}", error.kind(), error.message()), source)
             });
-            let findings = run.report.findings.iter().map(|it| Ok((json(serde_json::to_string(it))?, it.to_string())));
+            let findings = run.report.findings.iter().map(|it| {
+                let tiles = it.instructions.iter().take(1).flat_map(|first| tile_names(program, first.site));
+                Ok((json(serde_json::to_string(it))?, it.to_string(), tiles.collect()))
+            });
             let unconfirmed = unconfirmed(&run.machine.unconfirmed());
             let outputs = run.machine.into_outputs().into_iter().map(Output).collect();
             Ok(findings.collect::<PyResult<_>>().map(|findings| Ran { outputs, findings, failure, unconfirmed }))

@@ -5,10 +5,13 @@ import itertools
 import os
 import runpy
 import sys
+import tempfile
 import traceback
 from pathlib import Path
 
+from .. import _hadal
 from .._errors import InputError, NotModelled
+from .._reports import Profile
 from . import _compiled, _settings
 from ._compiled import KernelProgram
 from ._install import install
@@ -26,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("script", type=Path, metavar="SCRIPT")
     parser.add_argument("--check", action="store_true", help="search each kernel thoroughly, for NaNs too")
     parser.add_argument("--profile", action="store_true", help="predict each kernel's time on the chip")
+    parser.add_argument("--debug", action="store_true", help="open the debugger on each kernel")
     parser.add_argument(
         "--save", type=Path, metavar="FOLDER", help="write each kernel there as a NEFF and as assembly, with its inputs"
     )
@@ -42,33 +46,42 @@ class _Reporter:
         self._options = options
         self.findings = 0
 
-    def __call__(self, program: KernelProgram) -> None:
+    def __call__(self, program: KernelProgram, unconfirmed: str | None) -> None:
         sys.stdout.flush()
         inputs = ", ".join(f"{name}: {spec.dtype}{list(spec.shape)}" for name, spec in program.inputs.items())
         reports = [f"== {program._name}({inputs})"]
         if self._options.check:
             check = program.check()
             self.findings += len(check.findings)
-            reports.append(str(check))
-        if self._options.profile:
-            reports.append(str(program.profile()))
+            reports.append(f"{check}\n\nnote: {unconfirmed}" if unconfirmed else str(check))
+        profile = program.profile() if self._options.profile else None
+        if profile:
+            reports.append(str(profile))
         if self._options.save:
-            reports.append(self._save(program, self._options.save))
-        print(*reports, sep="\n\n", end="\n\n", file=sys.stderr)
+            reports.append(f"saved in {_save(program, profile, self._options.save)}")
+        print(*reports, sep="\n\n", end="\n\n", file=sys.stderr, flush=True)
+        if self._options.debug:
+            with tempfile.TemporaryDirectory() as folder:
+                place = _save(program, None, Path(folder))
+                inputs_flag = ["--inputs", str(place)] if program.inputs else []
+                _hadal.main(["hadal", "debug", str(place / "program.neff"), *inputs_flag], [])
 
-    def _save(self, program: KernelProgram, folder: Path) -> str:
-        stem = "".join(letter for letter in program._name if letter.isalnum() or letter == "_")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-            place = next(folder / name for name in names if not (folder / name).exists())
-            place.mkdir()
-            program.save(place / "program.neff")
-            program.save(place / "program.hasm")
-            program.save_inputs(place)
-        except OSError as why:
-            raise InputError(f"cannot save in {folder}: {why}") from None
-        return f"saved in {place}"
+
+def _save(program: KernelProgram, profile: Profile | None, folder: Path) -> Path:
+    """Writes a kernel's files to a new folder within that one."""
+    stem = "".join(letter for letter in program._name if letter.isalnum() or letter == "_")
+    try:
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        place = next(folder / name for name in names if not (folder / name).exists())
+        place.mkdir(parents=True)
+        program.save(place / "program.neff")
+        program.save(place / "program.hasm")
+        program.save_inputs(place)
+        if profile:
+            (place / "profile.html").write_text(profile.html(), encoding="utf-8")
+    except OSError as why:
+        raise InputError(f"cannot save in {folder}: {why}") from None
+    return place
 
 
 def _show(error: BaseException, script: str) -> None:
@@ -97,7 +110,7 @@ def main(arguments: list[str]) -> int:
     if options.no_spills:
         os.environ["HADAL_SPILLS"] = "error"
     reporter = _Reporter(options)
-    if options.check or options.profile or options.save:
+    if options.check or options.profile or options.debug or options.save:
         _compiled.listeners.append(reporter)
     script = str(options.script)
     sys.argv = [script, *others, *arguments[split + 1 :]]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 from .. import _hadal
 from .._arrays import Arrays, lend, result
 from .._dlpack import is_narrow
-from .._errors import Unconfirmed
 from .._program import Program, _complete
 from .._reports import Check, Profile
 from . import _findings
@@ -55,8 +53,8 @@ class KernelProgram(Program):
             np.save(Path(folder, f"{name}.npy"), array.view(f"V{array.itemsize}") if is_narrow(array.dtype) else array)
 
 
-# Each is told of a program once its first call has run.
-listeners: list[Callable[[KernelProgram], None]] = []
+# Each is told of a program once its first call has run, and of what that rested on that no real program has confirmed.
+listeners: list[Callable[[KernelProgram, str | None], None]] = []
 
 
 class Compiled:
@@ -97,16 +95,14 @@ class Compiled:
             ran = _hadal.run_nki(self.native, given, is_first or self.trace.is_steered)
         if ran["failure"]:
             raise _findings.failure(self.trace, *ran["failure"])
-        notes = [_findings.judge(self.trace, json.loads(details), text) for details, text in ran["findings"]]
-        for message, line, kind in notes:
+        notes = [_findings.judge(self.trace, json.loads(details), *rest) for details, *rest in ran["findings"]]
+        for message, line, kind in filter(None, notes):
             if warns and (line, kind) not in self._said:
                 warn(message, line, kind)
                 self._said.add((line, kind))
         if is_first and warns:
-            if ran["unconfirmed"]:
-                warnings.warn_explicit(ran["unconfirmed"], Unconfirmed, *self.trace.definition[:2])
             for listener in listeners:
-                listener(KernelProgram(self, arguments))
+                listener(KernelProgram(self, arguments), ran["unconfirmed"])
         self._has_passed = True
         outputs = zip(self._program.outputs.items(), ran["outputs"], strict=True)
         return {name: result(it, spec) for (name, spec), it in outputs}

@@ -30,8 +30,8 @@ def failure(trace: Trace, status: int, message: str, source: str | None) -> Kern
     return (Unsupported if status == 3 else KernelError)(message, *_lines(trace, [source]) or [trace.definition])
 
 
-def judge(trace: Trace, finding: dict[str, Any], text: str) -> Warning:
-    """Raises the error that a finding is, or gives the warning."""
+def judge(trace: Trace, finding: dict[str, Any], text: str, tiles: list[str]) -> Warning | None:
+    """Raises the error that a finding is, or gives the warning, if it deserves one."""
     kind, message, instructions = finding["kind"], finding["message"], finding["instructions"]
     lines = _lines(trace, (it["source"] for it in instructions)) or [trace.definition]
     if kind == "race" and len({it["core"] for it in instructions[:2]}) == 2:
@@ -40,12 +40,17 @@ def judge(trace: Trace, finding: dict[str, Any], text: str) -> Warning:
         advice = "give each core its own part, or put nisa.core_barrier between the two"
         raise KernelError(f"a race between {who}: {message}; {advice}", *dict.fromkeys(places))
     if kind == "uninitialised":
+        # The compiler fills a tile that is read too early from one of its own, which has this name.
+        if tiles[1:] == ["unwritten"] or tiles[:-1] == ["unwritten"]:
+            message = f"this line reads a part of `{tiles[tiles[0] == 'unwritten']}` that nothing has written"
         return (
             f"a result depends on unwritten memory: {message}; write it first, or, {_ZEROS}",
             lines[0],
             UnwrittenWarning,
         )
     if kind == "unwritten-output":
+        if any(f"`{shown.values.name}`" in message for shown in trace.shown):
+            return None
         made = (trace.lines[it.line] for it in trace.outputs if f"`{output_name(it)}`" in message)
         return f"{message}; write all of it, or, {_ZEROS}", next(made, lines[0]), UnwrittenWarning
     if kind == "out-of-range":

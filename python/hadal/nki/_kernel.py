@@ -14,13 +14,12 @@ from ._arguments import Arguments
 from ._bindings import Bindings
 from ._compiled import Compiled, KernelProgram
 from ._errors import KernelError, fail
-from ._results import check_writable, hand_back, whole
 from ._recorder import ACTIVE, Schedule
+from ._results import check_writable, hand_back
 from ._source import Line, users_frames
 from ._trace import Trace, trace
 
 Function = Callable[..., Any]
-SCHEDULE_NOTE = "This is the time of Hadal's schedule of the kernel, and not of the one that AWS's compiler makes."
 
 CACHED_PROGRAMS = 128
 
@@ -93,8 +92,8 @@ class Kernel:
             outputs = compiled.run(arguments)
         except KernelError as error:
             raise error.with_traceback(users_frames(error.__traceback__)) from None
-        for label, core, storage in compiled.trace.shown:
-            print(f"{label} (core {core})" if self._grid == 2 else label, whole(outputs, storage), sep="\n")
+        for shown in compiled.trace.shown:
+            print(shown.text(outputs, self._grid or 1), end="")
         return hand_back(compiled.trace, arguments, outputs)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from typing import Any, cast, dataclass_transform
 
 
@@ -9,21 +10,22 @@ from typing import Any, cast, dataclass_transform
 def _fields(cls: type) -> tuple[str, ...]:
     """The annotated attributes of a class and its bases, and then those that only have a value."""
     bases = [base for base in reversed(cls.__mro__) if base not in (object, NKIObject)]
-    annotated = [name for base in bases for name in base.__annotations__]
+    annotations = {name: kind for base in bases for name, kind in inspect.get_annotations(base).items()}
     plain = [
         name
         for base in bases
         for name, value in vars(base).items()
         if not name.startswith("__") and not hasattr(value, "__get__") and not isinstance(value, type)
     ]
-    return tuple(dict.fromkeys(annotated + plain))
+    return tuple(name for name in dict.fromkeys([*annotations, *plain]) if "ClassVar" not in str(annotations.get(name)))
 
 
 @functools.cache
 def _is_built_by_fields(cls: type) -> bool:
     """Whether it has no `__init__` but the one that `@dataclass` wrote, if that."""
-    code = getattr(cls.__init__, "__code__", None)  # type: ignore[misc]
-    return code is None or (dataclasses.is_dataclass(cls) and code.co_filename == "<string>")
+    initialise = inspect.getattr_static(cls, "__init__")
+    is_generated = dataclasses.is_dataclass(cls) and initialise.__code__.co_filename == "<string>"
+    return is_generated or initialise is NKIObject.__init__
 
 
 class _Builder(type):
@@ -66,6 +68,9 @@ class NKIObject(metaclass=_Builder):
 
     A class attribute is a field even without an annotation, and a field that is left out is `None`.
     """
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)

@@ -15,9 +15,9 @@ from .._errors import InputError
 from . import _settings
 from ._arguments import Arguments
 from ._compiled import Compiled
+from ._errors import warn
 from ._kernel import Function, as_kernel
 from ._recorder import recorder
-from ._results import whole
 from ._tensor import NkiTensor
 from .language._print import copy_out
 
@@ -90,10 +90,16 @@ def peek(
     def run(*args: Any, **kwargs: Any) -> list[NDArray[Any]]:
         arguments = Arguments(watched, args, kwargs)
         record, trace = made._trace(arguments, _settings.current())
-        copies = [storage for label, _, storage in trace.shown if label is None]
+        copies = [shown for shown in trace.shown if shown.label is None]
         if not copies:
             raise InputError(f"line {line} of {path} does not run on core {core} in this call")
         outputs = Compiled(record, trace).run(arguments, warns=False)
-        return [whole(outputs, storage) for storage in copies]
+        arrays, lost = zip(*(shown.arrays(outputs) for shown in copies), strict=True)
+        if any(lost):
+            warn(
+                f"there was no room for the last {sum(lost)} values of `{tile}`",
+                trace.definition._replace(file=path, number=line),
+            )
+        return [array for each in arrays for array in each]
 
     return run

@@ -1,19 +1,29 @@
 """The state of one evaluation of a kernel: the calls of the core that is running, and all storages so far."""
 
 import bisect
+import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, Self
 
 from ._errors import KernelError, fail
 from ._settings import Settings
+from ._shown import Shown
 from ._source import PACKAGE, Line, line_of, user_frame, variable
 from ._storage import PRIVATE_HBM, SHARED_HBM, MemoryRegion, Storage
+from ._types import LOOSE
 
 Call = tuple[int, dict[str, dict[str, Any]]]
 Schedule = Sequence[tuple[str, str | Sequence[str]]]
+
+
+class Site(NamedTuple):
+    """A call in the user's code."""
+
+    line: int
+    variable: str | None
 
 
 class Loop(NamedTuple):
@@ -44,16 +54,27 @@ class Core:
         # What the other core must do too, each with its line.
         self.meetings: list[tuple[str, int]] = []
         self.storages: list[Storage] = []
+        self._prologue: list[Call] = []
+
+    @contextlib.contextmanager
+    def at_start(self) -> Iterator[None]:
+        """What is made and called within this block comes before all else, and so outside any loop."""
+        calls, storages = len(self.calls), len(self.storages)
+        yield
+        self._prologue += self.calls[calls:]
+        for storage in self.storages[storages:]:
+            storage.born = storage.made_by = -1
+        del self.calls[calls:]
 
     def record(self) -> dict[str, Any]:
         dropped = sorted({call for call, filled in self.superseded if filled is None or filled.uses == 1})
         calls, no_reorder, edges = self.calls, self.no_reorder, self.edges
-        if dropped:
+        if dropped or self._prologue:
             gone = set(dropped)
-            calls = [call for index, call in enumerate(calls) if index not in gone]
+            calls = self._prologue + [call for index, call in enumerate(calls) if index not in gone]
 
             def moved(index: int) -> int:
-                return index - bisect.bisect_left(dropped, index)
+                return len(self._prologue) + index - bisect.bisect_left(dropped, index) if index >= 0 else 0
 
             no_reorder = [(moved(start), moved(end)) for start, end in no_reorder]
             edges = [(moved(first), moved(second)) for first, second in edges]
@@ -96,14 +117,13 @@ class Recorder:
         # The first line to compute in each of the types that share fp8's e4m3 code.
         self.e4m3: dict[str, int] = {}
         self.constants: dict[tuple[str, tuple[int, ...], bytes], Storage] = {}
-        # Tiles that were copied out to be shown: label (none if it is not for printing), core and tensor.
-        self.shown: list[tuple[str | None, int, Storage]] = []
+        self.shown: list[Shown] = []
+        # Whether data decides any address or branch.
         self.is_steered = False
         self._ids: dict[Line, int] = {}
-        self._variables: dict[int, str | None] = {}
-        # By the identity of a function's code, since hashing code is slow: the line of each of its calls, or `None` for
+        # By the identity of a function's code, since hashing code is slow: each of its calls, or `None` for
         # a function of ours. `_codes` keeps those identities from being used again.
-        self._sites: dict[int, dict[int, int] | None] = {}
+        self._sites: dict[int, dict[int, Site] | None] = {}
         self._codes: list[CodeType] = []
 
     def line_id(self, line: Line) -> int:
@@ -113,8 +133,8 @@ class Recorder:
             self.lines.append(line)
         return found
 
-    def line(self, frame: FrameType) -> int:
-        """The user's line that `frame` is, or was called from."""
+    def _site(self, frame: FrameType) -> Site:
+        """The user's call that `frame` is, or came from."""
         while True:
             code = frame.f_code
             try:
@@ -125,31 +145,31 @@ class Recorder:
             if sites is not None:
                 found = sites.get(frame.f_lasti)
                 if found is None:
-                    found = sites[frame.f_lasti] = self.line_id(line_of(frame))
+                    found = sites[frame.f_lasti] = Site(self.line_id(line_of(frame)), variable(frame))
                 return found
             assert frame.f_back, "the user's code calls the kernel"
             frame = frame.f_back
 
     def here(self) -> int:
-        return self.line(sys._getframe(2))
+        """The user's line that is running."""
+        return self._site(sys._getframe(2)).line
 
-    def _variable(self, line: int) -> str | None:
-        if line not in self._variables:
-            self._variables[line] = variable(self.lines[line])
-        return self._variables[line]
-
-    def name_at(self, line: int) -> str:
-        """The variable that takes what this line makes, in this function or in a caller that it returns to."""
-        name = self._variable(line)
+    def _name(self, site: Site) -> str:
+        """The variable that takes what a call makes, in its function or in a caller that it is returned to."""
+        name = site.variable
         if name is None:
             frame = user_frame(sys._getframe(1))[0]
             while name is None and frame.f_back and not frame.f_back.f_code.co_filename.startswith(PACKAGE):
                 frame = frame.f_back
-                name = self._variable(self.line(frame))
+                name = self._site(frame).variable
         return name or "result"
+
+    def name_here(self) -> str:
+        return self._name(self._site(sys._getframe(2)))
 
     def add(self, name: str, line: int, dtype: str, shape: tuple[int, ...], buffer: MemoryRegion, home: Any) -> Storage:
         core = self.core
+        dtype = LOOSE[dtype] if self.legacy else dtype
         storage = Storage(len(self.storages), name, line, len(core.calls), dtype, shape, buffer)
         storage.home = home
         self.storages.append(storage)
@@ -157,15 +177,16 @@ class Recorder:
         return storage
 
     def allocate(self, name: str, dtype: str, shape: tuple[int, ...], buffer: MemoryRegion, home: Any) -> Storage:
-        line = self.here()
+        site = self._site(sys._getframe(2))
+        line = site.line
         if buffer is not SHARED_HBM and buffer is not PRIVATE_HBM:
-            return self.add(name or self.name_at(line), line, dtype, shape, buffer, home)
+            return self.add(name or self._name(site), line, dtype, shape, buffer, home)
         mine = self.core.in_hbm.setdefault((buffer, name), [])
         theirs = self.cores[0].in_hbm.get((buffer, name), []) if self.core.number else []
         storage = theirs[len(mine)] if len(mine) < len(theirs) else None
         # A result is one tensor for both cores, even if it was made private.
         if storage is None or storage.home == "private":
-            storage = self.add(name or self.name_at(line), line, dtype, shape, buffer, home)
+            storage = self.add(name or self._name(site), line, dtype, shape, buffer, home)
         elif (storage.dtype, storage.shape) != (dtype, shape):
             raise KernelError(
                 f"core 1 makes a shared tensor of {dtype} {shape} where core 0 made one of {storage.dtype} "
@@ -179,7 +200,7 @@ class Recorder:
     def emit(self, kind: str, fields: dict[str, Any], name: str | None = None) -> Instruction:
         core = self.core
         instruction = Instruction(core, len(core.calls))
-        core.calls.append((self.line(sys._getframe(2)), {kind: fields}))
+        core.calls.append((self._site(sys._getframe(2)).line, {kind: fields}))
         if name:
             core.named[name] = instruction
         return instruction
@@ -197,7 +218,7 @@ class Recorder:
 
     def computes_in(self, dtype: str) -> None:
         if dtype not in self.e4m3:
-            line = self.e4m3[dtype] = self.line(sys._getframe(1))
+            line = self.e4m3[dtype] = self.here()
             other = self.e4m3.get({"float8_e4m3": "float8_e4m3fn", "float8_e4m3fn": "float8_e4m3"}.get(dtype, ""))
             if other is not None:
                 message = "one kernel cannot compute in both float8_e4m3 and float8_e4m3fn; use one of them throughout"

@@ -42,7 +42,7 @@ class VirtualRegister:
     def __bool__(self) -> bool:
         # Python tests a `while` once before the body and once after it, which open and close the loop.
         active, frame = recorder(), sys._getframe(1)
-        line = active.line(frame)
+        line = active.here()
         owner = (id(frame), line)
         if active.core.loops and active.core.loops[-1].owner == owner:
             close_loop(owner, self)
@@ -75,7 +75,6 @@ def open_loop(owner: object, kind: str, fields: dict[str, Any]) -> None:
     if core.keeps_order:
         fail("a dynamic loop cannot be inside nl.no_reorder(); put the block inside the loop's body")
     active.emit(kind, fields)
-    active.is_steered = True
     core.loops += (Loop(owner, core.calls[-1][0], fields.get("condition")),)
 
 

@@ -1,7 +1,7 @@
 """Handing a run's outputs back, as the kind of array that the caller gave."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,12 @@ from numpy.typing import NDArray
 from .._dlpack import shareable
 from .._errors import InputError
 from ._arguments import Arguments, is_torch
-from ._storage import Storage
 from ._tensor import NkiTensor
 from ._trace import Trace, output_name
 from ._trees import rebuilt
 from ._types import PACKED, WIDTH, name_of, numpy_type
 
-Outputs = Mapping[str, NDArray[Any]]
-
-
-def whole(outputs: Outputs, storage: Storage) -> NDArray[Any]:
-    return outputs[output_name(storage)].view(numpy_type(storage.dtype))
+Outputs = dict[str, NDArray[Any]]
 
 
 def _seen_through(outputs: Outputs, view: NkiTensor) -> NDArray[Any]:
@@ -62,7 +57,7 @@ def hand_back(trace: Trace, arguments: Arguments, outputs: Outputs) -> Any:
     changed = {}
     for storage, given in zip(trace.inputs, arguments.given, strict=True):
         if storage.written and is_torch(given):
-            given.detach().copy_(_to_torch(whole(outputs, storage)).reshape(given.shape))
+            given.detach().copy_(_to_torch(_seen_through(outputs, NkiTensor._whole(storage))).reshape(given.shape))
             changed[storage] = given
         elif storage.written and isinstance(given, np.ndarray):
             given[...] = outputs[output_name(storage)].view(given.dtype.newbyteorder("=")).reshape(given.shape)

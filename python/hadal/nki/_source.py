@@ -1,5 +1,6 @@
 """Places in the user's source: the line that made a call, and the variable that takes its result."""
 
+import itertools
 import linecache
 import os
 import re
@@ -9,6 +10,8 @@ from typing import NamedTuple
 PACKAGE = os.path.dirname(__file__) + os.sep
 
 _TARGET = re.compile(r"\s*(?:\w+\.)*(\w+)(?:\[.*?\])*(?:\s*(?::[^=]+)?[-+*]?=(?!=)|\.append\()")
+_TARGETS = re.compile(r"\s*(\w+(?:\s*,\s*\w+)+)\s*=(?!=)")
+_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _RETURN = re.compile(r"\s*return\b")
 
 
@@ -50,10 +53,19 @@ def users_frames(frames: TracebackType | None) -> TracebackType | None:
     return TracebackType(rest, frames.tb_frame, frames.tb_lasti, frames.tb_lineno)
 
 
-def variable(line: Line) -> str | None:
-    """The variable that a line assigns or appends to. `None` says that it returns, so that its caller decides."""
-    text = line.text
+def variable(frame: FrameType) -> str | None:
+    """The variable that takes what a frame is calling. `None` says that it is returned, so that the caller decides."""
+    text = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
     if _RETURN.match(text):
         return None
-    match = _TARGET.match(text)
-    return match[1] if match else "tile"
+    if match := _TARGET.match(text):
+        return match[1]
+    if match := _TARGETS.match(text):
+        # In `a, b = f(), g()`, the commas before the call say whose it is.
+        column = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))[2] or 0
+        before = text.encode()[match.end() : column].decode(errors="ignore")
+        while (shorter := _BRACKETS.sub("", before)) != before:
+            before = shorter
+        names = re.findall(r"\w+", match[1])
+        return str(names[min(before.partition("(")[0].count(","), len(names) - 1)])
+    return "tile"

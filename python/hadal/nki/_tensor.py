@@ -3,7 +3,7 @@
 import builtins
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 from ._errors import fail
 from ._layout import Shape, dense, inferred, integer, pattern_of, restep
@@ -224,9 +224,7 @@ class NkiTensor(View):
         if (self._start + moved) % width:
             fail(f"the view starts at byte {self._start + moved}, which is no multiple of the {width} bytes of {dtype}")
         made = type(self)(storage, dtype, shape, steps, partition, self._start + moved, dynamic)
-        if made._overreach():
-            made.__class__ = _Overreaching
-        return made
+        return cast(Self, _Overreaching(*made._place())) if made._overreach() else made
 
     def indirect(self, index: "NkiTensor", num_elem: int | None = None) -> "NkiTensor":
         """The `num_elem` elements of each partition that `index` picks, as an operand of a computation. Needs Trn3.

@@ -13,7 +13,8 @@ from ._errors import KernelError, Unsupported, warn
 from ._recorder import ACTIVE, Core, Instruction, Recorder, Schedule
 from ._register import left_early
 from ._settings import Settings
-from ._source import PACKAGE, Line
+from ._shown import Shown
+from ._source import Line, users_frames
 from ._storage import PRIVATE_HBM, SHARED_HBM, Storage
 from ._tensor import NkiTensor
 from ._trees import rebuilt
@@ -36,7 +37,7 @@ class Trace:
     inputs: list[Storage]
     outputs: list[Storage]
     returned: Any
-    shown: list[tuple[str | None, int, Storage]]
+    shown: list[Shown]
     is_steered: bool
 
 
@@ -49,10 +50,10 @@ def _evaluate(evaluate: Callable[[list[Any]], Any], tensors: list[NkiTensor]) ->
         return evaluate(tensors)
     except TypeError as error:
         match = _WRONG_CALL.fullmatch(str(error))
-        frame, number = list(traceback.walk_tb(error.__traceback__))[-1]
-        is_ours = match and any(hasattr(place, match[1]) for place in (isa, language, NkiTensor))
-        if not is_ours or frame.f_code.co_filename.startswith(PACKAGE):
+        frames = users_frames(error.__traceback__)
+        if not (frames and match and any(hasattr(place, match[1]) for place in (isa, language, NkiTensor))):
             raise
+        frame, number = list(traceback.walk_tb(frames))[-1]
         advice = next((text for word, text in _ADVICE.items() if word in str(error)), "see its docstring")
         kind = Unsupported if "'mask'" in str(error) else KernelError
         line = Line(frame.f_code.co_filename, number, frame.f_code.co_name)

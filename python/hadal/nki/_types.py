@@ -25,7 +25,7 @@ MX_SCALES = frozenset(("uint8", "float8_e8m0fnu"))
 def name_of(dtype: Any) -> str:
     """The name of a type of NumPy, PyTorch or JAX. A packed type is a record whose one field bears its name."""
     if isinstance(dtype, str):
-        return dtype
+        return str(dtype)
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
     try:
@@ -37,9 +37,28 @@ def name_of(dtype: Any) -> str:
     return str(described if str(described) in WIDTH else described.name)
 
 
+class LooseType(str):
+    """A type's name that also equals NumPy's type, which is what the older style's types were."""
+
+    def __eq__(self, other: object) -> bool:
+        return str.__eq__(self, name_of(other) if isinstance(other, type | np.dtype) else other) is True
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+    @property
+    def itemsize(self) -> int:
+        return WIDTH[self]
+
+
+LOOSE = {name: LooseType(name) for name in WIDTH}
+
+
 def nki_type(dtype: Any) -> str:
-    if type(dtype) is str and dtype in WIDTH:
-        return dtype
+    if isinstance(dtype, str) and dtype in WIDTH:
+        return str(dtype)
     name = name_of(dtype) if getattr(dtype, "__hash__", None) and dtype is not None else repr(dtype)
     if name not in WIDTH:
         fail(f"`{name}` is no type of the chip; use one such as nl.float32, nl.bfloat16 or nl.int32")

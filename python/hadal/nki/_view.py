@@ -67,7 +67,7 @@ class View:
         dims = tuple(zip(self._steps, self.shape))  # noqa: B905  (a keyword would double the time)
         return storage.id, self.dtype, self._partition, self._start, dims, self._dynamic
 
-    def _place(self) -> tuple[object, ...]:
+    def _place(self) -> tuple[Storage, str, Shape, Shape, int, int, dict[str, Any] | None]:
         return self._storage, self.dtype, self.shape, self._steps, self._partition, self._start, self._dynamic
 
     @property
@@ -142,7 +142,6 @@ class View:
             fail("a dynamic index cannot choose a partition; index a free dimension")
         stride = self._steps[dim] * WIDTH[self.dtype]
         if isinstance(index, VirtualRegister) and not self._dynamic:
-            recorder().is_steered = True
             return {"register": {"index": index._read(), "stride": stride}}
         recorded = self._index_tile(index, "a dynamic index")
         if isinstance(index, View) and index.size != 1:

@@ -21,6 +21,8 @@ pub(super) struct Report {
     pub target: &'static str,
     /// Traces of this chip have tested the model.
     pub validated: bool,
+    /// Hadal compiled the program from a NKI kernel, so that the time is not that of AWS's schedule.
+    pub scheduled_by_hadal: bool,
     /// The program's data was computed, since it can steer the program.
     pub executed: bool,
     /// The shares of the critical path whose costs are documented, and assumed; the rest are measured.
@@ -211,6 +213,9 @@ impl Report {
             measured_ns: None,
             target: generation.product().unwrap_or(generation.name()),
             validated: generation <= Generation::Cayman,
+            // Only Hadal's programs name their tiles, and only a kernel's tiles are made within a function.
+            scheduled_by_hadal: (plan.program.neff().cores.iter().flat_map(|core| &core.names.tiles))
+                .any(|tile| tile.line.as_ref().is_some_and(|line| line.kernel.is_some())),
             executed: plan.program.needs_data(),
             documented_share: share(Basis::Documented),
             assumed_share: share(Basis::Assumed),

@@ -95,11 +95,17 @@ fn change(from: u64, to: u64) -> String {
     format!("{:+.1}%", 100.0 * (to as f64 / from.max(1) as f64 - 1.0))
 }
 
+const OWN_SCHEDULE: &str = "\nthis is the time of Hadal's schedule, not of AWS's compiler's; \
+    against measured kernels it is typically within a fifth (docs/nki-compiler.md)";
+
 impl Report {
     pub fn confidence(&self) -> String {
         let (documented, assumed) = (percent(self.documented_share), percent(self.assumed_share));
         let caveat = if self.validated { "" } else { "unvalidated: no trace of this chip is public; " };
-        format!("{caveat}{documented} of the estimate rests on documented costs, and {assumed} on assumed ones")
+        let schedule = if self.scheduled_by_hadal { OWN_SCHEDULE } else { "" };
+        format!(
+            "{caveat}{documented} of the estimate rests on documented costs, and {assumed} on assumed ones{schedule}"
+        )
     }
 
     pub fn headline(&self) -> String {

@@ -132,6 +132,7 @@ def local_gather(
     if not 0 < count <= min(held, 4096):
         fail(f"it gathers by {count} indices, but `index` holds {held} and at most 4,096 fit; use several calls")
     shaped(dst, "dst", src_buffer.shape[0], count * run)
+    recorder().is_steered = True
     return recorder().emit("local_gather", {**fields, "num_elem_per_idx": run, "num_valid_indices": count}, name)
 
 
@@ -143,6 +144,7 @@ def nc_n_gather(dst: NkiTensor, data: NkiTensor, indices: NkiTensor, name: str |
     same_type(dst, "dst", data, "data")
     alike(dst, "dst", indices, "indices")
     shaped(data, "data", dst.shape[0], width(data))
+    recorder().is_steered = True
     return recorder().emit("nc_n_gather", fields, name)
 
 

@@ -96,6 +96,12 @@ def tensor(value: Any, role: str) -> NkiTensor:
     fail(f"`{role}` is {value!r}, but must be a tile or a tensor; make one with nl.ndarray")
 
 
+def is_reachable(value: NkiTensor) -> bool:
+    """Whether an engine can work on a tile's partitions."""
+    first, count = value._storage.base + value._partition, value.shape[0]
+    return count <= _MOST_FROM.get(first, 0) and (count == 1 or value._steps[0] == 1)
+
+
 def read(value: NkiTensor, role: str, packed: bool = False, anywhere: bool = False) -> Recorded:
     """An operand of a computation. `packed` allows the x4 types, and `anywhere` any first partition."""
     if type(value) is not NkiTensor:

@@ -52,6 +52,7 @@ def register_load(dst: VirtualRegister, src: NkiTensor) -> Instruction:
     """Loads one integer from SBUF or HBM."""
     recorded = source(src, "src")
     _one_integer(src, "src")
+    recorder().is_steered = True
     return recorder().emit("register_load", {"dst": register(dst, "dst")._write(), "src": recorded})
 
 

@@ -11,7 +11,7 @@ from .._recorder import recorder
 from .._storage import PSUM, SBUF
 from .._tensor import NkiTensor
 from .._types import INTEGERS, WIDTH
-from ..isa._operands import Scalar, read, tensor, width
+from ..isa._operands import Scalar, is_reachable, read, tensor, width
 from ..isa._transfers import target
 from ._apply import binary
 from ._composite import divide
@@ -28,7 +28,9 @@ def _producer(dst: NkiTensor, value: NkiTensor) -> tuple[str, dict[str, Any]] | 
     calls, storage = recorder().core.calls, value._storage
     if storage.made_by != len(calls) - 1 or storage.uses != 1 or value._place() != NkiTensor._whole(storage)._place():
         return None
-    if not dst._storage.on_chip or dst._dynamic or (dst.shape[0], width(dst)) != (value.shape[0], width(value)):
+    if not dst._storage.on_chip or not is_reachable(dst) or dst._dynamic:
+        return None
+    if (dst.shape[0], width(dst)) != (value.shape[0], width(value)):
         return None
     # A tile that was placed by hand may overlap the call's inputs unseen.
     if any(dst._storage.home.values()):
@@ -42,9 +44,10 @@ def _redirect(kind: str, fields: dict[str, Any], value: NkiTensor) -> None:
     core.calls.append((core.calls[-1][0], {kind: fields}))
 
 
-def redirected(dst: NkiTensor, value: NkiTensor) -> bool:
+def redirected(dst: NkiTensor, value: NkiTensor, only: str | None = None) -> bool:
+    """Makes the last call write `dst` in place of `value`, if it can and is of the `only` kind."""
     producer = _producer(dst, value)
-    if producer is None:
+    if producer is None or only not in (None, producer[0]):
         return False
     kind, fields = producer
     converts = kind in _CONVERTING and value.dtype == "float32" and dst.dtype not in INTEGERS
@@ -81,7 +84,7 @@ def assign(dst: NkiTensor, value: Scalar) -> None:
     if not (dst._storage.on_chip and value._storage.on_chip):
         isa.dma_copy(dst, in_sbuf(value))
     elif dst.shape[0] == value.shape[0] and width(dst) == width(value):
-        if dst.buffer is value.buffer is SBUF and any((it._storage.base + it._partition) % 32 for it in (dst, value)):
+        if dst.buffer is value.buffer is SBUF and not (is_reachable(dst) and is_reachable(value)):
             isa.dma_copy(dst, value)
         else:
             isa.tensor_copy(dst, value)

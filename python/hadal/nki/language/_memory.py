@@ -16,7 +16,7 @@ from .._recorder import recorder
 from .._storage import PARTITIONS, PRIVATE_HBM, PSUM, PSUM_BYTES, SBUF, SHARED_HBM, MemoryRegion, usable_sbuf
 from .._tensor import NkiTensor
 from .._types import WIDTH, nki_type
-from ..isa._operands import tensor
+from ..isa._operands import is_reachable, tensor
 
 Shape = Sequence[int] | int
 Buffer = MemoryRegion | str
@@ -102,7 +102,10 @@ def computed(result: NkiTensor) -> NkiTensor:
 
 def fill(dst: NkiTensor, value: float) -> None:
     if dst._storage.on_chip:
-        isa.memset(dst, value)
+        if dst.buffer is PSUM or is_reachable(dst):
+            isa.memset(dst, value)
+        else:
+            isa.dma_copy(dst, full(dst.shape, value, dst.dtype))
         return
     matrix = dst.reshape((-1, dst.shape[-1])) if dst.is_contiguous() or dst.ndim == 1 else dst
     *outer, rows, columns = matrix.shape
@@ -169,8 +172,8 @@ def shared_constant(constant: ArrayLike | str | os.PathLike[str]) -> NkiTensor:
     array = array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array
     kind, shape, data = key = nki_type(array.dtype), sizes(array.shape) or (1,), array.tobytes()
     if key not in active.constants:
-        line = active.here()
-        active.constants[key] = active.add(active.name_at(line), line, kind, shape, SHARED_HBM, {"constant": data})
+        name, line = active.name_here(), active.here()
+        active.constants[key] = active.add(name, line, kind, shape, SHARED_HBM, {"constant": data})
     return NkiTensor._whole(active.constants[key])
 
 
@@ -201,10 +204,13 @@ def load(src: NkiTensor, dtype: Any = None) -> NkiTensor:
     return computed(made)
 
 
-def store(dst: NkiTensor, value: NkiTensor) -> None:
-    """Copies a tile in SBUF to a tensor in HBM."""
+def store(dst: NkiTensor, value: NkiTensor | float) -> None:
+    """Copies a tile in SBUF to a tensor in HBM, or fills that with a number."""
     _in_hbm(dst, "dst")
-    isa.dma_copy(dst, in_sbuf(value) if recorder().legacy else value)
+    if isinstance(value, int | float):
+        fill(dst, value)
+    else:
+        isa.dma_copy(dst, in_sbuf(value) if recorder().legacy else value)
 
 
 def copy(x: NkiTensor, dtype: Any = None) -> NkiTensor:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any, overload
 
 from .. import typing
-from .._kernel import SCHEDULE_NOTE, Function, Kernel, build
+from .._kernel import Function, Kernel, build
 from .._tensor import NkiTensor as tensor
 from . import compiler, isa, language
 
@@ -24,7 +24,7 @@ def jit(func: Function | None = None, **options: Any) -> Kernel | Callable[[Func
     return _kernel if func is None else _kernel(func)
 
 
-baremetal = profile = jit
+baremetal = profile = trace = jit
 
 
 def simulate_kernel(kernel: Function, *args: Any, **kwargs: Any) -> Any:
@@ -43,10 +43,11 @@ class Benchmark:
         self.benchmark_result: SimpleNamespace | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        microseconds = build(self._kernel, *args, **kwargs).profile().estimated_ns / 1000
+        profile = build(self._kernel, *args, **kwargs).profile()
+        microseconds = profile.estimated_ns / 1000
         latency = SimpleNamespace(get_latency_percentile=lambda percentile: microseconds)
         self.benchmark_result = SimpleNamespace(nc_latency=latency)
-        print(f"{self._kernel!r}: {microseconds:.1f} µs predicted. {SCHEDULE_NOTE}", file=sys.stderr)
+        print(f"{self._kernel!r}:", *str(profile).splitlines()[:3], sep="\n", file=sys.stderr)
         return self._kernel(*args, **kwargs)
 
 
@@ -65,5 +66,6 @@ __all__ = [
     "profile",
     "simulate_kernel",
     "tensor",
+    "trace",
     "typing",
 ]

@@ -90,7 +90,7 @@ def activation_reduce(op: Operator, data: NkiTensor, **options: Any) -> NkiTenso
 def tensor_copy(src: NkiTensor, dtype: Any = None, engine: Engine = unknown_engine) -> NkiTensor:
     """A copy in SBUF."""
     made = ndarray(tensor(src, "src").shape, dtype or src.dtype)
-    if engine_of(engine, "vector", "scalar", "gpsimd") != "unknown" or not redirected(made, src):
+    if engine_of(engine, "vector", "scalar", "gpsimd") != "unknown" or not redirected(made, src, "tensor_copy"):
         _current.tensor_copy(made, src, engine)
     return computed(made)
 
@@ -171,6 +171,16 @@ def nc_stream_shuffle(src: NkiTensor, dst: NkiTensor, shuffle_mask: Sequence[int
     _current.nc_stream_shuffle(dst, src, shuffle_mask)
 
 
+@unmasked
+def local_gather(
+    src_buffer: NkiTensor, index: NkiTensor, num_elem_per_idx: int = 1, num_valid_indices: int | None = None
+) -> NkiTensor:
+    """Gathers along the free dimension, with one list of indices for each 16 partitions."""
+    count = num_valid_indices or 16 * width(tensor(index, "index"))
+    shape = (tensor(src_buffer, "src_buffer").shape[0], count, num_elem_per_idx)
+    return _result(_current.local_gather, shape, src_buffer.dtype, src_buffer, index, num_elem_per_idx, count)
+
+
 def _returning(
     instruction: Callable[..., object], role: str, elements: int | None = None, default: str | None = None
 ) -> Callable[..., NkiTensor]:
@@ -197,12 +207,12 @@ tensor_scalar_reduce = _returning(_current.tensor_scalar_reduce, "data")
 tensor_tensor_scan = _returning(_current.tensor_tensor_scan, "data0")
 
 select_reduce = unmasked(_current.select_reduce)
+tensor_scalar_cumulative = unmasked(_current.tensor_scalar_cumulative)
 tensor_copy_predicated = unmasked(_current.tensor_copy_predicated)
 
 _NEWER = "use that of `nki.isa`, which takes a pattern"
 affine_select = Refused("neuronxcc.nki.isa.affine_select", _NEWER)
 iota = Refused("neuronxcc.nki.isa.iota", _NEWER)
-local_gather = Refused("neuronxcc.nki.isa.local_gather", "use that of `nki.isa`")
 
 __all__ = [
     "activation",
@@ -241,6 +251,7 @@ __all__ = [
     "tensor_partition_reduce",
     "tensor_reduce",
     "tensor_scalar",
+    "tensor_scalar_cumulative",
     "tensor_scalar_reduce",
     "tensor_tensor",
     "tensor_tensor_scan",

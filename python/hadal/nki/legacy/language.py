@@ -12,11 +12,15 @@ from .._errors import fail
 from .._layout import integer
 from .._recorder import recorder
 from .._tensor import NkiTensor
-from .._types import nki_type, numpy_type
+from .._types import LOOSE, nki_type, numpy_type
 from ..language import *  # noqa: F403
 from ._masks import unmasked
 
 globals().update({name: unmasked(it) for name, it in vars(_current).items() if inspect.isfunction(it)})
+globals().update({name: it for name, it in LOOSE.items() if name != "bool"})
+
+fp32 = np.finfo(np.float32)
+"""The limits of float32, such as `fp32.min`."""
 
 
 class par_dim(int):
@@ -57,7 +61,7 @@ def _made(make: Callable[..., NkiTensor], shape: Any, dtype: Any, buffer: Any, n
     blocks = builtins.max((dim for dim, it in enumerate(given) if isinstance(it, par_dim)), default=0)
     if not blocks or (buffer is not None and _current.is_hbm(buffer)):
         return make(dims, dtype, buffer, name)
-    name = name or recorder().name_at(recorder().here())
+    name = name or recorder().name_here()
     return TileArray(dims, blocks, nki_type(dtype), lambda: make(dims[blocks:], dtype, buffer, name))
 
 
@@ -79,6 +83,11 @@ def zeros(shape: Any, dtype: Any, buffer: Any = None, name: str = "", **options:
 def ones(shape: Any, dtype: Any, buffer: Any = None, name: str = "", **options: Any) -> Any:  # type: ignore[no-redef]
     """`ndarray`, filled with ones."""
     return full(shape, 1, dtype, buffer, name)
+
+
+def rand(shape: Any, dtype: Any = "float32", buffer: Any = None, name: str = "") -> Any:  # type: ignore[no-redef]
+    """`ndarray`, filled with numbers drawn evenly from 0 up to 1."""
+    return _made(_current.rand, shape, dtype, buffer, name)
 
 
 def static_cast(array: Any, dtype: Any) -> Any:
