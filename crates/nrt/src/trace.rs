@@ -1,4 +1,4 @@
-//! The system trace. It has one type of event, the time that an execution spends on its core, as the profiler predicts it.
+//! The system trace. Its one type of event is the time that the profiler predicts for an execution.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::{CStr, CString, c_char};

@@ -285,7 +285,7 @@ static void unwritten_memory_is_loud(void) {
     unsetenv("HADAL_UNWRITTEN");
 }
 
-/* Each half is rounded up or down at random. If every execution drew the same bits, an element would always go one way. */
+/* Each half is rounded at random. If all executions drew the same bits, an element would always go one way. */
 static void generators_go_on_between_executions(void) {
     enum { FP16_1024 = 0x6400, FP16_1536 = 0x6600 };
     uint16_t values[SIZE / 2];
