@@ -5,6 +5,6 @@ mod check;
 mod profile;
 mod session;
 
-pub use check::{CheckedRun, Finding, Findings, Kind};
+pub use check::{CheckedRun, Finding, Findings, Kind, MissingWait, Remedy, Threshold};
 pub use profile::Profile;
 pub use session::{Analysis, Error, Mention};

@@ -78,7 +78,17 @@ impl<'a> Analysis<'a> {
     }
 
     pub(crate) fn start(&mut self) -> Result<Machine<'a>, Error> {
-        Ok(Machine::new(self.program, self.inputs.iter_mut().map(Tensor::share).collect(), &self.options)?)
+        self.start_with(&self.options.clone())
+    }
+
+    pub(crate) fn start_with(&mut self, options: &Options) -> Result<Machine<'a>, Error> {
+        Ok(Machine::new(self.program, self.inputs.iter_mut().map(Tensor::share).collect(), options)?)
+    }
+
+    /// Runs a short piece, and reports the progress.
+    pub(crate) fn round(&mut self, machine: &mut Machine, observer: Option<&mut dyn Observer>) -> Result<Stop, Error> {
+        let stop = machine.advance(observer)?;
+        if stop == Stop::Finished || (self.progress)(machine.progress()) { Ok(stop) } else { Err(Error::Interrupted) }
     }
 
     /// Runs until the observer pauses or the program ends. Returns whether it has ended.
@@ -88,11 +98,26 @@ impl<'a> Analysis<'a> {
         mut observer: Option<&mut dyn Observer>,
     ) -> Result<bool, Error> {
         loop {
-            match machine.advance(observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer))? {
+            match self.round(machine, observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer))? {
                 Stop::Finished => return Ok(true),
-                _ if !(self.progress)(machine.progress()) => return Err(Error::Interrupted),
                 Stop::Paused => return Ok(false),
                 _ => {}
+            }
+        }
+    }
+
+    /// Runs past any pause. Returns the fault or the gap that has ended the run, if one has.
+    pub(crate) fn finish(
+        &mut self,
+        machine: &mut Machine,
+        mut observer: Option<&mut dyn Observer>,
+    ) -> Result<Option<hadal_machine::Error>, Error> {
+        loop {
+            match self.advance(machine, observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer)) {
+                Ok(true) => return Ok(None),
+                Ok(false) => {}
+                Err(Error::Run(failure)) => return Ok(Some(failure)),
+                Err(error) => return Err(error),
             }
         }
     }
@@ -126,7 +151,7 @@ impl Mention {
 
 impl std::fmt::Display for Mention {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "core {} {} #{}: {}", self.core, self.engine, self.index, self.text)?;
+        write!(f, "core {} {} #{}: {}", self.core, self.engine, self.index, hadal_files::one_line(&self.text))?;
         self.source.iter().try_for_each(|source| write!(f, "  ({source})"))
     }
 }

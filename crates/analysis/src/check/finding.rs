@@ -1,16 +1,15 @@
 //! What a check reports.
 
 use std::fmt;
-use std::ops::Range;
 
-use hadal_machine::observe::Memory;
+use hadal_files::one_line;
 use hadal_machine::{ErrorKind, Program, Site};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::Mention;
 
-/// The findings of one kind that the text shows.
+/// The text shows this many findings of one kind, and this many instructions of one finding.
 const SHOWN: usize = 20;
 
 /// The kinds of bug.
@@ -19,12 +18,22 @@ const SHOWN: usize = 20;
 pub enum Kind {
     /// Two accesses to the same bytes, one of them a write, that no wait orders.
     Race,
+    /// No engine waits for a transfer to an output, so the host may read that too early.
+    UnawaitedStore,
+    /// Two cores meet at barriers that have different ids.
+    Barrier,
     /// Engines wait for what can no longer happen.
     Deadlock,
     /// An output depends on memory that nothing wrote.
     Uninitialised,
     /// Bytes of an output are never written.
     UnwrittenOutput,
+    /// Whether a product is stored or added depends on marks that something else left in PSUM.
+    PsumMarks,
+    /// An instruction has an operand that a chip is known to ignore.
+    IgnoredOperand,
+    /// An output depends on an activation of an argument outside the function's valid range.
+    OutOfRange,
     /// A NaN or an infinity reaches an output.
     Nan,
     /// An index or an address lies outside its memory.
@@ -36,7 +45,20 @@ pub enum Kind {
 impl Kind {
     /// Its name in reports.
     pub fn name(self) -> &'static str {
-        ["race", "deadlock", "uninitialised", "unwritten-output", "nan", "out-of-bounds", "fault"][self as usize]
+        match self {
+            Self::Race => "race",
+            Self::UnawaitedStore => "unawaited-store",
+            Self::Barrier => "barrier",
+            Self::Deadlock => "deadlock",
+            Self::Uninitialised => "uninitialised",
+            Self::UnwrittenOutput => "unwritten-output",
+            Self::PsumMarks => "psum-marks",
+            Self::IgnoredOperand => "ignored-operand",
+            Self::OutOfRange => "out-of-range",
+            Self::Nan => "nan",
+            Self::OutOfBounds => "out-of-bounds",
+            Self::Fault => "fault",
+        }
     }
 }
 
@@ -44,6 +66,46 @@ impl Serialize for Kind {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
     }
+}
+
+/// A wait until a semaphore has reached a count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[allow(missing_docs)]
+pub struct Threshold {
+    pub semaphore: u8,
+    pub count: u64,
+}
+
+impl fmt::Display for Threshold {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "s{}>={}", self.semaphore, self.count)
+    }
+}
+
+/// An order between two instructions that a program lacks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct MissingWait {
+    /// The instruction that has to wait.
+    pub waiter: Mention,
+    /// The instruction, or the transfer, that it has to wait for.
+    pub awaited: Mention,
+    /// The wait that does it, if the program has a suitable update already.
+    pub wait: Option<Threshold>,
+    /// The waiter has no room for another wait, so that goes on a `nop` before it.
+    pub needs_nop: bool,
+    /// If the waiter is in a loop, the round that the wait is for, from 1. Its other rounds need other counts.
+    pub round: Option<u32>,
+}
+
+/// One way to end a race.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Remedy {
+    /// What the program's author must have meant for this to be right; `None` if nothing else can have been meant.
+    pub condition: Option<String>,
+    /// The waits to add.
+    pub waits: Vec<MissingWait>,
 }
 
 /// One cause of trouble.
@@ -54,10 +116,13 @@ pub struct Finding {
     pub kind: Kind,
     /// What is wrong.
     pub message: String,
-    /// The instructions involved, in the order in which the message has them.
+    /// The instructions involved: those of the message in its order, and then any others.
     pub instructions: Vec<Mention>,
     /// Further lines: operands, waits, or what would mend it.
     pub remarks: Vec<String>,
+    /// For a race, the ways to end it, the likeliest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remedies: Vec<Remedy>,
     /// How often the same cause was met.
     pub occurrences: usize,
     /// The facts of the message, for programs.
@@ -68,7 +133,8 @@ pub struct Finding {
 impl Finding {
     pub(super) fn new(kind: Kind, message: String, program: &Program, sites: &[Site]) -> Self {
         let instructions = sites.iter().map(|&site| Mention::new(program, site)).collect();
-        Self { kind, message, instructions, remarks: Vec::new(), occurrences: 1, details: Map::new() }
+        let (remarks, remedies, details) = Default::default();
+        Self { kind, message, instructions, remarks, remedies, occurrences: 1, details }
     }
 
     pub(super) fn of_fault(program: &Program, error: &hadal_machine::Error) -> Self {
@@ -87,13 +153,20 @@ impl Finding {
     pub(super) fn remarks(self, remarks: impl IntoIterator<Item = String>) -> Self {
         Self { remarks: remarks.into_iter().collect(), ..self }
     }
+
+    pub(super) fn occurrences(self, occurrences: usize) -> Self {
+        Self { occurrences, ..self }
+    }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{}: {}", self.kind.name(), self.message)?;
-        self.instructions.iter().try_for_each(|instruction| writeln!(f, "  {instruction}"))?;
-        self.remarks.iter().try_for_each(|remark| writeln!(f, "  {remark}"))?;
+        writeln!(f, "{}: {}", self.kind.name(), one_line(&self.message))?;
+        self.instructions.iter().take(SHOWN).try_for_each(|instruction| writeln!(f, "  {instruction}"))?;
+        if self.instructions.len() > SHOWN {
+            writeln!(f, "  and {} more instructions, which the JSON lists", self.instructions.len() - SHOWN)?;
+        }
+        self.remarks.iter().try_for_each(|remark| writeln!(f, "  {}", one_line(remark)))?;
         if self.occurrences > 1 {
             writeln!(f, "  and {} more of the same cause", self.occurrences - 1)?;
         }
@@ -102,13 +175,29 @@ impl fmt::Display for Finding {
 }
 
 /// The result of a check.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Findings {
     /// The bugs, grouped by cause.
     pub findings: Vec<Finding>,
-    /// What was not looked for, and why.
+    /// What is suspicious but reaches no output, and what was not looked for.
     pub notes: Vec<String>,
+}
+
+impl Findings {
+    /// Adds a finding, or only a note if what it is about reaches no output.
+    pub(super) fn add(&mut self, finding: Finding, reaches_an_output: bool) {
+        if reaches_an_output {
+            return self.findings.push(finding);
+        }
+        let lines = Vec::from_iter(finding.instructions.iter().take(2).filter_map(|it| it.source.as_deref()));
+        let lines = if lines.is_empty() { String::new() } else { format!(" ({})", lines.join(", ")) };
+        self.notes.push(format!("{} that reaches no output: {}{lines}", finding.kind.name(), finding.message));
+    }
+
+    pub(super) fn has(&self, kind: Kind) -> bool {
+        self.findings.iter().any(|finding| finding.kind == kind)
+    }
 }
 
 impl fmt::Display for Findings {
@@ -119,7 +208,7 @@ impl fmt::Display for Findings {
                 writeln!(f, "and {} more of this kind, which the JSON lists\n", same.len() - SHOWN)?;
             }
         }
-        self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "note: {}", one_line(note)))?;
         match self.findings.len() {
             0 => writeln!(f, "no findings"),
             1 => writeln!(f, "1 finding"),
@@ -128,35 +217,23 @@ impl fmt::Display for Findings {
     }
 }
 
-/// A stretch of bytes in some partitions.
-#[derive(Clone, Debug)]
-pub(super) struct Stretch {
-    pub memory: Memory,
-    pub partitions: u128,
-    pub bytes: Range<u64>,
+/// What makes instructions count as one cause: their opcode and their source line.
+pub(super) type Cause<'p> = (Option<u8>, Option<(&'p str, u32)>);
+
+pub(super) fn cause(program: &Program, site: Site) -> Cause<'_> {
+    (program.instruction(site).map(|it| it.opcode()), program.source_line(site).map(|it| (&*it.file, it.line)))
 }
 
-impl Stretch {
-    fn lanes(&self) -> [u32; 2] {
-        [self.partitions.trailing_zeros(), 127 - self.partitions.leading_zeros()]
+/// Sorts items into groups that have the same key. Groups and items keep the order in which they first come.
+pub(super) fn grouped<T, K: Eq + std::hash::Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
+    let (mut groups, mut positions) = (Vec::<Vec<T>>::new(), std::collections::HashMap::new());
+    for item in items {
+        let position = *positions.entry(key(&item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(position + 1), Vec::new);
+        groups[position].push(item);
     }
-
-    pub fn text(&self, program: &Program) -> String {
-        let ([low, high], first, last) = (self.lanes(), self.bytes.start, self.bytes.end - 1);
-        let lanes = if low == high { format!("partition {low}") } else { format!("partitions {low} to {high}") };
-        match self.memory {
-            Memory::Hbm(buffer) => format!("bytes {first} to {last} of `{}`", program.buffers()[buffer].name),
-            Memory::OnChip { space, .. } => format!("{space} bytes {first:#x} to {last:#x} of {lanes}"),
-        }
-    }
-
-    pub fn json(&self, program: &Program) -> Value {
-        let bytes = [self.bytes.start, self.bytes.end - 1];
-        match self.memory {
-            Memory::Hbm(buffer) => json!({"memory": "HBM", "tensor": program.buffers()[buffer].name, "bytes": bytes}),
-            Memory::OnChip { core, space } => {
-                json!({"memory": space.to_string(), "core": core, "partitions": self.lanes(), "bytes": bytes})
-            }
-        }
-    }
+    groups
 }

@@ -21,7 +21,7 @@ impl<'a> Analysis<'a> {
         if run.failure.is_none() && !relies_on_zeros {
             run.report.findings.extend(run.machine.unwritten_outputs().into_iter().map(|output| {
                 let name = &program.outputs()[output].name;
-                let message = format!("nothing is written to the output `{}`", name.escape_debug());
+                let message = format!("nothing is written to the output `{name}`");
                 Finding::new(Kind::UnwrittenOutput, message, program, &[]).with("tensor", json!(name))
             }));
         }
@@ -32,12 +32,7 @@ impl<'a> Analysis<'a> {
     pub fn unchecked_run(mut self, observer: Option<&mut dyn Observer>) -> Result<CheckedRun<'a>, Error> {
         // No further run needs the inputs, so an output that aliases one can take it over.
         let mut machine = Machine::new(self.program, std::mem::take(&mut self.inputs), &self.options)?;
-        let failure = match self.advance(&mut machine, observer) {
-            Ok(true) => None,
-            Ok(false) => return Err(Error::Interrupted),
-            Err(Error::Run(error)) => Some(error),
-            Err(error) => return Err(error),
-        };
-        Ok(CheckedRun { machine, failure, report: Findings { findings: Vec::new(), notes: Vec::new() } })
+        let failure = self.finish(&mut machine, observer)?;
+        Ok(CheckedRun { machine, failure, report: Findings::default() })
     }
 }

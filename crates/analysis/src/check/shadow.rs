@@ -1,139 +1,189 @@
-//! A number for each byte of a memory, stored once for each aligned block that agrees on it.
+//! Shadow memory: who last wrote each byte, and who has read it since. Bytes with the same past share one cell.
 
 use std::ops::Range;
 
-use hadal_machine::observe::{Axis, Region};
+use hadal_machine::Program;
+use hadal_machine::observe::{Contents, Memory, Region, Space};
 
-const FAN: usize = 16;
-const PAGE: u64 = 4096;
-/// Marks a slot that holds the position of a node, and not a value.
-const SPLIT: u32 = 1 << 31;
+use super::radix::RadixMap;
+use super::span::{Span, runs};
 
-pub(super) struct Shadow {
-    pages: Vec<u32>,
-    nodes: Vec<[u32; FAN]>,
+/// How many of the cells that an access has just made are tried for its next bytes.
+const RECENT: usize = 4;
+
+/// Who made an access, and when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Stamp {
+    /// The position of its step in the trace.
+    pub event: u32,
+    /// Its position among the instructions that its engine has executed.
+    pub turn: u32,
+    pub agent: u32,
+    pub writes: bool,
+}
+
+impl Stamp {
+    /// A step's reads complete before its writes.
+    pub fn time(self) -> u32 {
+        2 * self.event + 1 + u32::from(self.writes)
+    }
+}
+
+/// The past of one offset, in all partitions. Cell 0 is that of untouched bytes.
+#[derive(Default)]
+struct Cell {
+    /// Each with its partitions.
+    stamps: Vec<(u128, Stamp)>,
+    /// The partitions that anything has touched, and those that anything has written.
+    touched: u128,
+    written: u128,
+    /// The latest access that has met it, and its place in that access's list.
+    met: (u64, u32),
+}
+
+/// Is told what an access finds.
+pub(super) trait Visitor {
+    /// An earlier access that must be ordered before this one.
+    fn conflict(&mut self, earlier: Stamp, at: Span);
+    /// Bytes that have no contents yet, and the partitions among those in which nothing has even read them.
+    fn unwritten(&mut self, at: Span, untouched: u128);
+}
+
+impl Visitor for () {
+    fn conflict(&mut self, _: Stamp, _: Span) {}
+    fn unwritten(&mut self, _: Span, _: u128) {}
+}
+
+pub(super) struct ShadowMemory<'p> {
+    program: &'p Program,
+    /// The cell of each byte: of each buffer, and then of each core's SBUF and PSUM.
+    maps: Vec<Option<RadixMap>>,
+    /// The reads of buffers that nothing has written so far. Most never are, and then need no map.
+    deferred: Vec<Option<Vec<(Region, Stamp)>>>,
+    pub deferred_reads: usize,
+    cells: Vec<Cell>,
     free: Vec<u32>,
+    /// The number of cells at which to look for unused ones.
+    sweep_at: usize,
+    accesses: u64,
+    /// The cells that the present access has met, what each becomes, and where it was.
+    met: Vec<(u32, u32, Range<u64>)>,
+    draft: Vec<(u128, Stamp)>,
 }
 
-impl Shadow {
-    /// All zero.
-    pub fn new(bytes: u64) -> Self {
-        Self { pages: vec![0; bytes.div_ceil(PAGE) as usize], nodes: Vec::new(), free: Vec::new() }
-    }
+/// Whether a memory has contents before the program writes it.
+pub(super) fn starts_filled(program: &Program, memory: Memory) -> bool {
+    let Memory::Hbm(buffer) = memory else { return false };
+    !matches!(program.buffers()[buffer].contents, Contents::Scratch | Contents::Output { input: None, .. })
+}
 
-    pub fn slots(&self) -> usize {
-        self.pages.len() + FAN * self.nodes.len()
-    }
-
-    /// Every value that it holds, with repeats.
-    pub fn values(&self) -> impl Iterator<Item = u32> {
-        self.pages.iter().chain(self.nodes.as_flattened()).copied().filter(|slot| slot & SPLIT == 0)
-    }
-
-    /// Replaces each value in a range, which is not empty, by what `change` makes of it and of its bytes.
-    pub fn update(&mut self, range: &Range<u64>, change: &mut impl FnMut(u32, Range<u64>) -> u32) {
-        for page in range.start / PAGE..range.end.div_ceil(PAGE) {
-            let slot = self.pages[page as usize];
-            self.pages[page as usize] = self.descend(slot, page * PAGE, PAGE, range, change);
+impl<'p> ShadowMemory<'p> {
+    pub fn new(program: &'p Program) -> Self {
+        let buffers = program.buffers().len();
+        Self {
+            program,
+            maps: (0..buffers + 2 * program.cores()).map(|_| None).collect(),
+            deferred: (0..buffers).map(|buffer| starts_filled(program, Memory::Hbm(buffer)).then(Vec::new)).collect(),
+            deferred_reads: 0,
+            cells: vec![Cell::default()],
+            free: Vec::new(),
+            sweep_at: 0,
+            accesses: 0,
+            met: Vec::new(),
+            draft: Vec::new(),
         }
     }
 
-    fn descend(
-        &mut self,
-        slot: u32,
-        start: u64,
-        size: u64,
-        range: &Range<u64>,
-        change: &mut impl FnMut(u32, Range<u64>) -> u32,
-    ) -> u32 {
-        let (part, step) = (range.start.max(start)..range.end.min(start + size), size / FAN as u64);
-        let is_whole = part.end - part.start == size;
-        let node = match slot & SPLIT {
-            0 if is_whole => return change(slot, part),
-            0 => self.split(slot),
-            _ => (slot & !SPLIT) as usize,
-        };
-        let shift = step.trailing_zeros();
-        let (first, last) = ((part.start - start) >> shift, (part.end - 1 - start) >> shift);
-        let mut child = first;
-        while child <= last {
-            let (old, from) = (self.nodes[node][child as usize], start + child * step);
-            // Neighbours that agree change together.
-            let whole = if from < part.start || old & SPLIT != 0 { 0 } else { (part.end - from) >> shift };
-            let rest = &self.nodes[node][child as usize..][..whole as usize];
-            let count = rest.iter().take_while(|&&other| other == old).count() as u64;
-            let new = match count {
-                0 => self.descend(old, from, step, range, change),
-                _ => change(old, from..from + count * step),
+    pub fn record(&mut self, region: Region, stamp: Stamp, visitor: &mut impl Visitor) {
+        let (memory, lanes) = (region.memory, region.partitions);
+        if let Memory::Hbm(buffer) = memory {
+            if let Some(reads) = self.deferred[buffer].as_mut().filter(|_| !stamp.writes) {
+                self.deferred_reads += 1;
+                return reads.push((region, stamp));
+            }
+            let reads = self.deferred[buffer].take().unwrap_or_default();
+            self.deferred_reads -= reads.len();
+            reads.into_iter().for_each(|(region, stamp)| self.record(region, stamp, &mut ()));
+        }
+        self.sweep();
+        self.accesses += 1;
+        let Self { program, maps, cells, free, accesses, met, draft, .. } = self;
+        let is_filled = starts_filled(program, memory);
+        let mut change = |old: u32, bytes: Range<u64>| {
+            let Cell { touched, written, met: (access, place), .. } = cells[old as usize];
+            if lanes & !written != 0 && !is_filled {
+                visitor
+                    .unwritten(Span { memory, partitions: lanes & !written, bytes: bytes.clone() }, lanes & !touched);
+            }
+            if access == *accesses {
+                let Some((_, new, extent)) = met.get_mut(place as usize) else { return old };
+                *extent = extent.start.min(bytes.start)..extent.end.max(bytes.end);
+                return *new;
+            }
+            let left = |&(mask, earlier): &(u128, Stamp)| {
+                let is_superseded = stamp.writes || !earlier.writes && earlier.agent == stamp.agent;
+                (if is_superseded { mask & !lanes } else { mask }, earlier)
             };
-            self.nodes[node][child as usize..][..count.max(1) as usize].fill(new);
-            child += count.max(1);
-        }
-        let value = self.nodes[node][0];
-        if self.nodes[node] != [value; FAN] {
-            return node as u32 | SPLIT;
-        }
-        self.nodes[node] = [0; FAN];
-        self.free.push(node as u32);
-        value
-    }
-
-    fn split(&mut self, value: u32) -> usize {
-        let node = self.free.pop().map_or(self.nodes.len(), |node| node as usize);
-        self.nodes.resize(self.nodes.len().max(node + 1), [0; FAN]);
-        self.nodes[node] = [value; FAN];
-        node
-    }
-}
-
-/// The bytes of a region in as few runs as its loops allow, in no particular order.
-pub(super) fn runs(mut region: Region) -> impl Iterator<Item = Range<u64>> {
-    let (mut axes, mut rank) = (region.axes, 0);
-    axes.sort_unstable_by_key(|axis| axis.step.unsigned_abs());
-    region.start = region.extent().start as u64;
-    region.axes = [Axis::ONCE; 4];
-    for Axis { count, step } in axes.into_iter().filter(|axis| axis.count > 1) {
-        if step.unsigned_abs() <= region.run {
-            region.run += (count - 1) * step.unsigned_abs();
-        } else {
-            (region.axes[rank], rank) = (Axis { count, step: step.abs() }, rank + 1);
-        }
-    }
-    region.runs().map(move |start| start..start + region.run)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use hadal_machine::observe::Memory;
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
-
-        #[test]
-        fn it_agrees_with_a_value_for_each_byte(updates in prop::collection::vec((0..9000u64, 0..13u32, 0..3u32), 1..30)) {
-            let (mut shadow, mut plain) = (Shadow::new(14_000), vec![0; 14_000]);
-            for (start, scale, addend) in updates {
-                let range = start..start + (1 << scale) + start % 3;
-                let before = plain.clone();
-                shadow.update(&range, &mut |old, bytes| {
-                    assert!(bytes.into_iter().all(|byte| before[byte as usize] == old));
-                    old / 2 + addend
-                });
-                range.for_each(|byte| plain[byte as usize] = plain[byte as usize] / 2 + addend);
+            draft.clear();
+            draft.extend(cells[old as usize].stamps.iter().map(left).filter(|(mask, _)| *mask != 0));
+            draft.push((lanes, stamp));
+            // Pasts that have become the same must share a cell again, or memory would only ever splinter.
+            let mut recent = met.iter().rev().take(RECENT).map(|&(_, new, _)| new);
+            let new = recent.find(|&new| cells[new as usize].stamps == *draft).unwrap_or_else(|| {
+                let new = free.pop().unwrap_or(cells.len() as u32);
+                cells.resize_with(cells.len().max(new as usize + 1), Cell::default);
+                let cell = &mut cells[new as usize];
+                cell.stamps.clone_from(draft);
+                (cell.touched, cell.written) = (touched | lanes, if stamp.writes { written | lanes } else { written });
+                // An access that comes to the same bytes again leaves them as they are.
+                cell.met = (*accesses, u32::MAX);
+                new
+            });
+            cells[old as usize].met = (*accesses, met.len() as u32);
+            met.push((old, new, bytes));
+            new
+        };
+        let map = map_of(maps, program, memory);
+        runs(region).for_each(|run| map.update(&run, &mut change));
+        for (old, _, bytes) in met.drain(..) {
+            for &(mask, earlier) in &cells[old as usize].stamps {
+                if mask & lanes != 0 && earlier.event != stamp.event && (earlier.writes || stamp.writes) {
+                    visitor.conflict(earlier, Span { memory, partitions: mask & lanes, bytes: bytes.clone() });
+                }
             }
         }
+    }
 
-        #[test]
-        fn runs_cover_exactly_a_regions_bytes(run in 1..5u64, axes in prop::array::uniform4((1..4u64, -9..20i64))) {
-            let mut region = Region::contiguous(Memory::Hbm(0), 1, 200, run);
-            region.axes = axes.map(|(count, step)| Axis { count, step });
-            let visited = BTreeSet::from_iter(region.runs().flat_map(|start| start..start + run));
-            prop_assert_eq!(BTreeSet::from_iter(runs(region).flatten()), visited);
+    /// Goes through a span in rising order, and says of each part whether anything has written it.
+    pub fn visit(&mut self, span: &Span, mut visit: impl FnMut(Range<u64>, bool)) {
+        if !span.bytes.is_empty() {
+            map_of(&mut self.maps, self.program, span.memory).update(&span.bytes, &mut |cell, bytes| {
+                visit(bytes, self.cells[cell as usize].written & span.partitions != 0);
+                cell
+            });
         }
     }
+
+    /// Frees the cells that no byte has, seldom enough that the time is in proportion to the cells made.
+    fn sweep(&mut self) {
+        if !self.free.is_empty() || self.cells.len() < self.sweep_at {
+            return;
+        }
+        let mut is_used = vec![false; self.cells.len()];
+        self.maps.iter().flatten().flat_map(RadixMap::values).for_each(|cell| is_used[cell as usize] = true);
+        self.free.extend((1..self.cells.len() as u32).filter(|&cell| !is_used[cell as usize]));
+        let slots: usize = self.maps.iter().flatten().map(RadixMap::slots).sum();
+        self.sweep_at = 2 * (self.cells.len() - self.free.len()) + slots / 128 + 4096;
+    }
+}
+
+fn map_of<'m>(maps: &'m mut [Option<RadixMap>], program: &Program, memory: Memory) -> &'m mut RadixMap {
+    let (position, size) = match memory {
+        Memory::Hbm(buffer) => (buffer, program.buffers()[buffer].size),
+        Memory::OnChip { core, space } => (
+            program.buffers().len() + 2 * core + usize::from(space == Space::Psum),
+            program.generation().geometry().partition_bytes(space).into(),
+        ),
+    };
+    maps[position].get_or_insert_with(|| RadixMap::new(size))
 }

@@ -1,4 +1,4 @@
-//! Tests of the analyses, on programs for Trn2.
+//! Tests of the analyses, on programs that are for Trn2 unless they name a target.
 
 mod cam;
 mod check;
@@ -10,7 +10,8 @@ use hadal_machine::{Program, Tensor};
 
 /// A program, and the values that it gives its inputs.
 fn assembled(text: &str) -> (Program, Vec<Tensor>) {
-    let loaded = hadal_asm::assemble(&format!(".target trn2\n{text}"), "test.hasm").unwrap();
+    let target = if text.starts_with(".target") { "" } else { ".target trn2\n" };
+    let loaded = hadal_asm::assemble(&format!("{target}{text}"), "test.hasm").unwrap();
     let program = Program::new(loaded.neff).unwrap();
     let inputs = inputs(&program, &loaded.inputs);
     (program, inputs)

@@ -68,6 +68,11 @@ impl<'p> Debugger<'p> {
         self.run.watcher.interrupted.clone()
     }
 
+    /// The exit status of the first fault or gap that the program has met.
+    pub fn failed(&self) -> Option<u8> {
+        self.run.failed
+    }
+
     fn view(&self) -> View<'_> {
         self.run.machine.view(self.core)
     }
@@ -268,8 +273,12 @@ impl<'p> Debugger<'p> {
 
     fn arrays(&self, words: &[&str]) -> Answer<Vec<(TensorSpec, Vec<u8>)>> {
         let (view, is_variable) = (self.view(), is_name(self.run.program, self.core, words[0]));
-        let read =
-            |(spec, region): (TensorSpec, Region)| Ok((spec, view.read(&region).ok_or("it lies outside its memory")?));
+        let read = |(spec, region): (TensorSpec, Region)| {
+            let bytes = view.read(&region).ok_or("it lies outside its memory")?;
+            // An operand packs two 4-bit values into a byte, where a tensor has one.
+            let is_packed = bytes.len() < spec.bytes();
+            Ok((spec, if is_packed { bytes.iter().flat_map(|byte| [byte & 0xf, byte >> 4]).collect() } else { bytes }))
+        };
         if words[0].eq_ignore_ascii_case("weights") && !is_variable {
             return Ok(vec![show::weights(&view).ok_or("no weights have been loaded")?]);
         }
@@ -280,7 +289,8 @@ impl<'p> Debugger<'p> {
         for access in view.operands(site) {
             let name =
                 if access.usage == Use::Read { format!("src{}", sources.next().unwrap_or(0)) } else { "dst".into() };
-            let shape = [access.region.lanes().count(), access.region.bytes() as usize / access.format.bytes()];
+            let elements = access.region.bytes() as usize * 8 / access.format.bits() as usize;
+            let shape = [access.region.lanes().count(), elements];
             operands.push((TensorSpec::new(name, access.format, shape), access.region));
         }
         let names = Vec::from_iter(operands.iter().map(|(spec, _)| spec.name.clone())).join(", ");

@@ -37,16 +37,23 @@ impl Debug {
     }
 }
 
-/// Shows the answer to a line. Returns whether to go on.
-fn answer(debugger: &mut Debugger, line: &str) -> io::Result<bool> {
+/// What has become of a line.
+#[derive(PartialEq, Eq)]
+enum Reply {
+    Obeyed,
+    Refused,
+    Quit,
+}
+
+/// Shows the answer to a line.
+fn answer(debugger: &mut Debugger, line: &str) -> io::Result<Reply> {
     let answer = debugger.obey(line);
     debugger.files.unchanged().map_err(io::Error::other)?;
     match answer {
-        Ok(None) => return Ok(false),
-        Ok(Some(text)) => terminal::print(&text)?,
-        Err(hint) => terminal::print(&format!("{hint}\n"))?,
+        Ok(None) => Ok(Reply::Quit),
+        Ok(Some(text)) => terminal::print(&text).map(|()| Reply::Obeyed),
+        Err(hint) => terminal::print(&format!("{hint}\n")).map(|()| Reply::Refused),
     }
-    Ok(true)
 }
 
 fn converse(mut debugger: Debugger) -> Outcome {
@@ -63,23 +70,31 @@ fn converse(mut debugger: Debugger) -> Outcome {
             Err(error) => return Err(Failure::input(error)),
         }
         editor.add_history_entry(&last).map_err(Failure::input)?;
-        if !answer(&mut debugger, &last)? {
+        if answer(&mut debugger, &last)? == Reply::Quit {
             return Ok(());
         }
     }
 }
 
+/// A script goes on after a mistake or a fault, so that it can look at the machine. The first one sets the exit status.
 fn follow_script(mut debugger: Debugger) -> Outcome {
-    for line in io::stdin().lock().lines() {
+    let mut failure = None;
+    for (line, number) in io::stdin().lock().lines().zip(1..) {
         let line = line.map_err(|why| Failure::input(format_args!("the script cannot be read as UTF-8: {why}")))?;
         let line = line.trim_start_matches('\u{feff}').trim();
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
         terminal::print(&format!("{PROMPT}{}\n", line.replace('\t', " ")))?;
-        if !answer(&mut debugger, line)? {
-            break;
+        match answer(&mut debugger, line)? {
+            Reply::Obeyed => {}
+            Reply::Refused => {
+                _ = failure.get_or_insert(Failure::input(format_args!("line {number} of the script failed")))
+            }
+            Reply::Quit => break,
         }
+        let stopped = |status| Failure { status, message: format!("the run failed at line {number} of the script") };
+        failure = failure.or_else(|| debugger.failed().map(stopped));
     }
-    Ok(())
+    failure.map_or(Ok(()), Err)
 }

@@ -77,6 +77,8 @@ pub struct Replay<'p> {
     pub program: &'p Program,
     pub machine: Machine<'p>,
     pub watcher: Watcher,
+    /// The exit status of the first fault or gap that a step has met, even if that step has been undone.
+    pub failed: Option<u8>,
     inputs: Vec<Tensor>,
     options: Options,
     moves: Vec<Move>,
@@ -85,7 +87,7 @@ pub struct Replay<'p> {
 impl<'p> Replay<'p> {
     pub fn new(program: &'p Program, mut inputs: Vec<Tensor>, options: Options) -> Result<Self, Error> {
         let machine = Machine::new(program, inputs.iter_mut().map(Tensor::share).collect(), &options)?;
-        Ok(Self { program, machine, watcher: Watcher::default(), inputs, options, moves: Vec::new() })
+        Ok(Self { program, machine, watcher: Watcher::default(), failed: None, inputs, options, moves: Vec::new() })
     }
 
     fn arm(&mut self, until: u64) {
@@ -96,6 +98,7 @@ impl<'p> Replay<'p> {
     }
 
     fn note<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
+        self.failed = self.failed.or(result.as_ref().err().map(|error| error.kind().exit_status()));
         if result.is_err() && !matches!(self.moves.last(), Some(Move::Failed)) {
             self.moves.push(Move::Failed);
         }
@@ -151,6 +154,7 @@ impl<'p> Replay<'p> {
         let mut earlier = self.again(&moves, None)?;
         earlier.watcher.breakpoints = std::mem::take(&mut self.watcher.breakpoints);
         earlier.watcher.interrupted = self.watcher.interrupted.clone();
+        earlier.failed = self.failed;
         *self = earlier;
         Ok(())
     }

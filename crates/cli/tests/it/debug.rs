@@ -2,9 +2,14 @@ use crate::Folder;
 
 /// The answers to the commands of a script, which are separated by semicolons.
 fn answers(folder: &Folder, program: &str, script: &str) -> Vec<String> {
+    answers_with_status(folder, program, script, 0)
+}
+
+#[track_caller]
+fn answers_with_status(folder: &Folder, program: &str, script: &str, expected: i32) -> Vec<String> {
     folder.write("script", script.replace("; ", "\r\n"));
     let (status, printed) = folder.shell(&format!("hadal debug {program} <script"));
-    assert_eq!(status, 0, "{printed}");
+    assert_eq!(status, expected, "{printed}");
     printed.split("(hadal) ").skip(1).map(|part| part.split_once('\n').unwrap().1.into()).collect()
 }
 
@@ -55,10 +60,51 @@ fn a_saved_variable_is_what_a_run_gives() {
 }
 
 #[test]
-fn a_mistake_gets_a_hint_and_loses_nothing() {
-    last_has("brake pe:1", "did you mean `break`");
-    last_has("regs", "did you mean `registers`");
-    last_has("break pe:99", "has 4 instructions");
-    last_has("print y[200,0]", "has no element");
-    last_has("break pe:2; step 2; stpe; print; core 7; who; c", "breakpoint 1");
+fn a_mistake_gets_a_hint_loses_nothing_and_fails_the_script() {
+    let mistakes = [
+        ("brake pe:1", "did you mean `break`"),
+        ("regs", "did you mean `registers`"),
+        ("break pe:99", "has 4 instructions"),
+        ("print y[200,0]", "has no element"),
+        ("save y script/y.npy", "script"),
+        ("break pe:2; step 2; stpe; print; core 7; who; c", "breakpoint 1"),
+    ];
+    for (script, text) in mistakes {
+        let answers = answers_with_status(&Folder::new(), "examples/matmul.hasm", script, 2);
+        assert!(answers.last().unwrap().contains(text), "{script}: {answers:#?}");
+    }
+}
+
+#[test]
+fn a_script_that_meets_a_fault_goes_on_and_then_fails() {
+    let folder = Folder::new();
+    for body in ["nop wait=s9>=1", "dma dst=sbuf[16] src=sbuf+0x38000[16] semaphore=s16"] {
+        folder.write("stops.hasm", format!(".target trn2\n.engine sp\nnop\n{body}"));
+        let answers = answers_with_status(&folder, "stops.hasm", "continue; back; where; quit", 1);
+        assert!(answers[2].contains("core 0 SP #"), "{answers:#?}");
+        answers_with_status(&folder, "stops.hasm", "step", 0);
+    }
+}
+
+#[test]
+fn save_never_replaces_the_program() {
+    let (folder, text) = (Folder::new(), ".target trn2\n.input x f32[4] = 1");
+    folder.write("program.hasm", text);
+    std::os::unix::fs::symlink("program.hasm", folder.path("link.npy")).unwrap();
+    answers_with_status(&folder, "program.hasm", "save x link.npy", 2);
+    assert_eq!(folder.read("program.hasm"), text.as_bytes());
+}
+
+#[test]
+fn microscaled_operands_are_printed_in_their_own_type() {
+    let folder = Folder::new();
+    let operand = "src=mx(data=sbuf,scale=sbuf+0x100,count=8)";
+    let text = format!(
+        ".target trn3\n.engine dve\nmemset dst=sbuf[2] value=0x38383838\n.engine pe
+         ldweights_mx {operand} dtype=e4m3 columns=2\nldweights_mx {operand} dtype=e2m1 columns=2"
+    );
+    folder.write("mx.hasm", text);
+    let answers = answers(&folder, "mx.hasm", "step dve; print pe:0 src0; print pe:1 src0");
+    assert!(answers[1].contains("e4m3fn[128, 8]\n    0: 1.0 1.0 1.0 1.0 1.0"), "{}", answers[1]);
+    assert!(answers[2].contains("[128, 8]\n    0: -0.0  1.5 -0.0  1.5"), "{}", answers[2]);
 }

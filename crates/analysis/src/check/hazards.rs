@@ -1,0 +1,206 @@
+//! Single instructions whose results the chip does not promise. Each is a finding if those results reach an output.
+
+use std::collections::{BTreeMap, HashSet};
+
+use hadal_isa::{Function, Op, ScalarForm};
+use hadal_machine::observe::{Agent, Observer, OutOfRange, State, Step, Use, View};
+use hadal_machine::{Engine, Fill, Machine, Program, Site};
+use hadal_numerics::activation::ValidRange;
+use serde_json::json;
+
+use super::experiment::{Experiments, Garbage, Injection, Outcome};
+use super::finding::{Finding, Findings, Kind, cause, grouped};
+use super::marks::StaleMarks;
+use super::span::Span;
+use crate::Error;
+
+/// The executions that are kept. A program with more is not given the benefit of the doubt.
+const MOST_SUSPECTS: usize = 1 << 14;
+
+/// One execution of such an instruction.
+struct Suspect {
+    kind: Kind,
+    site: Site,
+    /// The bytes that it is about.
+    at: Span,
+    injection: Injection,
+}
+
+pub(super) struct Hazards<'p> {
+    program: &'p Program,
+    tick: u64,
+    marks: Vec<StaleMarks>,
+    /// The activations that copy and take their bias from memory.
+    biased_copies: HashSet<Site>,
+    suspects: Vec<Suspect>,
+    /// For each engine whose accumulator has been used, the instruction that did so first, unless that reset it.
+    accumulators: BTreeMap<(usize, Engine), Option<Site>>,
+    /// The first argument out of range of each activation, and garbage for its result.
+    out_of_range: BTreeMap<Site, (u64, OutOfRange, Injection)>,
+}
+
+fn is_biased_copy(program: &Program, site: Site) -> bool {
+    let Some(Op::Activate(op)) = program.instruction(site).map(|it| it.op) else { return false };
+    op.function == Function::COPY && matches!(op.bias.form(), ScalarForm::Pointer(_))
+}
+
+impl Observer for Hazards<'_> {
+    fn before(&mut self, step: &Step, view: &View) {
+        if matches!(step.agent, Agent::Queue(_)) {
+            return;
+        }
+        let doubtful = self.marks[step.site.core].before(step, view);
+        if !doubtful.is_empty() {
+            self.suspect(Kind::PsumMarks, step.site, Span::covering(&doubtful), Injection::after(self.tick, doubtful));
+        }
+        if !self.biased_copies.is_empty() && self.biased_copies.contains(&step.site) {
+            let hulls =
+                |usage| step.accesses.iter().filter(move |it| it.usage == usage).map(|it| Span::hull(&it.region));
+            if let Some(bias) = hulls(Use::Read).next_back() {
+                let injection = Injection::during(self.tick, vec![bias.clone()], hulls(Use::Write));
+                self.suspect(Kind::IgnoredOperand, step.site, bias, injection);
+            }
+        }
+        if let Some(access) = step.state.iter().find(|access| access.state == State::Accumulator) {
+            let reader = (access.usage != Use::Write).then_some(step.site);
+            self.accumulators.entry((step.site.core, step.site.engine)).or_insert(reader);
+        }
+    }
+
+    fn after(&mut self, step: &Step, _: &View) {
+        let Some(found) = step.values.out_of_range else { return };
+        let result = step.accesses.iter().filter(|it| it.usage != Use::Read).find_map(|access| {
+            let (partition, start) =
+                access.region.lanes().nth(found.lane).zip(access.region.runs().nth(found.element))?;
+            Some(Span {
+                memory: access.region.memory,
+                partitions: 1 << partition,
+                bytes: start..start + access.region.run,
+            })
+        });
+        let injection = Injection::after(self.tick, Vec::from_iter(result));
+        self.out_of_range.entry(step.site).or_insert((self.tick, found, injection));
+    }
+
+    fn pauses(&mut self, _: &View) -> bool {
+        self.tick += 1;
+        false
+    }
+}
+
+impl<'p> Hazards<'p> {
+    pub fn new(program: &'p Program) -> Self {
+        let of_core = |core| {
+            (0..program.instruction_count(core, Engine::Act)).map(move |index| Site {
+                core,
+                engine: Engine::Act,
+                index,
+            })
+        };
+        Self {
+            program,
+            tick: 0,
+            marks: (0..program.cores()).map(|_| StaleMarks::new(program)).collect(),
+            biased_copies: (0..program.cores())
+                .flat_map(of_core)
+                .filter(|&site| is_biased_copy(program, site))
+                .collect(),
+            suspects: Vec::new(),
+            accumulators: BTreeMap::new(),
+            out_of_range: BTreeMap::new(),
+        }
+    }
+
+    fn suspect(&mut self, kind: Kind, site: Site, at: Span, injection: Injection) {
+        if self.suspects.len() < MOST_SUSPECTS {
+            self.suspects.push(Suspect { kind, site, at, injection });
+        }
+    }
+
+    /// The products that met stale marks.
+    pub fn doubtful_products(&self) -> HashSet<Site> {
+        self.suspects.iter().filter(|it| it.kind == Kind::PsumMarks).map(|it| it.site).collect()
+    }
+
+    pub fn report(&self, experiments: &mut Experiments, report: &mut Findings) -> Result<(), Error> {
+        let mut groups = grouped(&self.suspects, |it| (it.kind, cause(self.program, it.site)));
+        groups.sort_by_key(|group| group[0].kind as u8);
+        let injections = |group: &Vec<&Suspect>| group.iter().map(|it| it.injection.clone()).collect();
+        let reach = experiments.which_reach_an_output(&Vec::from_iter(groups.iter().map(injections)))?;
+        for (group, reaches) in groups.iter().zip(reach) {
+            report
+                .add(self.describe(group[0]).occurrences(group.len()), reaches || self.suspects.len() == MOST_SUSPECTS);
+        }
+        self.report_ranges(experiments, report)
+    }
+
+    fn describe(&self, Suspect { kind, site, at, .. }: &Suspect) -> Finding {
+        let bytes = at.text_at(self.program, *site);
+        let (message, remark) = match kind {
+            Kind::PsumMarks => (
+                format!("whether {site} adds to {bytes} or replaces them depends on marks left in PSUM"),
+                "no product has opened a group there, or another engine has written there since; give the first \
+                 product of the sum `first`, or on Trn3 `onto` to add to what is there",
+            ),
+            _ => (
+                format!("{site} copies with a bias from {bytes}, which a Trn1 has been seen to ignore"),
+                "AWS's compiler gives `copy` only inline biases; use function=identity",
+            ),
+        };
+        Finding::new(*kind, message, self.program, &[*site]).remarks([remark.into()]).with("at", at.json(self.program))
+    }
+
+    fn report_ranges(&self, experiments: &mut Experiments, report: &mut Findings) -> Result<(), Error> {
+        if self.out_of_range.is_empty() {
+            return Ok(());
+        }
+        let mut all = Vec::from_iter(&self.out_of_range);
+        all.sort_by_key(|(_, (tick, ..))| *tick);
+        let groups = grouped(all, |(site, _)| cause(self.program, **site));
+        let (mut options, mut any_reaches) = (experiments.filled_with(Fill::ZEROS), false);
+        for result in [f32::NAN, f32::MAX, f32::MIN] {
+            options.out_of_range = Some(Fill(result.to_bits()));
+            any_reaches = any_reaches || {
+                let outcome = experiments.run(&options, &[], Garbage::Nan)?;
+                outcome.difference(experiments.control()?, self.program).is_some()
+            };
+        }
+        // Only one argument of each instruction is known. If none of those reaches an output, any other may be it.
+        let injections = groups.iter().map(|group| group.iter().map(|(_, (.., it))| it.clone()).collect());
+        let mut reach = vec![any_reaches; groups.len()];
+        if any_reaches && groups.len() > 1 {
+            let known = experiments.which_reach_an_output(&Vec::from_iter(injections))?;
+            reach = if known.contains(&true) { known } else { reach };
+        }
+        for (group, reaches) in groups.iter().zip(reach) {
+            let (&site, &(_, OutOfRange { function, argument, lane, element, .. }, _)) = group[0];
+            let range = ValidRange::of(function.0).map(|range| format!(" of {range}")).unwrap_or_default();
+            let message = format!(
+                "{site} takes {function} of {argument:?} in lane {lane}, element {element}, outside the valid range{range}"
+            );
+            let remark =
+                "the chip gives a wrong value there, which Hadal does not reproduce; scale or reduce the argument";
+            let finding = Finding::new(Kind::OutOfRange, message, self.program, &[site]).remarks([remark.into()]);
+            let finding =
+                finding.with("argument", json!(argument)).with("lane", json!(lane)).with("element", json!(element));
+            report.add(finding.occurrences(group.len()), reaches);
+        }
+        Ok(())
+    }
+
+    /// An accumulator that is used before any reset, if the outputs depend on what it held. Nothing else that is
+    /// unwritten may reach them.
+    pub fn unset_accumulator(&self, experiments: &mut Experiments, ended: &Machine) -> Result<Option<Finding>, Error> {
+        let sites = Vec::from_iter(self.accumulators.values().flatten().copied());
+        let Some(site) = sites.first() else { return Ok(None) };
+        for fill in [Fill::ZEROS, Fill::HUGE] {
+            let outcome = experiments.run(&experiments.filled_with(fill), &[], Garbage::Nan)?;
+            if let Some(effect) = outcome.difference(&Outcome::of(ended), self.program) {
+                let message = format!("{site} uses its engine's accumulator, which nothing has reset");
+                let finding = Finding::new(Kind::Uninitialised, message, self.program, &sites);
+                return Ok(Some(finding.remarks([format!("with other contents there, {effect}")])));
+            }
+        }
+        Ok(None)
+    }
+}

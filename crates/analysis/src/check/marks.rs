@@ -1,0 +1,97 @@
+//! Follows where PSUM's marks, which decide whether a product is stored or added, are not the program's own doing.
+
+use std::ops::Range;
+
+use hadal_machine::observe::{Memory, Region, Space, State, Step, Use, View};
+use hadal_machine::{Engine, Program};
+
+use super::span::{Span, runs};
+
+/// Marks are followed for each word of this many bytes.
+const WORD: u64 = 4;
+
+/// The words of one core's PSUM whose marks say nothing of their contents: no group has been opened there since the
+/// run began, or another engine has written them since.
+pub(super) struct StaleMarks {
+    /// For each word, a bit for each partition.
+    words: Vec<u128>,
+    /// For each bank, at least the partitions in which it has such a word.
+    banks: Vec<u128>,
+    bank_words: usize,
+}
+
+fn words(bytes: &Range<u64>) -> Range<usize> {
+    (bytes.start / WORD) as usize..bytes.end.div_ceil(WORD) as usize
+}
+
+pub(super) fn is_psum(memory: Memory) -> bool {
+    matches!(memory, Memory::OnChip { space: Space::Psum, .. })
+}
+
+impl StaleMarks {
+    pub fn new(program: &Program) -> Self {
+        let geometry = program.generation().geometry();
+        let [words, bank_words] =
+            [geometry.psum_bytes, geometry.psum_bank].map(|bytes| (u64::from(bytes) / WORD) as usize);
+        Self { words: vec![u128::MAX; words], banks: vec![u128::MAX; words.div_ceil(bank_words.max(1))], bank_words }
+    }
+
+    fn banks_of(&self, words: Range<usize>) -> Range<usize> {
+        words.start / self.bank_words..words.end.div_ceil(self.bank_words)
+    }
+
+    /// Takes note of a step that is about to happen. Returns the bytes whose result depends on stale marks.
+    pub fn before(&mut self, step: &Step, view: &View) -> Vec<Span> {
+        for access in step.state.iter().filter(|access| access.usage == Use::Write) {
+            if let State::Marks { quadrants, start, end } = access.state {
+                let lanes = (0..4).filter(|quadrant| quadrants >> quadrant & 1 != 0);
+                self.open(lanes.fold(0, |all, it| all | u128::from(u32::MAX) << (32 * it)), start.into()..end.into());
+            }
+        }
+        let mut doubtful = Vec::new();
+        for access in step.accesses.iter().filter(|it| it.usage != Use::Read && is_psum(it.region.memory)) {
+            match step.site.engine {
+                Engine::Pe => self.multiply(&access.region, access.usage, view, &mut doubtful),
+                _ => self.overwrite(&access.region),
+            }
+        }
+        doubtful
+    }
+
+    fn open(&mut self, lanes: u128, bytes: Range<u64>) {
+        for bank in self.banks_of(words(&bytes)) {
+            if self.banks[bank] & lanes != 0 {
+                self.banks[bank] &= !lanes;
+                self.words[bank * self.bank_words..][..self.bank_words].iter_mut().for_each(|word| *word &= !lanes);
+            }
+        }
+    }
+
+    fn overwrite(&mut self, region: &Region) {
+        for run in runs(*region) {
+            let banks = self.banks_of(words(&run));
+            self.words[words(&run)].iter_mut().chain(&mut self.banks[banks]).for_each(|it| *it |= region.partitions);
+        }
+    }
+
+    fn multiply(&mut self, region: &Region, usage: Use, view: &View, doubtful: &mut Vec<Span>) {
+        let Span { memory, partitions, bytes } = Span::hull(region);
+        if self.banks[self.banks_of(words(&bytes))].iter().all(|stale| stale & partitions == 0) {
+            return;
+        }
+        for run in runs(*region) {
+            let mut start = run.start;
+            for same in self.words[words(&run)].chunk_by_mut(|one, other| one == other) {
+                let end = run.end.min((start / WORD + same.len() as u64) * WORD);
+                let span = Span { memory, partitions: same[0] & partitions, bytes: start..end };
+                // Storing and adding come to the same over zeros, and real programs rely on that.
+                let is_zero = || view.read(&span.region()).is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0));
+                if usage == Use::Update && span.partitions != 0 && !is_zero() {
+                    doubtful.push(span);
+                }
+                same.fill(same[0] & !partitions);
+                start = end;
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Races, grouped by the missing wait that causes them, and tested for whether they reach an output.
+
+mod advice;
+mod pairs;
+
+use std::collections::{HashMap, HashSet};
+
+use self::pairs::{Pair, Races};
+use super::experiment::{Experiments, Injection};
+use super::finding::{Cause, Findings, cause};
+use super::order::Order;
+use super::trace::{Keep, Trace};
+use crate::Error;
+
+/// The causes that are reported.
+const MOST_CAUSES: usize = 64;
+/// How many pairs take part in the choice of one cause.
+const WINDOW: usize = 512;
+
+/// A wait that the program may lack, between two accesses of the log that race.
+#[derive(Clone, Copy)]
+struct Edge<'r> {
+    pair: &'r Pair,
+    awaited: usize,
+    waiter: usize,
+}
+
+/// The races of one cause.
+struct Group<'r> {
+    /// The wait that would end the most of them.
+    edge: Edge<'r>,
+    pairs: Vec<&'r Pair>,
+}
+
+/// Reports the races of a trace.
+pub(super) fn report(
+    experiments: &mut Experiments,
+    trace: &Trace,
+    order: &mut Order,
+    report: &mut Findings,
+) -> Result<(), Error> {
+    let mut found = judge(experiments, trace, order)?;
+    if found.findings.is_empty() {
+        // A harmless race can hide another between the same agents.
+        let (mut full, mut machine) = (Trace::new(trace.program, Keep::All), experiments.analysis.start()?);
+        if !experiments.analysis.advance(&mut machine, Some(&mut full))? {
+            return Err(Error::TooLong);
+        }
+        drop(machine);
+        let mut full_order = Order::new(&full);
+        if full_order.races.len() > order.races.len() {
+            found = judge(experiments, &full, &mut full_order)?;
+        }
+    }
+    report.findings.extend(found.findings);
+    report.notes.extend(found.notes);
+    Ok(())
+}
+
+fn judge(experiments: &mut Experiments, trace: &Trace, order: &mut Order) -> Result<Findings, Error> {
+    let (races, mut report) = (Races::find(experiments.analysis, trace, order)?, Findings::default());
+    let (groups, left) = races.groups();
+    let is_complete = races.is_complete && left == 0;
+    let injections = |group: &Group| group.pairs.iter().map(|pair| races.injection(pair)).collect();
+    let reach = match is_complete {
+        true => experiments.which_reach_an_output(&Vec::from_iter(groups.iter().map(injections)))?,
+        false => vec![true; groups.len()],
+    };
+    groups.iter().zip(reach).for_each(|(group, reaches)| report.add(races.describe(group), reaches));
+    report.notes.extend((!is_complete).then(|| "the program has too many races for all to be reported".into()));
+    Ok(report)
+}
+
+impl Races<'_> {
+    /// Whether a wait would order a pair, in either direction.
+    fn orders(&self, edge: Edge, pair: &Pair) -> bool {
+        let in_turn = |first, second| {
+            self.moment(second).is_held_back_with(self.moment(edge.waiter)) && self.completes_by(first, edge.awaited)
+        };
+        let [one, other] = pair.accesses;
+        in_turn(one, other) || in_turn(other, one)
+    }
+
+    /// The waits that would order a pair directly. An engine's own instructions have only one possible order.
+    fn edges<'r>(&self, pair: &'r Pair) -> impl Iterator<Item = Edge<'r>> {
+        let [one, other] = pair.accesses;
+        let directions = if self.log[one].stamp.agent == self.log[other].stamp.agent { 1 } else { 2 };
+        [(one, other), (other, one)]
+            .map(|(awaited, waiter)| Edge { pair, awaited, waiter })
+            .into_iter()
+            .take(directions)
+    }
+
+    /// Pairs with the same key are repeats, as the turns of a loop make them.
+    fn key(&self, pair: &Pair) -> [(u32, bool, Cause<'_>); 2] {
+        let stamps = pair.accesses.map(|access| self.log[access].stamp);
+        let mut key = stamps.map(|it| (it.agent, it.writes, cause(self.trace.program, self.trace.site(it))));
+        key.sort();
+        key
+    }
+
+    /// Takes the earliest pair, finds the wait that orders it and the most others, and goes on with what is left.
+    /// Also returns how many pairs are in no group.
+    fn groups(&self) -> (Vec<Group<'_>>, usize) {
+        // Each pair that is left, with a number for its key.
+        let (mut groups, mut left, mut numbers) = (Vec::new(), Vec::new(), HashMap::new());
+        for pair in &self.pairs {
+            let next = numbers.len();
+            left.push((pair, *numbers.entry(self.key(pair)).or_insert(next)));
+        }
+        while let Some(&(first, _)) = left.first().filter(|_| groups.len() < MOST_CAUSES) {
+            let window = &left[..left.len().min(WINDOW)];
+            let likelihood = |&edge: &Edge| {
+                let [awaited, waiter] = [edge.awaited, edge.waiter].map(|access| self.log[access].stamp);
+                let mut keys = Vec::from_iter(window.iter().filter(|(pair, _)| self.orders(edge, pair)).map(|it| it.1));
+                let pairs = keys.len();
+                keys.sort_unstable();
+                keys.dedup();
+                let has_room = self.has_room_for_a_wait(self.trace.site(waiter));
+                let reads = [awaited.writes != waiter.writes, !waiter.writes];
+                (keys.len(), has_room, pairs, reads, edge.awaited < edge.waiter)
+            };
+            let edges = window.iter().flat_map(|(pair, _)| self.edges(pair)).filter(|&edge| self.orders(edge, first));
+            let edge = edges.max_by_key(likelihood).expect("a pair's own edge orders it");
+            let keys: HashSet<_> = left.iter().filter(|(pair, _)| self.orders(edge, pair)).map(|it| it.1).collect();
+            let pairs = left.extract_if(.., |(_, key)| keys.contains(key)).map(|(pair, _)| pair).collect();
+            groups.push(Group { edge, pairs });
+        }
+        (groups, left.len())
+    }
+
+    /// Garbage in what the race leaves open: what the read sees, or what the two writes leave behind.
+    fn injection(&self, pair: &Pair) -> Injection {
+        let Some(&read) = pair.accesses.iter().find(|&&access| !self.log[access].stamp.writes) else {
+            return Injection::after(self.log[pair.accesses[1]].tick, pair.shared.clone());
+        };
+        let event = self.log[read].stamp.event;
+        let step = self.log[self.log.partition_point(|it| it.stamp.event < event)..].iter();
+        let writes = step.take_while(|it| it.stamp.event == event).filter(|it| it.stamp.writes);
+        Injection::during(self.log[read].tick, pair.shared.clone(), writes.map(|it| it.hull.clone()))
+    }
+}
