@@ -99,6 +99,9 @@ impl<'a> Analysis<'a> {
                 Err(error) => return Err(error),
             }
         };
+        if let Some(site) = failure.as_ref().and_then(hadal_machine::Error::site) {
+            trace.log_failure(site, &machine.view(site.core));
+        }
         let depth = if trace.traffic < SHORT_RUN { Depth::Thorough } else { depth };
         let report = match &failure {
             Some(error) if error.kind().exit_status() != 1 => Findings::default(),

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use hadal_isa::Op;
+use hadal_isa::Nans;
 use hadal_machine::observe::{Access, Agent, Memory, Observer, Region, Step, Use, View};
 use hadal_machine::{Fill, Format, Machine, Options, Program, Site, Tensor};
 use hadal_numerics::Overflow;
@@ -58,11 +58,7 @@ struct Healer<'a> {
 fn fills_with(program: &Program, site: Site, infinity: f32) -> bool {
     let Some(instruction) = program.instruction(site) else { return false };
     let is_immediate = instruction.encode().as_chunks().0.contains(&infinity.to_le_bytes());
-    is_immediate
-        || matches!(
-            instruction.op,
-            Op::Memset(_) | Op::AffineSelect(_) | Op::RangeSelect(_) | Op::CopyPredicatedScalar(_)
-        )
+    is_immediate || instruction.op.form().is_some_and(|form| form.nans() == Nans::Fills)
 }
 
 fn sources(step: &Step, view: &View) -> impl Iterator<Item = (Access, Vec<u8>)> {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use hadal_isa::Op;
 use hadal_machine::observe::{Agent, Contents, Memory, Observer, Step, Update, Use, View, Wait};
 use hadal_machine::{Engine, Program, Site};
 
@@ -171,15 +170,16 @@ impl<'p> Trace<'p> {
         agent
     }
 
-    /// Whether a sequencer's instruction is one after which nothing of its engine is still in flight.
-    fn drains(&self, step: &Step) -> bool {
-        use Op::*;
-        let op = self.program.instruction(step.site).map(|it| it.op);
-        matches!(
-            op,
-            Some(Drain(_) | EngineBarrier(_) | FunctionReturn(_) | Load(_) | Store(_) | TensorLoad(_) | TensorStore(_))
-                | Some(Write(_) | PollSem(_) | RangeCheck(_))
-        )
+    /// Adds the unwritten operands of the instruction that has ended the run, of which no observer is told.
+    pub fn log_failure(&mut self, site: Site, view: &View) {
+        for access in view.operands(site).iter().filter(|it| it.usage == Use::Read) {
+            let (hull, mut spans) = (Span::hull(&access.region), Vec::new());
+            if matches!(hull.memory, Memory::OnChip { .. }) {
+                self.shadow
+                    .visit(&hull, |bytes, is_written| spans.extend((!is_written).then(|| Span { bytes, ..hull })));
+            }
+            self.first_reads.extend((!spans.is_empty()).then_some(FirstRead { site, spans }));
+        }
     }
 
     fn log_accesses(&mut self, step: &Step, turn: u32) {
@@ -295,7 +295,7 @@ impl Observer for Trace<'_> {
             let turn = *turn;
             self.log_accesses(step, turn);
         }
-        if is_engine && (view.is_strongly_ordered(step.site.engine) || self.drains(step)) {
+        if is_engine && step.drains {
             self.log(step.agent, step.site, Act::Drain);
         }
     }

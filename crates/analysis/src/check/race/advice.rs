@@ -39,7 +39,9 @@ impl Races<'_> {
         sites.extend(writers.iter().map(|&writer| self.site(writer)).filter(|&site| seen.insert(site)));
 
         let certain = match &remedies[..] {
-            [Remedy { condition: None, waits }] if waits.len() == 1 && waits[0].round.is_none() => waits[0].wait.map(|wait| wait.to_string()),
+            [Remedy { condition: None, waits }] if waits.len() == 1 && waits[0].round.is_none() => {
+                waits[0].wait.map(|wait| wait.to_string())
+            }
             _ => None,
         };
         let steps = group.pairs.iter().map(|pair| pair.accesses.map(|access| self.log[access].stamp.event));

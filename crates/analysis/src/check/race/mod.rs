@@ -99,8 +99,8 @@ impl Races<'_> {
         key
     }
 
-    /// Takes the earliest pair, finds the wait that orders it and the most others, and goes on with what is left.
-    /// Also returns how many pairs are in no group.
+    /// Takes the earliest pair, finds the wait that orders it or a repeat of it and the most others, and goes on with
+    /// what is left. Also returns how many pairs are in no group.
     fn groups(&self) -> (Vec<Group<'_>>, usize) {
         // Each pair that is left, with a number for its key.
         let (mut groups, mut left, mut numbers) = (Vec::new(), Vec::new(), HashMap::new());
@@ -108,7 +108,7 @@ impl Races<'_> {
             let next = numbers.len();
             left.push((pair, *numbers.entry(self.key(pair)).or_insert(next)));
         }
-        while let Some(&(first, _)) = left.first().filter(|_| groups.len() < MOST_CAUSES) {
+        while let Some(&(_, first)) = left.first().filter(|_| groups.len() < MOST_CAUSES) {
             let window = &left[..left.len().min(WINDOW)];
             let likelihood = |&edge: &Edge| {
                 let [awaited, waiter] = [edge.awaited, edge.waiter].map(|access| self.log[access].stamp);
@@ -120,7 +120,9 @@ impl Races<'_> {
                 let reads = [awaited.writes != waiter.writes, !waiter.writes];
                 (keys.len(), has_room, pairs, reads, edge.awaited < edge.waiter)
             };
-            let edges = window.iter().flat_map(|(pair, _)| self.edges(pair)).filter(|&edge| self.orders(edge, first));
+            let orders_the_first =
+                |&edge: &Edge| window.iter().any(|&(pair, key)| key == first && self.orders(edge, pair));
+            let edges = window.iter().flat_map(|(pair, _)| self.edges(pair)).filter(orders_the_first);
             let edge = edges.max_by_key(likelihood).expect("a pair's own edge orders it");
             let keys: HashSet<_> = left.iter().filter(|(pair, _)| self.orders(edge, pair)).map(|it| it.1).collect();
             let pairs = left.extract_if(.., |(_, key)| keys.contains(key)).map(|(pair, _)| pair).collect();

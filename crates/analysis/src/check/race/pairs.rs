@@ -106,7 +106,8 @@ impl<'t> Races<'t> {
         let Logger { spans, known, log, .. } = logger;
         let is_complete = spans.len() < MOST_SPANS && log.len() < MOST_LOGGED && order.races.len() < MOST_PAIRS;
         let moments = order.moments(log.iter().map(|it| it.stamp.event));
-        let mut races = Self { trace, order, log, rounds: rounds(trace, &moments), moments, pairs: Vec::new(), is_complete };
+        let mut races =
+            Self { trace, order, log, rounds: rounds(trace, &moments), moments, pairs: Vec::new(), is_complete };
         races.pair_up(&known);
         Ok(races)
     }
