@@ -136,7 +136,7 @@ impl Trial {
 
 fn mutate(path: &Path, counts: &mut Counts) -> Result<()> {
     let loaded = hadal_asm::open(path)?;
-    let (options, program) = (Options::from(&loaded.settings), Program::new(loaded.neff)?);
+    let (options, program) = (hadal_loader::options(&loaded.settings), Program::new(loaded.neff)?);
     let inputs = program.inputs().iter().cloned().zip(loaded.inputs).map(|(spec, own)| match own {
         Some(bytes) => Tensor::from_bytes(spec, bytes),
         None => Tensor::random(spec, 0),

@@ -39,6 +39,15 @@ impl Span {
         self.bytes = self.bytes.start.min(other.bytes.start)..self.bytes.end.max(other.bytes.end);
     }
 
+    /// Whether each of its bytes is in one of some others that have all its partitions.
+    pub fn is_covered_by(&self, others: &[&Self]) -> bool {
+        let whole = others.iter().filter(|it| it.overlaps(self) && self.partitions & !it.partitions == 0);
+        let mut ranges = Vec::from_iter(whole.map(|it| &it.bytes));
+        ranges.sort_unstable_by_key(|range| range.start);
+        let reach = ranges.iter().fold(self.bytes.start, |end, it| if it.start <= end { end.max(it.end) } else { end });
+        reach >= self.bytes.end
+    }
+
     /// The least span that covers some of one memory, of which there is at least one.
     pub fn covering(spans: &[Self]) -> Self {
         let mut all = spans[0].clone();

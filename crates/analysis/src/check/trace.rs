@@ -62,8 +62,8 @@ pub(super) struct FirstRead {
 /// Which conflicts a trace keeps.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Keep {
-    /// Enough to tell whether there is a race. Agents work in order, so an order with an agent's latest access is an
-    /// order with all before it.
+    /// All between cores, and within a core enough to tell whether there is a race. Agents work in order, so an order
+    /// with an agent's latest access is an order with all before it.
     Latest,
     /// Enough to tell on which bytes there are races.
     All,
@@ -176,7 +176,7 @@ impl<'p> Trace<'p> {
             let (hull, mut spans) = (Span::hull(&access.region), Vec::new());
             if matches!(hull.memory, Memory::OnChip { .. }) {
                 self.shadow
-                    .visit(&hull, |bytes, is_written| spans.extend((!is_written).then(|| Span { bytes, ..hull })));
+                    .visit(&hull, |bytes, is_written| spans.extend((!is_written).then_some(Span { bytes, ..hull })));
             }
             self.first_reads.extend((!spans.is_empty()).then_some(FirstRead { site, spans }));
         }
@@ -193,9 +193,9 @@ impl<'p> Trace<'p> {
             self.traffic += region.bytes() * u64::from(region.partitions.count_ones());
             let mut search = Search {
                 stamp,
-                agent: step.agent,
                 reads: access.usage != Use::Write,
                 keep: self.keep,
+                agents: &self.agents,
                 first,
                 conflicts: &mut self.conflicts,
                 latest: &mut self.latest[agent as usize],
@@ -224,9 +224,9 @@ impl<'p> Trace<'p> {
 /// What one operand of a step finds in shadow memory.
 struct Search<'a> {
     stamp: Stamp,
-    agent: Agent,
     reads: bool,
     keep: Keep,
+    agents: &'a [(usize, Agent)],
     /// Where the step's own conflicts start.
     first: usize,
     conflicts: &'a mut Vec<Conflict>,
@@ -237,17 +237,19 @@ struct Search<'a> {
 
 impl Visitor for Search<'_> {
     fn conflict(&mut self, earlier: Stamp, at: Span) {
-        if earlier.agent == self.stamp.agent && !needs_a_wait_for_itself(self.agent, earlier, self.stamp) {
+        let agent = self.agents[earlier.agent as usize].1;
+        if earlier.agent == self.stamp.agent && !needs_a_wait_for_itself(agent, earlier, self.stamp) {
             return;
         }
         self.latest.resize(self.latest.len().max(earlier.agent as usize + 1), 0);
         let latest = &mut self.latest[earlier.agent as usize];
+        let core = |stamp: Stamp| self.agents[stamp.agent as usize].0;
         let conflict = Conflict { earlier, later: self.stamp, at };
         match self.conflicts[self.first..].iter_mut().rfind(|own| own.earlier.agent == earlier.agent) {
             Some(own) if (own.earlier, own.later, own.at.memory) == (earlier, self.stamp, conflict.at.memory) => {
                 own.at.cover(&conflict.at);
             }
-            _ if self.keep == Keep::All => self.conflicts.push(conflict),
+            _ if self.keep == Keep::All || core(earlier) != core(self.stamp) => self.conflicts.push(conflict),
             _ if earlier.time() <= *latest => {}
             Some(own) => *own = conflict,
             None => self.conflicts.push(conflict),

@@ -129,6 +129,22 @@ fn cores_race_in_hbm_unless_a_barrier_lies_between() {
 }
 
 #[test]
+fn two_cores_may_write_the_same_values_without_an_order() {
+    let text = |second: &str| {
+        let core = |core, source| {
+            format!(
+                ".core {core}\n.engine sp\ndma dst=y[16] src={source}[16] semaphore=s16
+                 dma dst=z+{{16 * {core}}}[16] src=y[16] semaphore=s16 wait=s16>=16\nnop wait=s16>=32\n"
+            )
+        };
+        let head = ".input x f32[8] = 1, 2, 3, 4, 1, 2, 3, 5\n.output y f32[4]\n.output z f32[8]\n";
+        format!("{head}{}{}", core(0, "x"), core(1, second))
+    };
+    assert!(note(&text("x")).contains("the same values"));
+    assert!(findings(&text("x+16")).iter().any(|it| it["kind"] == "race"));
+}
+
+#[test]
 fn the_barriers_of_two_cores_must_pair_up() {
     let [one, other] =
         [[1, 2], [2, 1]].map(|[first, second]| format!("core_barrier id={first}\ncore_barrier id={second}"));

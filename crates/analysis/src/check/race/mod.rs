@@ -2,6 +2,7 @@
 
 mod advice;
 mod pairs;
+mod same_values;
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,7 +10,8 @@ use self::pairs::{Pair, Races};
 use super::experiment::{Experiments, Injection};
 use super::finding::{Cause, Findings, cause};
 use super::order::Order;
-use super::trace::{Keep, Trace};
+use super::span::Span;
+use super::trace::{Conflict, Keep, Trace};
 use crate::Error;
 
 /// The causes that are reported.
@@ -40,7 +42,8 @@ pub(super) fn report(
     report: &mut Findings,
 ) -> Result<(), Error> {
     let mut found = judge(experiments, trace, order)?;
-    if found.findings.is_empty() {
+    let is_in_one_core = |race: &&Conflict| trace.site(race.earlier).core == trace.site(race.later).core;
+    if found.findings.is_empty() && order.races.iter().any(is_in_one_core) {
         // A harmless race can hide another between the same agents.
         let (mut full, mut machine) = (Trace::new(trace.program, Keep::All), experiments.analysis.start()?);
         if !experiments.analysis.advance(&mut machine, Some(&mut full))? {
@@ -58,7 +61,12 @@ pub(super) fn report(
 }
 
 fn judge(experiments: &mut Experiments, trace: &Trace, order: &mut Order) -> Result<Findings, Error> {
-    let (races, mut report) = (Races::find(experiments.analysis, trace, order)?, Findings::default());
+    let (mut races, mut report) = (Races::find(experiments.analysis, trace, order)?, Findings::default());
+    if let [first, ..] = &races.take_same_values(experiments.analysis)?[..] {
+        let [one, other] = first.accesses.map(|access| trace.name(races.log[access].stamp));
+        let at = Span::covering(&first.shared).text(trace.program);
+        report.notes.push(format!("the cores race where they have the same values, first {one} and {other} at {at}"));
+    }
     let (groups, left) = races.groups();
     let is_complete = races.is_complete && left == 0;
     let injections = |group: &Group| group.pairs.iter().map(|pair| races.injection(pair)).collect();
@@ -67,6 +75,9 @@ fn judge(experiments: &mut Experiments, trace: &Trace, order: &mut Order) -> Res
         false => vec![true; groups.len()],
     };
     groups.iter().zip(reach).for_each(|(group, reaches)| report.add(races.describe(group), reaches));
+    if !is_complete && report.findings.is_empty() {
+        return Err(Error::TooLong);
+    }
     report.notes.extend((!is_complete).then(|| "the program has too many races for all to be reported".into()));
     Ok(report)
 }

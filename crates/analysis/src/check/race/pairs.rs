@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use hadal_machine::observe::{Observer, Region, Step, Use, View};
 
+use crate::check::finding::grouped;
 use crate::check::order::{Moment, Order};
 use crate::check::shadow::Stamp;
 use crate::check::span::{Span, intersection};
@@ -12,7 +13,7 @@ use crate::check::trace::{Act, Trace, is_logged, needs_a_wait_for_itself};
 use crate::{Analysis, Error};
 
 /// Limits that keep the work on a program with little order in proportion to its length.
-const MOST_SPANS: usize = 1 << 10;
+const MOST_SPANS: usize = 1 << 8;
 const MOST_LOGGED: usize = 1 << 18;
 const MOST_PAIRS: usize = 1 << 15;
 const MOST_COMPARISONS: usize = 1 << 27;
@@ -46,7 +47,7 @@ pub(super) struct Races<'t> {
 
 struct Logger<'t> {
     trace: &'t Trace<'t>,
-    spans: Vec<&'t Span>,
+    spans: Vec<Span>,
     /// The steps that are known to race, which are logged in any case.
     known: HashSet<u32>,
     next_event: usize,
@@ -95,16 +96,18 @@ fn rounds(trace: &Trace, logged: &HashMap<u32, Moment>) -> HashMap<u32, u32> {
 
 impl<'t> Races<'t> {
     pub fn find<'o: 't>(analysis: &mut Analysis, trace: &'t Trace, order: &'t mut Order<'o>) -> Result<Self, Error> {
-        let (mut seen, first_races) = (HashSet::new(), order.races.iter().take(MOST_PAIRS));
-        let spans =
-            Vec::from_iter(order.races.iter().map(|race| &race.at).filter(|at| seen.insert(*at)).take(MOST_SPANS));
+        let mut spans = Vec::from_iter(HashSet::<_>::from_iter(order.races.iter().map(|race| race.at.clone())));
+        if spans.len() > MOST_SPANS {
+            spans = grouped(spans, |span| span.memory).iter().map(|same| Span::covering(same)).collect();
+        }
+        let first_races = order.races.iter().take(MOST_PAIRS);
         let known = first_races.flat_map(|race| [race.earlier.event, race.later.event]).collect();
         let mut logger = Logger { trace, spans, known, next_event: 0, tick: 0, log: Vec::new() };
         let mut machine = analysis.start()?;
         analysis.finish(&mut machine, Some(&mut logger))?;
 
-        let Logger { spans, known, log, .. } = logger;
-        let is_complete = spans.len() < MOST_SPANS && log.len() < MOST_LOGGED && order.races.len() < MOST_PAIRS;
+        let Logger { known, log, .. } = logger;
+        let is_complete = log.len() < MOST_LOGGED && order.races.len() < MOST_PAIRS;
         let moments = order.moments(log.iter().map(|it| it.stamp.event));
         let mut races =
             Self { trace, order, log, rounds: rounds(trace, &moments), moments, pairs: Vec::new(), is_complete };
