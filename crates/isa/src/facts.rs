@@ -51,6 +51,8 @@ pub enum Timing {
     Aggregate,
     /// It takes four elements in each cycle.
     FourPerCycle,
+    /// POOL takes four cycles for each candidate, and one for each result.
+    TopK,
     /// AWS documents one element in each cycle.
     Stream,
     /// No rate is public, so it is taken to be that of [`Self::Stream`].
@@ -64,7 +66,7 @@ impl Timing {
         match self {
             Unmodelled | Free | Signal | Register | Control | ScalarLoad | ScalarStore | Trigger | Descriptors => false,
             Pipeline | ArrayLoad | Product | TableLoad | Activation | Copy | Fill | Ramp | TwoTensors | Reduce
-            | ReduceBf16 | Reciprocal | Scan | Aggregate | FourPerCycle | Stream | LikeStream => true,
+            | ReduceBf16 | Reciprocal | Scan | Aggregate | FourPerCycle | TopK | Stream | LikeStream => true,
         }
     }
 }

@@ -42,6 +42,16 @@ pub(crate) enum Frame {
     Bare,
 }
 
+impl Frame {
+    pub fn fields(self) -> &'static [Field] {
+        match self {
+            Self::Standard => &[WAIT, UPDATE, BREAKPOINT, DEBUG, DEBUG_HINT],
+            Self::WaitOnly => &[LONE_WAIT, BREAKPOINT, DEBUG, DEBUG_HINT],
+            Self::Bare => &[],
+        }
+    }
+}
+
 /// Byte 1 of a header: the length in 32-bit words.
 pub(crate) const LENGTH: u8 = 16;
 pub(crate) const WAIT: Field = event(4, 5, 8).of::<Wait>("wait", "Holds the instruction back");
@@ -138,12 +148,7 @@ impl Form {
 
     /// Its fields, operands first, in the order in which they are printed.
     pub fn fields(&self) -> impl Iterator<Item = &'static Field> + Clone + use<> {
-        let frame: &[Field] = match self.frame {
-            Frame::Standard => &[WAIT, UPDATE, BREAKPOINT, DEBUG, DEBUG_HINT],
-            Frame::WaitOnly => &[LONE_WAIT, BREAKPOINT, DEBUG, DEBUG_HINT],
-            Frame::Bare => &[],
-        };
-        self.fields.iter().chain(frame)
+        self.fields.iter().chain(self.frame.fields())
     }
 }
 

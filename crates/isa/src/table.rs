@@ -162,7 +162,7 @@ instructions! {
     0x54 tensor_scalar_ptr_bitwise TensorScalarPtrBitwise(TensorScalar), V2_ON, POOL, Notes, (LikeStream, NoFloats),
         "tensor_scalar_ptr on raw bits";
     0x58 max_pool_select MaxPoolSelect(Pool), V2_ON, POOL | DVE, Notes, (), "Known by name and layout only";
-    0x59 top_k TopK(Opaque), V3_ON, POOL, Notes, (), "Finds the largest values";
+    0x59 top_k TopK(TopK), V3_ON, POOL, Documentation, (TopK, Moves), "The largest values of 16 lanes, ascending";
     0x5e tensor_cumulative_bitwise TensorCumulativeBitwise(TensorReduce), V2_ON, DVE, Notes, (LikeStream, NoFloats),
         "tensor_cumulative on raw bits";
     0x5f tensor_scalar_ptr_multi_bitwise TensorScalarPtrMultiBitwise(Opaque), V2_ON, UNKNOWN, Notes, (),
@@ -308,7 +308,8 @@ instructions! {
         "Keeps elements by their position";
     0xbd dma_transpose DmaTranspose(DmaTranspose), V3_ON, ALL & !DVE, Notes, (Descriptors, Moves),
         "A generated transpose, as loaded";
-    0xbe get_sequence_bounds GetSequenceBounds(Opaque), V3_ON, POOL, Notes, (), "Finds the bounds of packed sequences";
+    0xbe get_sequence_bounds GetSequenceBounds(SequenceBounds), V3_ON, POOL, Documentation,
+        (LikeStream, NoFloats), "Finds the bounds of packed sequences";
     0xbf sb2sb_collective Sb2sbCollective(Opaque), V3_ON, POOL, Notes, (), "A collective between SBUFs";
 
     0xc1 dma_trigger DmaTrigger(DmaTrigger), V2_ON, PSEUDO, Programs, (Trigger, Computes),
@@ -383,7 +384,7 @@ instructions! {
     0xf0 extended Extended(Opaque), V2_ON, POOL, Notes, (), "An instruction of a loaded library";
     0xf1 dma_gather_transpose DmaGatherTranspose(DmaGatherTranspose), V3_ON, POOL, Notes, (Descriptors, Moves),
         "A generated gather-transpose, as loaded";
-    0xf2 nonzero_with_count NonzeroWithCount(Opaque), V3_ON, POOL, Notes, (), "Lists the positions that are not zero";
+    0xf2 nonzero_with_count NonzeroWithCount(NonzeroWithCount), V3_ON, POOL, Documentation, (LikeStream, NoFloats), "Lists the positions that are not zero";
     0xf3 tensor_tensor_int_wide TensorTensorIntWide(Opaque), V5, POOL, Notes, (), "A 64-bit result in two halves";
     0xf4 tensor_scalar_int_wide TensorScalarIntWide(Opaque), V5, DVE, Notes, (), "The same, with a scalar";
     0xf9 remote_dma RemoteDma(Opaque), V3_ON, UNKNOWN, Notes, (), "A copy to or from another device";

@@ -161,6 +161,7 @@ impl<'c> Pricer<'c> {
             | Timing::Scan
             | Timing::Aggregate
             | Timing::FourPerCycle
+            | Timing::TopK
             | Timing::Stream
             | Timing::LikeStream => return self.compute(engine, op, accesses),
         };
@@ -282,6 +283,9 @@ impl<'c> Pricer<'c> {
     }
 
     fn pool(&mut self, op: &Op, shape: &Shape) -> f64 {
+        if let Op::TopK(op) = op {
+            return self.take(self.costs.pool_start_up) + self.documented(4.0 * f64::from(op.n) + f64::from(op.k));
+        }
         let per_element = match timing(op) {
             Timing::Ramp | Timing::Fill => self.take(self.costs.pool_ramp),
             _ => self.take(self.costs.pool_element) * (1 + shape.tensors) as f64,

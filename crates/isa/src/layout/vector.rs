@@ -208,6 +208,37 @@ layouts! {
         count: u32 = at(28), "The number of elements of dst";
     }
 
+    /// TopK.
+    TopK {
+        values: Pattern<1> = tensor(40).elements(16), "The k largest values, ascending";
+        indices: Pattern<1> = tensor(48), "Their indices, as u32";
+        src: Pattern<3> = tensor(24), "The input; element i is in lane i mod 16, at position i div 16";
+        n: u32 = at(20).required(), "The number of elements in each 16 lanes";
+        dtype: Dtype = dtype(12).or_type(Dtype::BF16), "The type of the input and the values, always bf16";
+        lanes: u8 = lanes(13), "The partitions used, a multiple of 16";
+        k: u32 = at(16), "The number of elements of values";
+    }
+
+    /// NonzeroWithCount.
+    NonzeroWithCount {
+        dst: Pattern<3> = tensor(44), "The positions, the padding and then the count";
+        src: Pattern<3> = tensor(16), "The input";
+        base: Scalar = scalar(32, 15).shown_as(Kind::Scalar(Number::Signed)), "Is added to each position";
+        padding: Scalar = scalar(40, 36).shown_as(Kind::Scalar(Number::Signed)), "Follows the last position";
+        src_type: Dtype = dtype(13), "The type of the input, i32 or fp32";
+        dst_type: Dtype = at(14).or_type(Dtype::I32), "The type of the results, always i32";
+        lanes: u8 = lanes(12), "The partitions spanned, of which every 16th is used";
+    }
+
+    /// GetSequenceBounds.
+    SequenceBounds {
+        dst: Pattern<3> = tensor(32), "The start of each element's sequence, and then the end of each";
+        src: Pattern<3> = tensor(16), "The id of each element's sequence; 0 is padding";
+        src_type: Dtype = dtype(14), "The type of the ids, i32 or fp32";
+        dst_type: Dtype = dtype(15), "The type of the results, i32 or fp32";
+        lanes: u8 = lanes(12).or(1), "Always 1";
+    }
+
     /// Iota.
     Iota {
         dst: Pattern<4> = tensor(44), "The results";

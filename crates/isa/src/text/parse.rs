@@ -8,6 +8,7 @@ use super::symbol::parse_name;
 use super::{ALL_TYPES, RAW, RAW_BYTES, STRAY, Syntax};
 use crate::field::{Bytes, Field, Kind, Link, Number, Span, Value, put};
 use crate::form::{Frame, LENGTH, same_name};
+use crate::layout::{Layout, Opaque};
 use crate::{Form, Scalar};
 
 /// One `name=value` of a line. A flag needs no value.
@@ -82,7 +83,10 @@ impl Syntax<'_> {
         let Some(form) = form else { return self.assemble([RAW_BYTES].iter(), &operands, start) };
         let stray = operands.iter().position(|operand| same_name(operand.name, STRAY));
         let stray = stray.map(|index| operands.remove(index));
-        let mut bytes = self.assemble(form.fields(), &operands, start)?;
+        // A listing from before an instruction's layout was known gives its operands as bytes.
+        let is_opaque = operands.iter().any(|operand| same_name(operand.name, Opaque::FIELDS[0].name));
+        let own = if is_opaque && form.frame == Frame::Standard { Opaque::FIELDS } else { form.fields };
+        let mut bytes = self.assemble(own.iter().chain(form.frame.fields()), &operands, start)?;
         bytes[0] = form.opcode;
         if form.frame != Frame::Bare {
             bytes[1] = LENGTH;

@@ -78,3 +78,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn operands_given_as_bytes_still_parse_once_their_layout_is_known() {
+    let parse = |text: &str| Instruction::parse(Generation::Cayman, text, &()).unwrap().encode();
+    let bytes = parse("top_k values=sbuf+0x40[3] indices=sbuf+0x80[3] src=sbuf[2] n=20 update=s4+1");
+    let operands = String::from_iter(bytes[12..].iter().map(|byte| format!("{byte:02x}")));
+    assert_eq!(parse(&format!("top_k operands={operands} update=s4+1")), bytes);
+}

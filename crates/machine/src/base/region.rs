@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use hadal_isa::Space;
-use hadal_numerics::Format;
+use hadal_numerics::{Format, LaneMask};
 
 /// A memory that instructions address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,6 +78,11 @@ impl Region {
         let reaches = self.axes.iter().map(|axis| axis.reach());
         reaches
             .fold(first, |extent, (below, above)| extent.start.saturating_add(below)..extent.end.saturating_add(above))
+    }
+
+    /// Leaves only these lanes of each quadrant.
+    pub(crate) fn keep_lanes(&mut self, lanes: LaneMask) {
+        self.partitions &= u128::from(lanes.0) * 0x1_0000_0001_0000_0001_0000_0001;
     }
 
     /// A region that covers this one in fewer runs, by bridging gaps of up to `gap` bytes, and whether it bridges none.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use hadal_isa::{Events, Space, Update, UpdateMode, Wait, WaitMode};
-use hadal_numerics::Format;
+use hadal_numerics::{Format, LaneMask};
 
 use crate::base::footprint::{Footprint, State, StateAccess, TransferFootprint};
 use crate::base::region::{Access, Memory, Region, Use};
@@ -89,6 +89,11 @@ impl<'a> Recorder<'a> {
     /// Gives the operand that was recorded last the type of the values that are packed in its elements.
     pub fn retype_last_access(&mut self, format: Format) {
         self.footprint.accesses.last_mut().into_iter().for_each(|access| access.format = format);
+    }
+
+    /// Says that the operands so far are used only in these lanes of each quadrant.
+    pub fn keep_lanes(&mut self, lanes: LaneMask) {
+        self.footprint.accesses.iter_mut().for_each(|access| access.region.keep_lanes(lanes));
     }
 
     /// Records a use of the engine's state.

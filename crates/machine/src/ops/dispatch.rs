@@ -5,7 +5,8 @@ use hadal_isa::{AluOp, Events, Form, Instruction, Membership, Op, opcode_name};
 use super::vector::arithmetic::Family::{Arithmetic, Bitwise};
 use super::vector::operands::Order::{Straight, Transposed};
 use super::vector::{
-    accumulate, batch_norm, compress, copy, elementwise, gather, ramp, random, reduce, search, select, shuffle, wide,
+    accumulate, batch_norm, compress, copy, elementwise, gather, positions, ramp, random, reduce, search, select,
+    shuffle, wide,
 };
 use super::{activation, control, dma, pe};
 use crate::base::error::{Cause, Result};
@@ -133,6 +134,10 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
         Op::MatchReplace8(op) => search::match_replace8(cx, op),
         Op::ReadIndices(op) => search::read_indices(cx, op),
 
+        Op::TopK(op) => positions::top_k(cx, op),
+        Op::NonzeroWithCount(op) => positions::nonzero_with_count(cx, op),
+        Op::GetSequenceBounds(op) => positions::sequence_bounds(cx, op),
+
         Op::PoolBufferLoad(op) => gather::buffer_load(cx, op),
         Op::Gather(op) => gather::gather(cx, op),
         Op::IndirectCopy(op) => gather::indirect_copy(cx, op),
@@ -224,7 +229,6 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
         | Op::RegShuffle(_)
         | Op::TensorScalarPtrMulti(_)
         | Op::MaxPoolSelect(_)
-        | Op::TopK(_)
         | Op::TensorScalarPtrMultiBitwise(_)
         | Op::TensorScalarImmLoad(_)
         | Op::TensorScalarImmLoadBitwise(_)
@@ -243,7 +247,6 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
         | Op::TestEventSem(_)
         | Op::CompactControl(_)
         | Op::UcodeConfig(_)
-        | Op::GetSequenceBounds(_)
         | Op::DmaBarrier(_)
         | Op::SemaphoreSet(_)
         | Op::ReadVariableAddress(_)
@@ -252,7 +255,6 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
         | Op::TriggerJpegDecode(_)
         | Op::CptcDecode(_)
         | Op::Hint(_)
-        | Op::NonzeroWithCount(_)
         | Op::TensorTensorIntWide(_)
         | Op::TensorScalarIntWide(_)
         | Op::RemoteDma(_)

@@ -8,6 +8,7 @@ pub mod copy;
 pub mod elementwise;
 pub mod gather;
 pub mod operands;
+pub mod positions;
 pub mod ramp;
 pub mod random;
 pub mod reduce;

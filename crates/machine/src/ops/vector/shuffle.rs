@@ -34,7 +34,7 @@ fn mask(unit: &Unit) -> Result<([u8; LANES], LaneMask)> {
 
 /// Real programs pad these operands with memory that is someone else's, so only what is used counts as accessed.
 fn keep_lanes(access: &mut Access, lanes: LaneMask) {
-    access.region.partitions &= u128::from(lanes.0) * 0x1_0000_0001_0000_0001_0000_0001;
+    access.region.keep_lanes(lanes);
     access.usage = if access.usage == Use::Read { Use::Read } else { Use::Write };
 }
 
