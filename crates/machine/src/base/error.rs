@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use hadal_files::one_line;
 use hadal_isa::Engine;
 
 /// One instruction of a program.
@@ -93,9 +94,14 @@ impl Error {
         self.place.as_ref().map(|(site, _)| *site)
     }
 
+    /// Engines wait for what cannot happen. `who_waits` has a line or two for each.
+    pub(crate) fn deadlock(who_waits: &str) -> Self {
+        Cause(Box::new((ErrorKind::Deadlock, format!("no engine can go on{who_waits}")))).into()
+    }
+
     /// An error of the kind [`ErrorKind::Input`].
     pub fn input(message: impl fmt::Display) -> Self {
-        Cause::new(ErrorKind::Input, format_args!("{message}")).into()
+        Cause(Box::new((ErrorKind::Input, message.to_string()))).into()
     }
 }
 
@@ -125,9 +131,10 @@ pub(crate) struct Cause(Box<(ErrorKind, String)>);
 pub(crate) type Result<T, E = Cause> = std::result::Result<T, E>;
 
 impl Cause {
+    /// Names in the message come from a file, so their control characters are escaped.
     #[cold]
     pub fn new(kind: ErrorKind, message: fmt::Arguments) -> Self {
-        Self(Box::new((kind, message.to_string())))
+        Self(Box::new((kind, one_line(&message.to_string()).to_string())))
     }
 
     pub fn kind(&self) -> ErrorKind {

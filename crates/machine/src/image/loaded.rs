@@ -51,8 +51,8 @@ pub(crate) struct Image {
 
 impl Image {
     pub fn new(neff: Neff) -> Result<Self, Error> {
-        let generation: Generation = (neff.target.parse())
-            .map_err(|error| Error::input(format_args!("the NEFF is for an unknown target: {error}")))?;
+        let generation: Generation =
+            (neff.target.parse()).map_err(|error| cause!(Input, "the NEFF is for an unknown target: {error}"))?;
         let (inputs, outputs) = (declarations(&neff.inputs)?, declarations(&neff.outputs)?);
         let sizes = |specs: &[TensorSpec]| specs.iter().map(|spec| spec.bytes() as u64).collect::<Vec<_>>();
         let placement = Placement::new(&neff, &sizes(&inputs), &sizes(&outputs));

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use hadal_files::one_line;
 use hadal_isa::Engine;
 use hadal_numerics::{Format, Simd};
 use hadal_tensors::Tensor;
@@ -154,7 +155,8 @@ impl<'p> Machine<'p> {
         if !fits {
             return Err(Error::input("the region leaves its memory, or has another size than the bytes given"));
         }
-        self.run.shared.hbm.prepare(&Access { usage: Use::Write, region: *region, format: Format::U8 });
+        let access = Access { usage: Use::Write, region: *region, format: Format::U8 };
+        self.run.shared.hbm.prepare(&access);
         let mut runs = bytes.chunks(region.run.max(1) as usize);
         match region.memory {
             Memory::Hbm(buffer) => self.run.shared.hbm.modify(buffer, |all| {
@@ -165,6 +167,7 @@ impl<'p> Machine<'p> {
             })?,
             Memory::OnChip { space, .. } => {
                 let memory = &mut self.cores[core].core.memory;
+                memory.prepare_whole(&access);
                 for partition in region.lanes() {
                     for (start, run) in region.runs().zip(&mut runs) {
                         (start as usize..).zip(run).for_each(|(at, &byte)| memory.set_byte(space, partition, at, byte));
@@ -313,7 +316,7 @@ impl<'p> Machine<'p> {
         self.deliver();
         self.in_round = false;
         if self.is_stalled() && !self.has_finished() && self.cores.iter().all(|it| it.core.queues.in_flight() == 0) {
-            return Err(cause!(Deadlock, "no engine can go on{}", self.who_waits()).into());
+            return Err(Error::deadlock(&self.who_waits()));
         }
         Ok(())
     }
@@ -358,7 +361,7 @@ impl<'p> Machine<'p> {
             let (Some(site), Some(blocker)) = (view.position(engine), view.blocker(engine)) else { continue };
             let awaited = match blocker {
                 Blocker::Wait(wait) => view.explain(wait),
-                Blocker::Credit(queue) => format!("credit on {}", view.program().queues(site.core)[queue]),
+                Blocker::Credit(queue) => format!("credit on {}", one_line(&view.program().queues(site.core)[queue])),
             };
             let place = view.program().describe(site);
             let _ = write!(text, "\n  core {} {engine} waits for {awaited}\n    at {place}", site.core);

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
+use hadal_files::one_line;
 use hadal_isa::{Engine, Generation, Instruction, Location, Space, Update};
 use hadal_neff::{CoreNames, Neff, SourceLine, Tile, TileMemory};
 use hadal_tensors::TensorSpec;
@@ -105,14 +106,14 @@ impl Program {
     /// A site with its disassembly and its source line, as errors give it.
     pub fn describe(&self, site: Site) -> String {
         let source =
-            self.source_line(site).map(|line| format!("  ({})", printable(&line.to_string()))).unwrap_or_default();
+            self.source_line(site).map(|line| format!("  ({})", one_line(&line.to_string()))).unwrap_or_default();
         let tiles = self
             .image
             .neff
             .cores
             .get(site.core)
             .map(|core| core.names.mention(site.engine as usize, site.index).to_string());
-        format!("{site}: {}{}{source}", self.disassembly(site), printable(&tiles.unwrap_or_default()))
+        format!("{site}: {}{}{source}", self.disassembly(site), one_line(&tiles.unwrap_or_default()))
     }
 
     /// The text of the instruction at a site.
@@ -206,9 +207,4 @@ impl std::fmt::Debug for Program {
             .field("outputs", &self.image.outputs)
             .finish_non_exhaustive()
     }
-}
-
-/// Text from a file, with its control characters escaped so that it cannot forge a line of a report.
-fn printable(text: &str) -> String {
-    text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.into() }).collect()
 }

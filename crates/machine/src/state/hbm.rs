@@ -114,17 +114,17 @@ fn in_declared_order(declared: &[TensorSpec], given: Vec<Tensor>) -> Result<Vec<
     let mut by_name = std::collections::BTreeMap::new();
     for tensor in given {
         if let Some(twice) = by_name.insert(tensor.spec().name.clone(), tensor) {
-            return Err(Error::input(format_args!("the input `{}` is given twice", twice.spec().name)));
+            return Err(cause!(Input, "the input `{}` is given twice", twice.spec().name).into());
         }
     }
     let bind = |spec: &TensorSpec| match by_name.remove(&spec.name) {
         Some(tensor) if tensor.spec() == spec => Ok(tensor),
-        Some(tensor) => Err(Error::input(format_args!("`{}` must be a {spec}, not a {}", spec.name, tensor.spec()))),
-        None => Err(Error::input(format_args!("the input `{}`, a {spec}, is missing", spec.name))),
+        Some(tensor) => Err(cause!(Input, "`{}` must be a {spec}, not a {}", spec.name, tensor.spec()).into()),
+        None => Err(cause!(Input, "the input `{}`, a {spec}, is missing", spec.name).into()),
     };
-    let bound = declared.iter().map(bind).collect::<Result<_, _>>()?;
+    let bound = declared.iter().map(bind).collect::<Result<_, Error>>()?;
     match by_name.into_keys().next() {
-        Some(name) => Err(Error::input(format_args!("the program has no input `{name}`"))),
+        Some(name) => Err(cause!(Input, "the program has no input `{name}`").into()),
         None => Ok(bound),
     }
 }

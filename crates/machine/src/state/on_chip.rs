@@ -30,7 +30,7 @@ pub(crate) struct Span {
 }
 
 impl Span {
-    /// `None` for an access to HBM.
+    /// `None` for an access to HBM. The access must lie inside its memory.
     pub fn of(access: &Access) -> Option<Self> {
         let Memory::OnChip { space, .. } = access.region.memory else { return None };
         let (region, is_exact) = access.region.coalesced(u64::MAX);
@@ -140,8 +140,6 @@ impl OnChip {
     }
 
     pub fn set_byte(&mut self, space: Space, partition: usize, offset: usize, byte: u8) {
-        let (start, quadrants) = (offset as u32, 1 << (partition / LANES));
-        self.prepare(Span { space, start, end: start + 1, quadrants, overwritten: 0 });
         let word = &mut self.quadrant_mut(space, partition / LANES)[offset / Row::WORD].0[partition % LANES];
         let shift = offset % Row::WORD * 8;
         *word = *word & !(0xff << shift) | u32::from(byte) << shift;

@@ -91,6 +91,7 @@ impl Elements {
             let cell = origin.cell(unit.shared.image, core, offset, self.format, usage)?;
             if let Some(access) = cell.access(core, self.format, usage) {
                 unit.shared.hbm.prepare(&access);
+                unit.core.memory.prepare_whole(&access);
                 if !matches!(self.address, Address::Fixed(_)) {
                     unit.touch(|| access);
                 }
