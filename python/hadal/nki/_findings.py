@@ -1,5 +1,6 @@
 """Turning what a run found into errors and warnings at the kernel's lines."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,8 +26,13 @@ def own_bug(trace: Trace, details: str) -> Error:
     )
 
 
-def failure(trace: Trace, status: int, message: str, source: str | None) -> KernelError:
+def failure(trace: Trace, status: int, message: str, source: str | None) -> Error:
     """What ended a run early, given its exit status on the command line."""
+    if message.startswith("deadlock"):
+        meetings = _lines(trace, re.findall(r"core_barrier .* \((.*)\)", message))
+        if not meetings:
+            return own_bug(trace, message)
+        return KernelError("the other core never comes here; give both cores' dynamic loops the same rounds", *meetings)
     return (Unsupported if status == 3 else KernelError)(message, *_lines(trace, [source]) or [trace.definition])
 
 
@@ -39,6 +45,9 @@ def judge(trace: Trace, finding: dict[str, Any], text: str, tiles: list[str]) ->
         who = " and ".join(f"core {it['core']} at {line}" for it, line in zip(instructions, places, strict=False))
         advice = "give each core its own part, or put nisa.core_barrier between the two"
         raise KernelError(f"a race between {who}: {message}; {advice}", *dict.fromkeys(places))
+    if kind == "uninitialised" and "accumulator" in message.partition("`")[0]:
+        advice = "start the reduction with reduce_cmd=nisa.reduce_cmd.reset_reduce"
+        return f"a result depends on an accumulator that nothing has reset; {advice}", lines[0], UnwrittenWarning
     if kind == "uninitialised":
         # The compiler fills a tile that is read too early from one of its own, which has this name.
         if tiles[1:] == ["unwritten"] or tiles[:-1] == ["unwritten"]:
@@ -53,6 +62,4 @@ def judge(trace: Trace, finding: dict[str, Any], text: str, tiles: list[str]) ->
             return None
         made = (trace.lines[it.line] for it in trace.outputs if f"`{output_name(it)}`" in message)
         return f"{message}; write all of it, or, {_ZEROS}", next(made, lines[0]), UnwrittenWarning
-    if kind == "out-of-range":
-        return message, lines[0], KernelWarning
     raise own_bug(trace, text)

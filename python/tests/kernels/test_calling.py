@@ -163,6 +163,25 @@ def test_unwritten_memory_is_loud_unless_it_is_zeros(monkeypatch, kernel, with_z
     same(nki.simulate(kernel)(X), with_zeros)
 
 
+def test_a_reduction_that_is_never_started_is_loud():
+    def kernel(x):
+        tile, total = nl.load(x), nl.ndarray((8, 1), nl.float32)
+        nisa.activation(tile, nl.exp, tile, reduce_op=nl.add, reduce_res=total)
+        return stored(total)
+
+    with pytest.warns(nki.UnwrittenWarning, match="reset_reduce"):
+        nki.simulate(kernel)(X)
+
+
+def test_a_race_within_a_core_is_hadals_own_bug(monkeypatch):
+    race = '{"kind": "race", "message": "", "instructions": [{"core": 0, "source": null}, {"core": 0, "source": null}]}'
+    ran = {"failure": None, "findings": [(race, "the report", [])]}
+    monkeypatch.setattr(hadal._hadal, "run_nki", lambda *arguments: ran)
+    with pytest.raises(hadal.Error, match="bug in Hadal") as caught:
+        scaled(X, 11)
+    assert not isinstance(caught.value, hadal.ProgramFault)
+
+
 def keeps_too_much(x):
     wide_tiles = [nl.full((1, 20_000), index, nl.float32) for index in range(4)]
     return stored(sum(nl.max(tile + nl.sum(wide_tiles[-1][:, :1], 1), 1) for tile in wide_tiles))

@@ -254,6 +254,21 @@ def test_a_race_between_the_cores_names_both_lines_in_every_call():
         assert sorted(line.number for line in caught.value.lines) == marked(through_hbm)
 
 
+def test_cores_whose_loops_disagree_are_stopped_at_the_barrier():
+    @nki.jit
+    def kernel(x):
+        for _ in nl.dynamic_range(1 + nl.program_id(0)):
+            nisa.core_barrier(x, (0, 1))  # here
+
+    with pytest.raises(nki.KernelError, match="same rounds") as caught:
+        kernel[2](TABLE)
+    assert [line.number for line in caught.value.lines] == marked(kernel)
+
+
+def test_both_cores_may_write_the_same_values():
+    same(nki.simulate(lambda x: stored(nl.load(x)))[2](TABLE), TABLE)
+
+
 def test_private_hbm_is_each_cores_own():
     @nki.jit
     def kernel(x):
