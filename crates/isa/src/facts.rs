@@ -83,3 +83,14 @@ pub enum Nans {
     /// Its arithmetic or its casts can make them. A transfer does so only if it casts or combines.
     Computes,
 }
+
+/// How an instruction overlaps the others of its engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overlap {
+    /// It can start before earlier ones have ended, and later ones can start before it has.
+    Pipelined,
+    /// Its own accesses are over before the next instruction starts. It does not wait for earlier ones.
+    Synchronous,
+    /// It waits until all earlier ones have ended.
+    Drains,
+}

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::field::{Field, at, event};
 use crate::table::FORMS;
-use crate::{Generation, Nans, Timing, Update, Wait};
+use crate::{Generation, Nans, Overlap, Timing, Update, Wait};
 
 /// The strongest evidence that the model of an instruction rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,7 +74,7 @@ pub struct Form {
     pub(crate) late_engines: &'static [(u8, u8)],
     pub(crate) timing: Timing,
     pub(crate) nans: Nans,
-    pub(crate) drains: bool,
+    pub(crate) overlap: Overlap,
     pub(crate) frame: Frame,
     pub(crate) fields: &'static [Field],
 }
@@ -140,10 +140,10 @@ impl Form {
         self.nans
     }
 
-    /// Whether it waits for its engine's earlier instructions, so that nothing is in flight once it is done.
+    /// How it overlaps the other instructions of its engine.
     #[inline]
-    pub fn drains(&self) -> bool {
-        self.drains
+    pub fn overlap(&self) -> Overlap {
+        self.overlap
     }
 
     /// Its fields, operands first, in the order in which they are printed.

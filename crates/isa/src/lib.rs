@@ -22,7 +22,7 @@ pub use device::{AddressForm, Bound, Data, DeviceAddress, DmaSide, Name, TableOf
 pub use engine::Engine;
 pub use events::{Events, Update, Wait};
 pub use evidence::{Doubt, doubts};
-pub use facts::{Nans, Timing};
+pub use facts::{Nans, Overlap, Timing};
 pub use field::Field;
 pub use form::{Basis, Form, opcode_name};
 pub use generation::{Capabilities, Generation, Geometry};

@@ -1,6 +1,6 @@
 //! The table of instructions. Everything else in this crate is derived from it and from the layouts.
 
-use crate::facts::{Nans, Timing};
+use crate::facts::{Nans, Overlap, Timing};
 use crate::field::Bytes;
 use crate::form::{Basis::*, Form, Frame};
 use crate::instruction::Raw;
@@ -16,24 +16,18 @@ fn compressed(_: Generation, bytes: &Bytes) -> bool {
     (Dtype::CPTC1..=Dtype::CPTC7).contains(&Dtype(bytes[47]))
 }
 
-macro_rules! flag {
-    (drains) => {
-        true
-    };
-}
-
 /// A row is `opcode mnemonic Variant(Layout), generations, engines, basis, (Timing, Nans), summary;`.
 ///
 /// - Where an opcode has two rows, the first has `if guard` to say when it applies.
 /// - `in Frame` marks a row without the usual header and events.
 /// - `[ENGINE from GENERATIONS]` follows the engines if one of them got the instruction later than the others.
-/// - `drains` follows the [`Nans`] of an instruction that [drains](Form::drains) its engine's pipeline.
+/// - An [`Overlap`] follows the [`Nans`] of an instruction that is not pipelined.
 /// - An instruction that Hadal does not run has `()` for those facts.
 macro_rules! instructions {
     ($(
         $opcode:literal $mnemonic:ident $variant:ident($layout:ident) $(in $frame:ident)? $(if $guard:ident)?,
         $generations:expr, $engines:expr, $([$($late:ident from $since:ident),+],)? $basis:ident,
-        ($($timing:ident, $nans:ident $(, $drains:ident)?)?), $summary:literal;
+        ($($timing:ident, $nans:ident $(, $overlap:ident)?)?), $summary:literal;
     )*) => {
         /// What an instruction does, with its operands.
         #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,7 +51,7 @@ macro_rules! instructions {
             late_engines: &[$($(($late, $since)),+)?],
             timing: [$(Timing::$timing,)? Timing::Unmodelled][0],
             nans: [$(Nans::$nans,)? Nans::NoFloats][0],
-            drains: [$($(flag!($drains),)?)? false][0],
+            overlap: [$($(Overlap::$overlap,)?)? Overlap::Pipelined][0],
             frame: [$(Frame::$frame,)? Frame::Standard][0],
             fields: layout::$layout::FIELDS,
         },)*];
@@ -268,26 +262,26 @@ instructions! {
     0xa0 event_semaphore EventSemaphore(EventSemaphore), V2_ON, ALL, Programs, (Signal, NoFloats),
         "Two waits and two updates";
     0xa1 halt Halt(Nop), V2_ON, ALL, Programs, (Control, NoFloats), "Stops the engine until it is resumed";
-    0xa2 drain Drain(Drain), V2_ON, ALL, Programs, (Control, NoFloats, drains),
+    0xa2 drain Drain(Drain), V2_ON, ALL, Programs, (Control, NoFloats, Drains),
         "Waits for the engine's earlier instructions";
     0xa3 flush Flush(Flush), V2_ON, ALL, Notes, (Control, NoFloats), "Drops prefetched instructions";
     0xa4 nop Nop(Nop), V2_ON, ALL, Programs, (Signal, NoFloats), "Only waits and updates";
-    0xa5 write Write(Write), V2_ON, ALL, Programs, (ScalarStore, Moves, drains),
+    0xa5 write Write(Write), V2_ON, ALL, Programs, (ScalarStore, Moves, Synchronous),
         "Stores up to two immediates at device addresses";
     0xa6 notify Notify(Notify), V2_ON, ALL, Programs, (Control, NoFloats), "Emits a notification";
     0xa7 move Move(Move), V2_ON, ALL, Programs, (Register, Moves), "Sets up to eight registers";
     0xa8 alu Alu(Alu), V2_ON, ALL, Programs, (Register, Computes), "Scalar arithmetic in 32 or 64 bits";
     0xa9 branch Branch(CompareBranch), V2_ON, ALL, Programs, (Control, NoFloats), "Compares, and branches";
-    0xaa tensor_load TensorLoad(TensorAccess), V2_ON, ALL, Programs, (ScalarLoad, Moves, drains),
+    0xaa tensor_load TensorLoad(TensorAccess), V2_ON, ALL, Programs, (ScalarLoad, Moves, Synchronous),
         "Loads registers from a device address";
-    0xab tensor_store TensorStore(TensorAccess), V2_ON, ALL, Programs, (ScalarStore, Moves, drains),
+    0xab tensor_store TensorStore(TensorAccess), V2_ON, ALL, Programs, (ScalarStore, Moves, Synchronous),
         "Stores at a device address";
     0xb0 range_clear RangeClear(RangeClear), V2_ON, ALL, Programs, (Control, NoFloats),
         "Clears many events or semaphores";
     0xb1 set_ordering_mode SetOrderingMode(SetOrderingMode), V2_ON, ALL, Programs, (Signal, NoFloats),
         "Allows or forbids overlap";
     0xb2 move_shape MoveShape(MoveShape), V2_ON, ALL, Notes, (Control, NoFloats), "Fills or reads shape registers";
-    0xb3 poll_sem PollSem(PollSem), V2_ON, ALL, Notes, (ScalarLoad, NoFloats, drains),
+    0xb3 poll_sem PollSem(PollSem), V2_ON, ALL, Notes, (ScalarLoad, NoFloats, Synchronous),
         "Folds semaphores into a register and writes the fold back";
     0xb4 test_event_sem TestEventSem(TestEventSem), V4_ON, UNKNOWN, Notes, (),
         "Reads or updates many semaphores or events";
@@ -328,20 +322,20 @@ instructions! {
         "Becomes an embedding_update";
     0xcb send_receive SendReceive(Opaque), V2_ON, PSEUDO, Notes, (), "Sends to or receives from another rank";
     0xcc label Label(Label), V2_ON, PSEUDO, Programs, (Free, NoFloats), "Names the next instruction";
-    0xcd store Store(VariableAccess), V2_ON, PSEUDO, Notes, (ScalarStore, Moves, drains), "Stores into a variable";
-    0xce load Load(VariableAccess), V2_ON, PSEUDO, Programs, (ScalarLoad, Moves, drains),
+    0xcd store Store(VariableAccess), V2_ON, PSEUDO, Notes, (ScalarStore, Moves, Synchronous), "Stores into a variable";
+    0xce load Load(VariableAccess), V2_ON, PSEUDO, Programs, (ScalarLoad, Moves, Synchronous),
         "Loads registers from a variable";
     0xcf dma_swap_queue_set DmaSwapQueueSet(DmaSwapQueueSet), V2_ON, PSEUDO, Notes, (),
         "Switches a queue to an instance";
     0xd0 set_rng_seed SetRngSeed(SetRngSeed), V2_ON, PSEUDO, Notes, (Control, NoFloats), "Seeds the random generator";
     0xd1 function FunctionBegin(FunctionBegin), V2_ON, PSEUDO, Notes, (Free, NoFloats), "Starts the body of a function";
-    0xd2 return FunctionReturn(Empty), V2_ON, PSEUDO, Notes, (Control, NoFloats, drains),
+    0xd2 return FunctionReturn(Empty), V2_ON, PSEUDO, Notes, (Control, NoFloats, Drains),
         "Meets the other engines and returns";
     0xd3 call FunctionCall(FunctionCall), V2_ON, PSEUDO, Notes, (Control, NoFloats), "Calls a function";
     0xd4 dma Dma(Dma), V2_ON, PSEUDO, Programs, (Descriptors, Computes), "A generated transfer";
-    0xd5 engine_barrier EngineBarrier(Empty), V2_ON, PSEUDO, Notes, (Control, NoFloats, drains),
+    0xd5 engine_barrier EngineBarrier(Empty), V2_ON, PSEUDO, Notes, (Control, NoFloats, Drains),
         "Meets the core's other engines";
-    0xd6 range_check RangeCheck(RangeCheck), V2_ON, PSEUDO, Programs, (LikeStream, NoFloats, drains),
+    0xd6 range_check RangeCheck(RangeCheck), V2_ON, PSEUDO, Programs, (LikeStream, NoFloats, Synchronous),
         "Checks a list of addresses";
     0xd7 trigger_jpeg_decode TriggerJpegDecode(Opaque), V3_ON, PSEUDO, Notes, (), "Becomes a jpeg_decode";
     0xd8 core_barrier CoreBarrier(CoreBarrier), V2_ON, PSEUDO, Programs, (Control, NoFloats), "Meets the other core";
@@ -384,7 +378,8 @@ instructions! {
     0xf0 extended Extended(Opaque), V2_ON, POOL, Notes, (), "An instruction of a loaded library";
     0xf1 dma_gather_transpose DmaGatherTranspose(DmaGatherTranspose), V3_ON, POOL, Notes, (Descriptors, Moves),
         "A generated gather-transpose, as loaded";
-    0xf2 nonzero_with_count NonzeroWithCount(NonzeroWithCount), V3_ON, POOL, Documentation, (LikeStream, NoFloats), "Lists the positions that are not zero";
+    0xf2 nonzero_with_count NonzeroWithCount(NonzeroWithCount), V3_ON, POOL, Documentation,
+        (LikeStream, NoFloats), "Lists the positions that are not zero";
     0xf3 tensor_tensor_int_wide TensorTensorIntWide(Opaque), V5, POOL, Notes, (), "A 64-bit result in two halves";
     0xf4 tensor_scalar_int_wide TensorScalarIntWide(Opaque), V5, DVE, Notes, (), "The same, with a scalar";
     0xf9 remote_dma RemoteDma(Opaque), V3_ON, UNKNOWN, Notes, (), "A copy to or from another device";

@@ -46,7 +46,7 @@ pub use state::generators::Generators;
 
 /// Watching a run: what an analysis or a debugger is told, and what it can look at.
 pub mod observe {
-    pub use hadal_isa::{Space, Update, Wait};
+    pub use hadal_isa::{Overlap, Space, Update, Wait};
 
     pub use crate::base::agent::{Agent, Blocker};
     pub use crate::base::footprint::{Footprint, State, StateAccess, TransferFootprint};

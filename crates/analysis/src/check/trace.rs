@@ -297,7 +297,7 @@ impl Observer for Trace<'_> {
             let turn = *turn;
             self.log_accesses(step, turn);
         }
-        if is_engine && step.drains {
+        if is_engine && step.overlap != hadal_isa::Overlap::Pipelined {
             self.log(step.agent, step.site, Act::Drain);
         }
     }

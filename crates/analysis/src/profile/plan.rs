@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use hadal_isa::{Fp32Mode, Op, Timing, UpdateMode, WaitMode};
-use hadal_machine::observe::{Agent, Observer, Step, Update, View, Wait};
+use hadal_machine::observe::{Agent, Observer, Overlap, Step, Update, View, Wait};
 use hadal_machine::{Engine, Program, Site};
 
 use super::costs::{Basis, Costs};
@@ -203,7 +203,7 @@ impl Observer for Plan<'_> {
         let task = &mut self.tasks[self.tracks[track_of(step.site)].present.0 as usize];
         if let Work::Instruction { price, drains, .. } = &mut task.work {
             (*price, task.basis) = (priced, pricer.basis);
-            *drains = step.drains;
+            *drains = step.overlap == Overlap::Drains;
         }
     }
 

@@ -90,7 +90,8 @@ layouts! {
 
     /// The load of the lane mask.
     LoadMask {
-        mask: [u8; 32] = at(32).or(255).required(), "For each output lane of 32, the input lane; 255 leaves it unwritten";
+        mask: [u8; 32] = at(32).or(255).required(),
+            "For each output lane of 32, the input lane; 255 leaves it unwritten";
     }
 
     /// The load of 32 bytes of parameters.

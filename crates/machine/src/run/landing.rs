@@ -1,5 +1,7 @@
 //! The turn of a DMA queue.
 
+use hadal_isa::Overlap;
+
 use super::environment::Environment;
 use super::view::View;
 use super::watch::{Actor, Watch};
@@ -21,7 +23,8 @@ pub(crate) fn land(
 ) -> Result<(), Error> {
     let shared = &run.shared;
     let Some((site, transfer)) = core.queues.pop(queue, &shared.options) else { return Ok(()) };
-    let actor = || Actor { agent: Agent::Queue(queue), site, drains: false, transposes: transfer.transposes() };
+    let actor =
+        || Actor { agent: Agent::Queue(queue), site, overlap: Overlap::Pipelined, transposes: transfer.transposes() };
     if let Some(watch) = &mut watch {
         watch.record.accesses.clear();
         watch.record.state.clear();

@@ -1,6 +1,6 @@
 //! What an analysis or a debugger is told of a run.
 
-use hadal_isa::{Update, Wait};
+use hadal_isa::{Overlap, Update, Wait};
 
 use super::view::View;
 use crate::base::agent::Agent;
@@ -24,9 +24,8 @@ pub struct Step<'a> {
     pub state: &'a [StateAccess],
     /// Afterwards, what it has met in its values.
     pub values: Values,
-    /// Nothing of its engine is in flight afterwards: the instruction drains the pipeline, or the engine is in strong
-    /// order.
-    pub drains: bool,
+    /// How it overlaps its agent's other steps. In strong order, every instruction drains.
+    pub overlap: Overlap,
     /// It is a transfer that transposes.
     pub transposes: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hadal_isa::{Engine, Events, Form};
+use hadal_isa::{Engine, Events, Form, Overlap};
 
 use crate::base::error::{Cause, ErrorKind, Site};
 use crate::base::footprint::Footprint;
@@ -26,7 +26,7 @@ pub(crate) struct Slot {
     /// Its part of [`Stream::spans`], unless it is late.
     pub spans: Range<u32>,
     pub breakpoint: bool,
-    pub drains: bool,
+    pub overlap: Overlap,
     /// Its body only computes in SBUF and PSUM, so a dry run leaves it out.
     pub computes: bool,
 }
@@ -53,7 +53,7 @@ impl Stream {
             let site = Site { core, engine, index };
             let mut cx = Lowering::new(image, site, Purpose::Load, &mut footprint);
             let Lowered { events, kernel, form, has_breakpoint: breakpoint } = lower(&mut cx);
-            let drains = form.is_some_and(Form::drains);
+            let overlap = form.map_or(Overlap::Pipelined, Form::overlap);
             let computes = kernel.is_ok() && form.is_some_and(|form| form.timing().is_computation());
             let kernel = kernel.unwrap_or_else(|cause| {
                 // Registers read as zero here, so only a gap is certain to be the instruction's own.
@@ -76,7 +76,7 @@ impl Stream {
                 stream.register_ops.resize(index, None);
                 stream.register_ops.push(register_op);
             }
-            stream.slots.push(Slot { events, kernel, work, late, has_operands, spans, breakpoint, drains, computes });
+            stream.slots.push(Slot { events, kernel, work, late, has_operands, spans, breakpoint, overlap, computes });
         }
         stream
     }

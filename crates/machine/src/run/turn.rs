@@ -1,6 +1,6 @@
 //! The turn of an engine. Every engine has the same sequencer: it waits, dispatches and updates.
 
-use hadal_isa::UpdateMode;
+use hadal_isa::{Overlap, UpdateMode};
 
 use super::batch::Batch;
 use super::environment::Environment;
@@ -165,8 +165,9 @@ impl<'o> Turn<'_, 'o> {
 
     fn tell(&mut self, slot: &Slot, call: impl FnOnce(&mut Watch<'o>, Actor, &View)) {
         if let Some(watch) = &mut self.watch {
-            let drains = slot.drains || self.core.sequencer(self.site.engine).strongly_ordered;
-            let actor = Actor { agent: Agent::Engine(self.site.engine), site: self.site, drains, transposes: false };
+            let is_strong = self.core.sequencer(self.site.engine).strongly_ordered;
+            let overlap = if is_strong { Overlap::Drains } else { slot.overlap };
+            let actor = Actor { agent: Agent::Engine(self.site.engine), site: self.site, overlap, transposes: false };
             call(watch, actor, &View { core: self.core, run: self.run });
         }
     }

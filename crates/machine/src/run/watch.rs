@@ -1,5 +1,7 @@
 //! Hands what a step has recorded to the observer.
 
+use hadal_isa::Overlap;
+
 use super::observer::{Observer, Step};
 use super::view::View;
 use crate::base::agent::Agent;
@@ -19,7 +21,7 @@ pub(crate) struct Watch<'o> {
 pub(crate) struct Actor {
     pub agent: Agent,
     pub site: Site,
-    pub drains: bool,
+    pub overlap: Overlap,
     pub transposes: bool,
 }
 
@@ -52,6 +54,6 @@ impl Watch<'_> {
     }
 }
 
-fn step(Actor { agent, site, drains, transposes }: Actor, record: &Record) -> Step<'_> {
-    Step { agent, site, accesses: &record.accesses, state: &record.state, values: record.values, drains, transposes }
+fn step(Actor { agent, site, overlap, transposes }: Actor, record: &Record) -> Step<'_> {
+    Step { agent, site, accesses: &record.accesses, state: &record.state, values: record.values, overlap, transposes }
 }

@@ -57,6 +57,20 @@ fn a_product_that_opens_no_group_meets_marks_that_are_set() {
     assert_eq!(result(Fill::ZEROS), 128.0);
 }
 
+#[test]
+fn a_transpose_by_an_unwritten_identity_gives_garbage() {
+    let program = assembled(
+        ".target trn2
+         .engine pool
+             memset dst=sbuf[8] update=s4+1
+         .engine pe
+             ldweights src=sbuf[8] dtype=bf16 rows=8 columns=8 transpose wait=s4>=1
+             matmul dst=psum[8] src=sbuf+0x100[8] dtype=bf16 rows=8 columns=8 transpose first",
+    );
+    let region = Region::contiguous(Memory::OnChip { core: 0, space: Space::Psum }, 1, 0, 16);
+    assert_eq!(words(&finished(&program, &filled_with(Fill::NAN)).view(0).read(&region).unwrap()), [Fill::NAN.0; 4]);
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn scratch_between_far_apart_writes_is_not_resident() {

@@ -54,7 +54,7 @@ fn fill(cx: &mut Lowering, source: Streamed, place: ArrayTile, tagged: bool) -> 
         cx.record.uses(Use::Write, State::Tags);
     }
     kernel(move |unit| {
-        let has_nan = unit.shared.options.watch_values && source.has_nan(unit.shared.simd, &unit.core.memory);
+        let has_nan = unit.shared.options.watch_values && source.has_nan(unit.shared.simd, unit.core.memory.sbuf());
         let loaded = Loaded { place, format: source.format, packing: source.packing(), transposes, has_nan };
         let (simd, PeState { array, offsets: [data, scales, _], .. }) = (unit.shared.simd, &mut unit.core.pe);
         let operand = source.operand(unit.core.memory.sbuf(), [data, scales], true);

@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use hadal_isa::layout::{Matmul, MatmulMx, MatmulSparse};
 use hadal_isa::{Dtype, Pattern, PerformanceMode, Space};
+use hadal_numerics::convert::{Target, store_bits};
 use hadal_numerics::matmul::{Columns, Product, QUADRANTS, Share, Store};
-use hadal_numerics::{Format, LANES, LaneMask};
+use hadal_numerics::{Format, LANES, LaneMask, Row};
 
 use super::operands::{Mode, Streamed, array_tile, find_offsets, full_width};
 use crate::base::error::Result;
 use crate::base::footprint::State;
+use crate::base::options::Fill;
 use crate::base::region::Use;
 use crate::base::values::{Values, has_nan_at};
 use crate::datapath::tile::Tile;
@@ -200,9 +202,17 @@ impl Multiplication {
         if self.transposes {
             let would_add = |part: &Columns| part.offsets.iter().any(|&offset| part.state.marked_lanes(offset) > 0);
             modelled!(!parts.iter().any(would_add), "a transpose that adds to earlier results");
-            return product
-                .select(parts)
-                .map_err(|at| cause!(Gap, "a transpose whose element {at} selects several rows"));
+            let Err(element) = product.select(parts) else { return Ok(()) };
+            modelled!(
+                self.source.has_nan(shared.simd, sbuf),
+                "a transpose whose element {element} selects several rows"
+            );
+            // It has garbage in place of an identity matrix, so its results are garbage too.
+            for Columns { memory, offsets, lanes, .. } in parts {
+                let target = Target { memory, offsets, lanes: LaneMask::of(0..*lanes) };
+                store_bits(shared.simd, self.store.bytes(), &vec![Row::splat(Fill::NAN.0); offsets.len()], target);
+            }
+            return Ok(());
         }
         let work = self.work / MULTIPLICATIONS_PER_WORK;
         let threads = shared.workers.width(work).min(parts.len());
@@ -238,7 +248,7 @@ impl Multiplication {
         if in_results {
             let own: u8 = banks(self.dst.extent().start as usize..self.dst.extent().end as usize);
             let in_psum = std::mem::replace(earlier, *earlier | own) & own != 0;
-            let in_operands = in_psum || in_weights || self.source.has_nan(unit.shared.simd, &unit.core.memory);
+            let in_operands = in_psum || in_weights || self.source.has_nan(unit.shared.simd, unit.core.memory.sbuf());
             unit.note(Values::of_nans(in_operands, true));
         }
     }

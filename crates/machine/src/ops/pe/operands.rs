@@ -10,7 +10,6 @@ use crate::base::values::has_nan_at;
 use crate::datapath::tile::Tile;
 use crate::lower::lowering::Lowering;
 use crate::lower::microscaled::microscaled_operand;
-use crate::state::on_chip::OnChip;
 use crate::state::pe::{ArrayTile, Band, Packing};
 
 fn band(mask: u8, count: u8, what: &str) -> Result<Band> {
@@ -173,14 +172,14 @@ impl Streamed {
     }
 
     /// Whether a value or a scale is a NaN.
-    pub fn has_nan(&self, simd: Simd, memory: &OnChip) -> bool {
+    pub fn has_nan(&self, simd: Simd, sbuf: [&[Row]; QUADRANTS]) -> bool {
         let (count, stride) = match self.values {
             Cells::Single => (1, 0),
             Cells::Pair { stride } => (2, stride),
             Cells::Quad { .. } => (self.tile.format.bytes(), 1),
             Cells::Choice { count, stride } => (count, stride),
         };
-        let (sbuf, mut space) = (memory.sbuf(), Vec::new());
+        let mut space = Vec::new();
         let offsets = find_offsets(&mut space, &self.tile, sbuf, false);
         let in_values = (0..self.tile.groups()).any(|group| {
             let (rows, lanes) = (sbuf[usize::from(self.tile.quadrant) + group], self.tile.lanes_of(group));
