@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn, Self, cast
 
 from ._errors import fail
-from ._layout import Shape, dense, inferred, integer, pattern_of, restep
+from ._layout import Shape, dense, inferred, integer, pattern_of, restep, sizes
 from ._recorder import recorder
 from ._register import VirtualRegister
 from ._types import WIDTH, nki_type
@@ -109,6 +109,8 @@ class NkiTensor(View):
         """With a new dimension of size 1 at `dim`."""
         dim = self._dim(dim, is_free=True, extra=1)
         return self._replaced(dim, dim, (1,), (1,))
+
+    expand_dims = expand_dim
 
     def squeeze_dim(self, dim: int) -> Self:
         """Without a dimension of size 1."""
@@ -242,6 +244,18 @@ class NkiTensor(View):
         made = _Picked(self._storage, self.dtype, (self.shape[0], count), (1, 1), self._partition, self._start, dynamic)
         made._among = self
         return made
+
+    def broadcast_to(self, shape: Sequence[int]) -> "NkiTensor":
+        """A view of that shape, as in the older style. Repeating across partitions makes a new tile."""
+        from .language._shapes import stretched
+
+        return stretched(self, sizes(shape))
+
+    def astype(self, dtype: Any) -> "NkiTensor":
+        """`nl.copy` to another type, as in the older style."""
+        from .language import copy
+
+        return copy(self, dtype)
 
     def __setitem__(self, key: Any, value: "NkiTensor | float") -> None:
         """Copies a tile, or fills with a number."""

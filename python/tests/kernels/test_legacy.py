@@ -37,6 +37,10 @@ RESULTS = {
         lambda x, y: nisa.local_gather(x[:32], nl.full((32, 1), 2, np.uint16), 2, 3),
         np.repeat(X[:32, None, 2:4], 3, 1),
     ),
+    "methods": (
+        lambda x, y: x[:1, :4].expand_dims(1).broadcast_to((40, 2, 4)).astype(np.int8),
+        np.broadcast_to(X[0, :4], (40, 2, 4)),
+    ),
     "max8": (lambda x, y: nisa.max8(src=x), -np.sort(-X)[:, :8]),
     "nc_matmul": (lambda x, y: nisa.nc_matmul(x, y), X.T @ Y),
     "nc_transpose": (lambda x, y: nisa.nc_transpose(x), X.T),
@@ -56,7 +60,7 @@ def test_instructions_return_their_results(name):
 def product(a, b):
     out = nl.ndarray((a.shape[2], b.shape[2]), dtype=a.dtype, buffer=nl.hbm)
     tiles = nl.ndarray((2, nl.par_dim(a.shape[1]), a.shape[2] / 1), dtype=a.dtype, buffer=nl.sbuf)
-    total = nl.zeros(out.shape, np.float32, buffer=nl.psum)
+    total = nl.zeros(out.shape, np.float16, buffer=nl.psum)
     for k in nl.affine_range(2):
         tiles[k] = nl.load(a[k])
         total += nisa.nc_matmul(tiles[k, :, :], nl.load(b[k]))

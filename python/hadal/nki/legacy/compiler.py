@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from .._errors import Refused
 from .._storage import PSUM, SBUF
+from ..language import no_reorder as no_reorder
 
 T = TypeVar("T")
 

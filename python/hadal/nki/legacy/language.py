@@ -12,7 +12,7 @@ from .._errors import fail
 from .._layout import integer
 from .._recorder import recorder
 from .._tensor import NkiTensor
-from .._types import LOOSE, nki_type, numpy_type
+from .._types import FLOATS, LOOSE, nki_type, numpy_type
 from ..language import *  # noqa: F403
 from ._masks import unmasked
 
@@ -59,6 +59,9 @@ def _made(make: Callable[..., NkiTensor], shape: Any, dtype: Any, buffer: Any, n
     given = shape if isinstance(shape, Sequence) else (shape,)
     dims = tuple(int(it) if isinstance(it, float) and it.is_integer() else integer(it, "a dimension") for it in given)
     blocks = builtins.max((dim for dim, it in enumerate(given) if isinstance(it, par_dim)), default=0)
+    # PSUM sums in fp32, whatever type a tile there claims.
+    if buffer is not None and _current.is_psum(buffer) and nki_type(dtype) in FLOATS:
+        dtype = "float32"
     if not blocks or (buffer is not None and _current.is_hbm(buffer)):
         return make(dims, dtype, buffer, name)
     name = name or recorder().name_here()
