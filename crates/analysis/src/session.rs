@@ -135,6 +135,9 @@ pub struct Mention {
     pub index: usize,
     /// The disassembly.
     pub text: String,
+    /// The names of the tiles that it touches.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tiles: Vec<String>,
     /// `FILE:LINE`, where the NEFF says.
     pub source: Option<String>,
     /// The same place, for [`Program::source_line`] and the like.
@@ -145,13 +148,17 @@ pub struct Mention {
 impl Mention {
     pub(crate) fn new(program: &Program, site: Site) -> Self {
         let (Site { core, engine, index }, source) = (site, program.source_line(site).map(ToString::to_string));
-        Self { core, engine: engine.name(), index, text: program.disassembly(site), source, site }
+        let tiles = program.tiles(site).map(|tile| tile.name.clone()).collect();
+        Self { core, engine: engine.name(), index, text: program.disassembly(site), tiles, source, site }
     }
 }
 
 impl std::fmt::Display for Mention {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "core {} {} #{}: {}", self.core, self.engine, self.index, hadal_files::one_line(&self.text))?;
+        if !self.tiles.is_empty() {
+            write!(f, "  [{}]", hadal_files::one_line(&self.tiles.join(", ")))?;
+        }
         self.source.iter().try_for_each(|source| write!(f, "  ({source})"))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hadal_machine::observe::{Memory, Observer, Region, View};
-use hadal_machine::{ErrorKind, Fill, Machine, Options, Program, Site, Stop};
+use hadal_machine::{ErrorKind, Fill, Machine, Options, Program, Schedule, Site, Stop};
 
 use super::span::Span;
 use super::values::not_finite;
@@ -20,6 +20,8 @@ pub(super) enum Garbage {
     /// Huge values of either sign and zeros, which a maximum, a minimum or a predicate cannot all ignore. In the three
     /// rotations, each word has each of them once.
     Mixed(u64),
+    /// The injection's own bytes, or NaNs if it has none.
+    Given,
 }
 
 impl Garbage {
@@ -28,7 +30,7 @@ impl Garbage {
     /// The bytes for a span, partition by partition.
     fn bytes(self, span: &Span) -> Vec<u8> {
         let byte = |partition: usize, offset: u64| match self {
-            Self::Nan => Fill::NAN.0.to_le_bytes()[offset as usize % 4],
+            Self::Nan | Self::Given => Fill::NAN.0.to_le_bytes()[offset as usize % 4],
             Self::Mixed(rotation) => {
                 let hash = (offset / 4 * 128 + partition as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
                 [0x7b, 0xfb, 0][((hash + rotation) % 3) as usize]
@@ -45,23 +47,25 @@ pub(super) struct Injection {
     spans: Vec<Span>,
     /// Those of the spans that get their contents back one step later.
     restored: Vec<Span>,
+    /// Bytes for the spans, one after another.
+    pub given: Option<Vec<u8>>,
 }
 
 impl Injection {
     pub fn at_the_start(spans: Vec<Span>) -> Self {
-        Self { tick: 0, spans, restored: Vec::new() }
+        Self { tick: 0, spans, restored: Vec::new(), given: None }
     }
 
     /// Replaces the results of the step that starts at a tick.
     pub fn after(tick: u64, spans: Vec<Span>) -> Self {
-        Self { tick: tick + 1, spans, restored: Vec::new() }
+        Self { tick: tick + 1, spans, restored: Vec::new(), given: None }
     }
 
     /// Only the step that starts at a tick sees the garbage, except where that step also writes.
     pub fn during(tick: u64, spans: Vec<Span>, written: impl Iterator<Item = Span>) -> Self {
         let mut restored = spans.clone();
         written.for_each(|written| restored.retain(|span| !span.overlaps(&written)));
-        Self { tick, spans, restored }
+        Self { tick, spans, restored, given: None }
     }
 }
 
@@ -176,6 +180,19 @@ impl<'e, 'a> Experiments<'e, 'a> {
         Ok(if reach.contains(&true) { reach } else { all })
     }
 
+    /// Whether any of a few other schedules changes the control run's outputs.
+    pub fn depends_on_the_schedule(&mut self) -> Result<bool, Error> {
+        let (mut options, program) = (self.filled_with(Fill::ZEROS), self.analysis.program);
+        for schedule in [Schedule::Eager, Schedule::Lazy, Schedule::Seeded(1)] {
+            options.schedule = schedule;
+            let is_other = schedule != self.analysis.options.schedule;
+            if is_other && self.run(&options, &[], Garbage::Nan)?.difference(self.control()?, program).is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn run(&mut self, options: &Options, injections: &[Injection], garbage: Garbage) -> Result<Outcome, Error> {
         let mut machine = self.analysis.start_with(options)?;
         match self.inject(&mut machine, injections, garbage) {
@@ -199,8 +216,13 @@ impl<'e, 'a> Experiments<'e, 'a> {
                 Some((span.region(), machine.view(core).read(&span.region())?))
             };
             let saved = Vec::from_iter(due.iter().flat_map(|it| &it.restored).filter_map(contents));
-            for span in due.iter().flat_map(|it| &it.spans) {
-                machine.write(&span.region(), &garbage.bytes(span))?;
+            for injection in due {
+                let mut given = injection.given.as_deref().filter(|_| garbage == Garbage::Given);
+                for span in &injection.spans {
+                    let size = span.region().run as usize * span.partitions.count_ones() as usize;
+                    let own = given.as_mut().and_then(|rest| rest.split_off(..size));
+                    machine.write(&span.region(), &own.map_or_else(|| garbage.bytes(span), <[u8]>::to_vec))?;
+                }
             }
             if !saved.is_empty() {
                 self.run_to(machine, &mut alarm, tick + 1)?;

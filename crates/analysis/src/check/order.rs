@@ -11,7 +11,7 @@ use hadal_machine::observe::{Agent, Update, Wait};
 
 use super::finding::Threshold;
 use super::shadow::Stamp;
-use super::trace::{Act, Conflict, Trace};
+use super::trace::{Act, Conflict, Event, Trace};
 
 /// Each pass is sound for the races that it finds; later ones only add some.
 const MOST_PASSES: usize = 16;
@@ -204,6 +204,16 @@ impl<'t> Order<'t> {
             let count = epoch.base + epoch.sources.iter().map(share).sum::<u64>();
             serves.then_some(Threshold { semaphore: update.index, count })
         })
+    }
+
+    /// Whether one engine dispatches the instructions of two steps in this order, and waits for nothing between them.
+    pub fn follows_with_no_wait(&self, first: &Moment, second: &Moment) -> bool {
+        let (Dispatch(slot, from), Dispatch(other_slot, to)) = (first.dispatch, second.dispatch);
+        let agent = (slot - self.trace.agents.len()) as u32;
+        let is_its_wait = |event: &Event| event.agent == agent && matches!(event.act, Act::Pass(_));
+        slot == other_slot
+            && from <= to
+            && !self.trace.events[from as usize / 2..to as usize / 2].iter().any(is_its_wait)
     }
 
     fn release(&self, release: usize) -> &[u32] {

@@ -392,6 +392,20 @@ fn the_races_of_one_missing_wait_are_one_finding() {
 }
 
 #[test]
+fn one_wait_is_advised_for_reads_of_several_loads() {
+    let text = ".input x f32[8]
+                .engine sp\ndma dst=sbuf[16] src=x[16] semaphore=s16\ndma dst=sbuf+0x10[16] src=x+16[16] semaphore=s16
+                .engine dve\ncopy dst=sbuf+0x100[4] src=sbuf[4]\nreciprocal dst=sbuf+0x200[4] src=sbuf+0x10[4]";
+    assert_eq!(only("race", text)["wait"], "s16>=32");
+}
+
+#[test]
+fn a_race_is_found_where_every_wrong_value_gives_the_same_output() {
+    let work = "tensor_tensor op=eq dst=sbuf+0x100[4] src0=sbuf[4] src1=sbuf+0x200[4]";
+    only("race", &(around("3", work) + "\n.engine pool\nmemset dst=sbuf+0x200[4] value=0x40400000 wait=s16>=16"));
+}
+
+#[test]
 fn a_race_on_bytes_that_reach_no_output_is_a_note() {
     let text = |live: &str, racing: &str| {
         around(

@@ -95,7 +95,7 @@ impl Races<'_> {
         })
     }
 
-    fn has_earlier_contents(&self, read: usize, bytes: &[Span]) -> bool {
+    pub(super) fn has_earlier_contents(&self, read: usize, bytes: &[Span]) -> bool {
         !self.is_complete
             || starts_filled(self.trace.program, bytes[0].memory)
             || self.earlier_writer(read, bytes).is_some()
@@ -138,10 +138,14 @@ impl Races<'_> {
                 None => "what was there before".into(),
             };
             let condition = (places.len() > 1).then(|| format!("the read is meant to see {meant}"));
-            Remedy { condition, waits: self.waits_around(read, before, after) }
+            // The same wait may have to serve the reads that follow.
+            let further = Some(group.edge.awaited).filter(|_| after.is_empty() && is_the_read(group.edge.waiter));
+            let mut before = Vec::from_iter(before.iter().copied().chain(further));
+            before.sort_unstable();
+            Remedy { condition, waits: self.waits_around(read, &before, after) }
         };
         let remedies = places.iter().map(remedy).collect();
-        (earlier.into_iter().chain(writers.iter().rev().copied()).collect(), remedies)
+        (earlier.into_iter().chain(writers.iter().rev().copied()).chain([group.edge.awaited]).collect(), remedies)
     }
 
     /// The fewest waits that put a read after some writers and before others.

@@ -2,12 +2,14 @@
 
 mod advice;
 mod pairs;
-mod same_values;
+mod samples;
 
 use std::collections::{HashMap, HashSet};
 
+use hadal_machine::Fill;
+
 use self::pairs::{Pair, Races};
-use super::experiment::{Experiments, Injection};
+use super::experiment::{Experiments, Garbage, Injection};
 use super::finding::{Cause, Findings, cause};
 use super::order::Order;
 use super::span::Span;
@@ -70,10 +72,13 @@ fn judge(experiments: &mut Experiments, trace: &Trace, order: &mut Order) -> Res
     let (groups, left) = races.groups();
     let is_complete = races.is_complete && left == 0;
     let injections = |group: &Group| group.pairs.iter().map(|pair| races.injection(pair)).collect();
-    let reach = match is_complete {
+    let mut reach = match is_complete {
         true => experiments.which_reach_an_output(&Vec::from_iter(groups.iter().map(injections)))?,
         false => vec![true; groups.len()],
     };
+    if !reach.is_empty() && !reach.contains(&true) && races.does_the_order_matter(experiments)? {
+        reach.fill(true);
+    }
     groups.iter().zip(reach).for_each(|(group, reaches)| report.add(races.describe(group), reaches));
     if !is_complete && report.findings.is_empty() {
         return Err(Error::TooLong);
@@ -83,6 +88,39 @@ fn judge(experiments: &mut Experiments, trace: &Trace, order: &mut Order) -> Res
 }
 
 impl Races<'_> {
+    /// Garbage shows nothing where this run's order has already given a value as wrong as any, as in a test for
+    /// equality. So the values of the other order, and other schedules, are tried too.
+    fn does_the_order_matter(&self, experiments: &mut Experiments) -> Result<bool, Error> {
+        let options = experiments.filled_with(Fill::ZEROS);
+        let samples = self.sample(experiments.analysis, &options, |_| true)?;
+        let swapped = self.pairs.iter().zip(&samples).map(|(pair, samples)| {
+            let mut injection = self.injection(pair);
+            injection.given = Some(self.in_the_other_order(pair, samples)?.to_vec());
+            Some(injection)
+        });
+        let Some(swapped) = swapped.collect::<Option<Vec<_>>>() else { return Ok(true) };
+        Ok(experiments.effect(&swapped, Garbage::Given)?.is_some() || experiments.depends_on_the_schedule()?)
+    }
+
+    /// Lets a read's wait also serve the reads that follow it with no wait between, if they race with the same agent.
+    fn extended<'r>(&self, mut edge: Edge<'r>, others: impl Iterator<Item = &'r Pair>) -> Edge<'r> {
+        let stamp = |access: usize| self.log[access].stamp;
+        for other in others.flat_map(|pair| self.edges(pair)) {
+            let is_alike = !stamp(edge.waiter).writes
+                && !stamp(other.waiter).writes
+                && stamp(other.awaited).agent == stamp(edge.awaited).agent
+                && other.awaited > edge.awaited;
+            if is_alike
+                && self.order.follows_with_no_wait(self.moment(edge.waiter), self.moment(other.waiter))
+                && !self.moment(other.awaited).is_held_back_with(self.moment(edge.waiter))
+                && !self.has_earlier_contents(other.waiter, &other.pair.shared)
+            {
+                edge.awaited = other.awaited;
+            }
+        }
+        edge
+    }
+
     /// Whether a wait would order a pair, in either direction.
     fn orders(&self, edge: Edge, pair: &Pair) -> bool {
         let in_turn = |first, second| {
@@ -135,6 +173,7 @@ impl Races<'_> {
                 |&edge: &Edge| window.iter().any(|&(pair, key)| key == first && self.orders(edge, pair));
             let edges = window.iter().flat_map(|(pair, _)| self.edges(pair)).filter(orders_the_first);
             let edge = edges.max_by_key(likelihood).expect("a pair's own edge orders it");
+            let edge = self.extended(edge, window.iter().filter(|(pair, _)| !self.orders(edge, pair)).map(|it| it.0));
             let keys: HashSet<_> = left.iter().filter(|(pair, _)| self.orders(edge, pair)).map(|it| it.1).collect();
             let pairs = left.extract_if(.., |(_, key)| keys.contains(key)).map(|(pair, _)| pair).collect();
             groups.push(Group { edge, pairs });
