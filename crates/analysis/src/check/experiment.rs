@@ -170,14 +170,15 @@ impl<'e, 'a> Experiments<'e, 'a> {
         if outputs.iter().zip(control).any(|(spec, bytes)| not_finite(spec.format, bytes).any(|it| it.1.is_nan())) {
             return Ok(all);
         }
-        if self.any_effect(&suspects.concat())?.is_none() {
-            return Ok(vec![false; suspects.len()]);
-        }
-        let mut reach = all.clone();
-        for (suspect, reaches) in suspects.iter().zip(&mut reach).take(MOST_TESTED).filter(|_| suspects.len() > 1) {
+        // The garbage of one suspect can hide that of another, so each is tried alone before all are together.
+        let mut reach = all;
+        for (suspect, reaches) in suspects.iter().zip(&mut reach).take(MOST_TESTED) {
             *reaches = self.any_effect(suspect)?.is_some();
         }
-        Ok(if reach.contains(&true) { reach } else { all })
+        if reach.iter().take(MOST_TESTED).any(|&reaches| reaches) || suspects.len() == 1 {
+            return Ok(reach);
+        }
+        Ok(vec![self.any_effect(&suspects.concat())?.is_some(); suspects.len()])
     }
 
     /// Whether any of a few other schedules changes the control run's outputs.

@@ -406,6 +406,17 @@ fn a_race_is_found_where_every_wrong_value_gives_the_same_output() {
 }
 
 #[test]
+fn one_race_does_not_hide_another() {
+    // Garbage in the predicate would have `x` cover what the other racing read gives.
+    let work = "copy dst=sbuf+0x100[4] src=sbuf+0x200[4];
+                copy_predicated dst=sbuf+0x100[4] src0=sbuf+0x300[4] src1=sbuf[4] src0_type=u8";
+    let fills =
+        "\n.engine pool\nmemset dst=sbuf+0x200[4]\n.engine act\ncopy dst=sbuf+0x300[1] src=sbuf[1] wait=s16>=16";
+    let found = findings(&(around("0", work) + fills));
+    assert!(found.iter().any(|it| it["kind"] == "race" && it["instructions"][0]["engine"] == "POOL"), "{found:#?}");
+}
+
+#[test]
 fn a_race_on_bytes_that_reach_no_output_is_a_note() {
     let text = |live: &str, racing: &str| {
         around(

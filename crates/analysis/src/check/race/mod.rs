@@ -10,7 +10,7 @@ use hadal_machine::Fill;
 
 use self::pairs::{Pair, Races};
 use super::experiment::{Experiments, Garbage, Injection};
-use super::finding::{Cause, Findings, cause};
+use super::finding::{Cause, Findings, cause, grouped};
 use super::order::Order;
 use super::span::Span;
 use super::trace::{Conflict, Keep, Trace};
@@ -71,14 +71,7 @@ fn judge(experiments: &mut Experiments, trace: &Trace, order: &mut Order) -> Res
     }
     let (groups, left) = races.groups();
     let is_complete = races.is_complete && left == 0;
-    let injections = |group: &Group| group.pairs.iter().map(|pair| races.injection(pair)).collect();
-    let mut reach = match is_complete {
-        true => experiments.which_reach_an_output(&Vec::from_iter(groups.iter().map(injections)))?,
-        false => vec![true; groups.len()],
-    };
-    if !reach.is_empty() && !reach.contains(&true) && races.does_the_order_matter(experiments)? {
-        reach.fill(true);
-    }
+    let reach = if is_complete { races.which_reach_an_output(experiments, &groups)? } else { vec![true; groups.len()] };
     groups.iter().zip(reach).for_each(|(group, reaches)| report.add(races.describe(group), reaches));
     if !is_complete && report.findings.is_empty() {
         return Err(Error::TooLong);
@@ -88,6 +81,23 @@ fn judge(experiments: &mut Experiments, trace: &Trace, order: &mut Order) -> Res
 }
 
 impl Races<'_> {
+    fn which_reach_an_output(&self, experiments: &mut Experiments, groups: &[Group]) -> Result<Vec<bool>, Error> {
+        let (mut owners, mut suspects, mut reach) = (Vec::new(), Vec::new(), vec![false; groups.len()]);
+        for (owner, group) in groups.iter().enumerate() {
+            for repeats in grouped(&group.pairs, |pair| self.key(pair)) {
+                owners.push(owner);
+                suspects.push(repeats.iter().map(|pair| self.injection(pair)).collect());
+            }
+        }
+        for (owner, reaches) in owners.into_iter().zip(experiments.which_reach_an_output(&suspects)?) {
+            reach[owner] |= reaches;
+        }
+        if !reach.is_empty() && !reach.contains(&true) && self.does_the_order_matter(experiments)? {
+            reach.fill(true);
+        }
+        Ok(reach)
+    }
+
     /// Garbage shows nothing where this run's order has already given a value as wrong as any, as in a test for
     /// equality. So the values of the other order, and other schedules, are tried too.
     fn does_the_order_matter(&self, experiments: &mut Experiments) -> Result<bool, Error> {
