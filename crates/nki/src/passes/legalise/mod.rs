@@ -87,8 +87,11 @@ impl Legaliser<'_> {
             Op::Activate2 { dst, data, .. } => self.patterns([(data, Read), (dst, Write)], 2)?,
             Op::TensorScalarReduce { dst, data: src, .. }
             | Op::TensorScalarCumulative { dst, src, .. }
-            | Op::Exponential { dst, src, .. }
-            | Op::SequenceBounds { dst, segment_ids: src } => self.patterns([(src, Read), (dst, Write)], 3)?,
+            | Op::Exponential { dst, src, .. } => self.patterns([(src, Read), (dst, Write)], 3)?,
+            Op::SequenceBounds { dst, segment_ids } => {
+                self.patterns([(segment_ids, Read)], 3)?;
+                self.fit(dst, Write, &CONTIGUOUS)?;
+            }
             Op::NonzeroWithCount { dst, src, .. } => self.patterns([(src, Read), (dst, Role::Update)], 3)?,
             Op::TensorTensorScan { dst, data0: one, data1: other, .. }
             | Op::SelectReduce { dst, predicate: one, on_true: other, .. } => {
