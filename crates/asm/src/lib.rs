@@ -39,9 +39,9 @@ pub use builder::{
     BlockOptions, BuildError, Builder, CoreBuilder, StreamBuilder, TensorType, dma_type, own_tables, queue,
     tensor_bytes,
 };
-pub use hadal_neff::CoreNames;
 pub use error::{Diagnostic, Error};
 pub use expectation::{Expectation, ExpectedStop, Mismatch, Stop};
+pub use hadal_neff::CoreNames;
 pub use language::number::format_named;
 
 use language::pulse::Pulse;
@@ -56,8 +56,8 @@ pub struct Loaded {
     pub neff: Neff,
     /// The generation that its target names.
     pub generation: Generation,
-    /// For each of the program's inputs, the bytes that the file gives it.
-    pub inputs: Vec<Option<Bytes>>,
+    /// For each of the program's inputs, the values that the file gives it.
+    pub inputs: Vec<Option<OwnInput>>,
     /// How the file wants to be run.
     pub settings: Settings,
     /// The outputs that such a run should give.
@@ -66,6 +66,22 @@ pub struct Loaded {
     pub stop: Option<ExpectedStop>,
     /// The other files that its assembly file has read: the NEFFs that lend it tables.
     pub files: Vec<PathBuf>,
+}
+
+/// The bytes that an assembly file gives an input.
+pub type OwnInput = Result<Bytes, Overflowed>;
+
+/// Values of an input that its type cannot hold. The file opens all the same, but cannot run on them.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "element {element} of the input {input:?} is {value}, which is out of the range of {dtype}; \
+     write `{dtype}(...)` around it to round it as the chip would"
+)]
+pub struct Overflowed {
+    input: String,
+    element: usize,
+    value: String,
+    dtype: String,
 }
 
 /// What a file's `.option` statements ask of a run.

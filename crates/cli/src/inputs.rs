@@ -66,7 +66,7 @@ impl InputFlags {
                 (Some(file), ..) => single(file, spec, &mut inputs.files)?,
                 (_, Some(collection), _) => collection.source.read_as(collection.array_for(spec), spec)?,
                 (.., Some(values)) => {
-                    inputs.tensors.push(Tensor::from_bytes(spec.clone(), values.clone())?);
+                    inputs.tensors.push(Tensor::from_bytes(spec.clone(), values.clone().map_err(Failure::input)?)?);
                     continue;
                 }
                 _ => {

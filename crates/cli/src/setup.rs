@@ -7,7 +7,6 @@ use clap::Args;
 use hadal_asm::{Expectation, ExpectedStop, Loaded, Settings};
 use hadal_files::Files;
 use hadal_machine::{Options, Program, Schedule};
-use hadal_tensors::Bytes;
 
 use crate::failure::{Failure, Outcome};
 use crate::inputs::{InputFlags, Inputs};
@@ -38,7 +37,7 @@ impl Launch {
 pub struct Opened {
     pub program: Program,
     /// For each input, the values that the file gives it.
-    pub own_inputs: Vec<Option<Bytes>>,
+    pub own_inputs: Vec<Option<hadal_asm::OwnInput>>,
     settings: Settings,
     pub expectations: Vec<Expectation>,
     pub stop: Option<ExpectedStop>,

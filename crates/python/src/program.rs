@@ -78,7 +78,8 @@ impl Program {
         let tensor = |(spec, own): (&TensorSpec, &Option<_>)| match (given.remove(&spec.name), own) {
             (Some(array), _) => array.into_tensor(spec),
             (None, Some(bytes)) if has_none => {
-                Tensor::from_bytes(spec.clone(), hadal_neff::Bytes::clone(bytes)).map_err(bad_input)
+                Tensor::from_bytes(spec.clone(), hadal_asm::OwnInput::clone(bytes).map_err(bad_input)?)
+                    .map_err(bad_input)
             }
             (None, _) if has_none && may_be_drawn => Tensor::random(spec.clone(), 0).map_err(bad_input),
             (None, _) => Err(bad_input(format_args!("the input `{}`, a {spec}, is missing", spec.name))),

@@ -17,9 +17,9 @@ fn assembled(text: &str) -> (Program, Vec<Tensor>) {
     (program, inputs)
 }
 
-fn inputs(program: &Program, own: &[Option<hadal_neff::Bytes>]) -> Vec<Tensor> {
+fn inputs(program: &Program, own: &[Option<hadal_asm::OwnInput>]) -> Vec<Tensor> {
     let tensors = program.inputs().iter().zip(own).map(|(spec, bytes)| match bytes {
-        Some(bytes) => Tensor::from_bytes(spec.clone(), bytes.clone()),
+        Some(bytes) => Tensor::from_bytes(spec.clone(), bytes.clone().unwrap()),
         None => Tensor::random(spec.clone(), 0),
     });
     tensors.map(Result::unwrap).collect()

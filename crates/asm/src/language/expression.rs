@@ -276,7 +276,5 @@ fn literal(cursor: &mut Cursor) -> Parsed<Number> {
         10 => digits.parse().map(Number::Integer).or_else(|_| digits.parse().map(Number::Float)).ok(),
         _ => u64::from_str_radix(&digits[2..], radix).map(Number::Bits).ok(),
     };
-    let number = number.ok_or_else(|| Problem::new(at, format_args!("`{text}` is not a number")))?;
-    require!(number.float().is_finite(), at, "`{text}` is too large for a 64-bit float; write `inf` for an infinity");
-    Ok(number)
+    number.ok_or_else(|| Problem::new(at, format_args!("`{text}` is not a number")))
 }

@@ -86,7 +86,7 @@ impl Number {
         self.exact().map_or_else(|| Self::Float(self.float()), Self::Integer)
     }
 
-    /// The code of an element with this value. Floats round to nearest even, and no value may overflow.
+    /// The code of an element with this value. Floats round to nearest even; integers must fit.
     pub fn code(self, format: Format) -> Result<u64, String> {
         let mask = u64::MAX >> (64 - format.bits());
         let code = match self {
@@ -95,25 +95,19 @@ impl Number {
             _ if format.is_integer() => {
                 self.integer().ok().filter(|&n| format.integer(n as u64) == n).map(|n| n as u64 & mask)
             }
-            _ => return self.float_code(format),
+            _ => Some(format.encode(self.float(), Overflow::Infinity)),
         };
         code.ok_or_else(|| format!("{self} is not a value of type {}", short_name(format)))
     }
 
-    fn float_code(self, format: Format) -> Result<u64, String> {
+    /// Whether an element with this code has lost the value altogether, and is not just rounded.
+    pub fn overflows(self, format: Format, code: u64) -> bool {
         /// The format has no infinity, so it gives 6 for what would round to 8 or more.
         const E2M1_OVERFLOW: f64 = 7.0;
-        let (value, name) = (self.float(), short_name(format));
-        let code = format.encode(value, Overflow::Infinity);
-        let kept = format.decode(code);
-        if (kept.is_nan(), kept.is_infinite()) == (value.is_nan(), value.is_infinite())
-            && (format != Format::E2m1 || value.abs() < E2M1_OVERFLOW)
-        {
-            return Ok(code);
-        }
-        Err(format!(
-            "{self} is out of the range of {name}; write `{name}(...)` around it to round it as the chip would"
-        ))
+        let (value, kept) = (self.float(), format.decode(code));
+        let is_same_kind = (kept.is_nan(), kept.is_infinite()) == (value.is_nan(), value.is_infinite());
+        let is_past_e2m1 = format == Format::E2m1 && value.abs() >= E2M1_OVERFLOW;
+        !format.is_integer() && !matches!(self, Self::Bits(_)) && (!is_same_kind || is_past_e2m1)
     }
 
     pub fn negated(self) -> Computed {

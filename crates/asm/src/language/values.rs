@@ -18,6 +18,8 @@ pub struct Values {
     pub format: Format,
     pub shape: Vec<u64>,
     pub bytes: Bytes,
+    /// The first element whose value its type cannot hold, and that value.
+    pub overflow: Option<(usize, Number)>,
     /// One bit for each element that is written `_`; shorter than the tensor where the rest is clear.
     unchecked: Vec<u64>,
 }
@@ -89,7 +91,7 @@ pub fn parse(cursor: &mut Cursor, scope: &Scope, budget: &mut Budget, format: Fo
     let at = cursor.at();
     let size = crate::tensor_bytes(format, shape).map_err(Problem::at(at))?;
     budget.spend_bytes(at, size)?;
-    let values = Values { format, shape: shape.to_vec(), bytes: Bytes::new(), unchecked: Vec::new() };
+    let values = Values { format, shape: shape.to_vec(), bytes: Bytes::new(), overflow: None, unchecked: Vec::new() };
     let mut bytes = Vec::new();
     require!(bytes.try_reserve_exact(size as usize).is_ok(), at, "there is not enough memory for these values");
     let mut filler = Filler { total: values.len(), values, bytes, filled: 0, scope, budget, at, depth: 0 };
@@ -259,13 +261,21 @@ impl Filler<'_, '_> {
     ) -> Parsed {
         self.admit(count, steps)?;
         for index in 0..count as u64 {
-            let pulse = &mut self.budget.pulse;
-            let code = pulse
+            let (pulse, format) = (&mut self.budget.pulse, self.values.format);
+            let coded = |number: Number| number.code(format).map(|code| (number, code));
+            let element = pulse
                 .step()
                 .and_then(|()| value(index, pulse))
                 .map_err(String::from)
-                .and_then(|number| number.map(|number| number.code(self.values.format)).transpose());
-            self.push(code.map_err(|cause| Problem::new(self.at, format_args!("element {}: {cause}", self.filled)))?);
+                .and_then(|it| it.map(coded).transpose());
+            let element =
+                element.map_err(|cause| Problem::new(self.at, format_args!("element {}: {cause}", self.filled)))?;
+            if let Some((number, _)) =
+                element.filter(|&(number, code)| self.values.overflow.is_none() && number.overflows(format, code))
+            {
+                self.values.overflow = Some((self.filled, number));
+            }
+            self.push(element.map(|(_, code)| code));
         }
         Ok(())
     }

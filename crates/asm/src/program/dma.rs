@@ -24,7 +24,6 @@ impl Statement<'_, '_> {
     fn finite(&mut self) -> Parsed<f64> {
         let (at, number) = (self.cursor.at(), self.scope.number(&mut self.cursor)?);
         require!(number.float().is_finite(), at, "a descriptor cannot hold an infinity or a NaN");
-        require!((number.float() as f32).is_finite(), at, "{number} is not a value of type f32");
         Ok(number.float())
     }
 }

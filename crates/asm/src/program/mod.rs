@@ -12,7 +12,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use hadal_isa::{Engine, Generation, Symbol};
-use hadal_neff::{Bytes, Fp8Config};
+use hadal_neff::Fp8Config;
 use hadal_numerics::Format;
 
 pub(crate) use self::dma::KINDS;
@@ -91,7 +91,7 @@ struct Program<'a, 'p> {
     builder: Builder,
     generation: Option<Generation>,
     /// The values of each input.
-    inputs: Vec<Option<Bytes>>,
+    inputs: Vec<Option<crate::OwnInput>>,
     outputs: Vec<Tensor>,
     expectations: Vec<Expectation>,
     stop: Option<ExpectedStop>,

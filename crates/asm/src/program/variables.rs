@@ -6,6 +6,7 @@ use hadal_numerics::Format;
 use hadal_tensors::MxType;
 
 use super::{Program, Statement};
+use crate::Overflowed;
 use crate::builder::Built;
 use crate::error::{Parsed, Problem, require};
 use crate::language::cursor::unknown_option;
@@ -95,7 +96,15 @@ impl Program<'_, '_> {
         let values = statement.cursor.eat("=").then(|| self.given_values(statement, &tensor)).transpose()?;
         self.builder.input(&tensor.name, tensor.dtype, &tensor.shape).map_err(Problem::at(statement.start))?;
         self.note_format(0..self.cores.len(), &tensor);
-        self.inputs.push(values.map(|values| values.bytes.clone()));
+        self.inputs.push(values.map(|values| match values.overflow {
+            None => Ok(values.bytes.clone()),
+            Some((element, number)) => Err(Overflowed {
+                input: tensor.name.to_string(),
+                element,
+                value: number.to_string(),
+                dtype: tensor.dtype.short_name().to_string(),
+            }),
+        }));
         Ok(())
     }
 

@@ -13,7 +13,11 @@ fn stream(loaded: &Loaded, core: usize, engine: Engine) -> Vec<String> {
 }
 
 fn input(declaration: &str) -> Vec<u8> {
-    assembled(&format!(".values v u8[2, 2] = 1, 2, 3, 4\n.input x {declaration}")).inputs[0].as_ref().unwrap().to_vec()
+    assembled(&format!(".values v u8[2, 2] = 1, 2, 3, 4\n.input x {declaration}")).inputs[0]
+        .clone()
+        .unwrap()
+        .unwrap()
+        .to_vec()
 }
 
 #[test]
@@ -131,15 +135,24 @@ fn seeded_values_never_change() {
 }
 
 #[test]
-fn no_value_overflows_its_type_in_silence() {
+fn a_file_whose_input_overflows_opens_but_does_not_give_those_values() {
     let overflowing =
         ["f16[1] = 65520", "f32[1] = 1e39", "e4m3[1] = 256", "e4m3fn[1] = inf", "e2m1[2] = -7", "e2m1[2] = nan"];
     for declaration in overflowing.into_iter().chain(["e5m2[4] = ramp(0, 30000)"]) {
-        assert!(refused(&format!(".input x {declaration}")).message.contains("out of the range"), "{declaration}");
+        let loaded =
+            hadal_asm::assemble(&format!(".target trn3\n.input x {declaration}\n.engine sp\nnop"), "x.hasm").unwrap();
+        assert!(
+            matches!(&loaded.inputs[0], Some(Err(why)) if why.to_string().contains("out of the range")),
+            "{declaration}"
+        );
     }
-    assert!(refused(".values v f32[1] = 1e9\n.output y f16[1]\n.expect y = v").message.contains("out of the range"));
-    assert!(refused(".let x = 1e999").message.contains("too large"));
-    assert!(refused(".input x u8[4]\n.engine sp\n.block q\n.fma x scale=1e39 -> x").message.contains("type f32"));
+    let expected = ".target trn3\n.output y f16[1]\n.constant c f16[1] = -1e9\n.expect y = 1e9\n.engine sp\nnop";
+    let variables = hadal_asm::assemble(expected, "x.hasm").unwrap().neff.cores[0].variables.clone();
+    assert!(
+        variables
+            .iter()
+            .any(|it| matches!(&it.kind, hadal_neff::VariableKind::Constant(bytes) if bytes[..] == [0, 0xfc]))
+    );
     assert_eq!(input("f16[3] = 65519, -inf, f16(1e5)"), [0xff, 0x7b, 0, 0xfc, 0, 0x7c]);
     assert_eq!(input("e2m1[2] = 6.9, e2m1(-100)"), [0xf7]);
 }

@@ -36,7 +36,7 @@ fn test_programs() -> &'static [Loaded] {
 
 fn own_inputs(loaded: &Loaded, program: &Program) -> Vec<Tensor> {
     let tensor = |(spec, bytes): (&hadal_machine::TensorSpec, &Option<_>)| match bytes.clone() {
-        Some::<hadal_neff::Bytes>(bytes) => Tensor::from_bytes(spec.clone(), bytes).unwrap(),
+        Some::<hadal_asm::OwnInput>(bytes) => Tensor::from_bytes(spec.clone(), bytes.unwrap()).unwrap(),
         None => Tensor::zeros(spec.clone()).unwrap(),
     };
     program.inputs().iter().zip(&loaded.inputs).map(tensor).collect()

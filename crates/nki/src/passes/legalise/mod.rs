@@ -113,7 +113,7 @@ impl Legaliser<'_> {
                 let (kept, reduced) = data.dims[1..].split_at((data.dims.len() - 1).saturating_sub((*axes).into()));
                 let [kept, reduced] = [kept, reduced].map(|dims| Walk::of(data, dims));
                 let fits = kept.fits(&Limits::pattern(4 - reduced.loops.len().clamp(1, 4)));
-                if !data.is_indirect() && !(fits && reduced.fits(&Limits::pattern(4))) {
+                if !(data.is_indirect() || fits && reduced.fits(&Limits::pattern(4))) {
                     self.stage(data, Read, 0)?;
                 }
                 self.patterns([(dst, Write)], 4)?;
@@ -188,7 +188,7 @@ impl Legaliser<'_> {
         let is_aligned = |view: &View| {
             let alignment = view.lanes().next_power_of_two().max(QUADRANT);
             self.tiles.space(view).is_some()
-                && view.partition % alignment == 0
+                && view.partition.is_multiple_of(alignment)
                 && (view.dims[0].0 == 1 || view.lanes() == 1)
         };
         match is_aligned(&dst) && is_aligned(&src) && dst.lanes() == src.lanes() {

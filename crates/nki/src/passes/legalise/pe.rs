@@ -13,7 +13,7 @@ const ARRAY: u8 = 128;
 
 /// The smallest band of the array that holds `count` rows or columns from `first` on.
 fn band(first: u8, count: u8, least: u8) -> Option<u8> {
-    Some(count.next_power_of_two().max(least)).filter(|size| first % size == 0)
+    Some(count.next_power_of_two().max(least)).filter(|size| first.is_multiple_of(*size))
 }
 
 impl Legaliser<'_> {
