@@ -17,7 +17,8 @@ use crate::record::StorageId;
 pub(crate) fn start(kernel: &Kernel) -> Builder {
     let Settings { name, generation, e4m3fn, mx_headroom, .. } = &kernel.settings;
     let (mut builder, mut fp8) = (Builder::new(name, *generation), Fp8Config::default());
-    fp8.fp8_range_extension = *e4m3fn;
+    // AWS's compiler saturates too. Without headroom, a block's largest values could otherwise round to NaN.
+    (fp8.fp8_range_extension, fp8.ocp_sat) = (*e4m3fn, true);
     if !mx_headroom {
         (fp8.emax_fp8_e4m3, fp8.emax_fp8_e5m2) = (fp8.emax_fp8_e4m3 + 1, fp8.emax_fp8_e5m2 + 1);
     }

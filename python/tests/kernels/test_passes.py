@@ -245,3 +245,14 @@ def test_halves_of_a_tile_do_not_wait_for_each_other():
         return len(re.findall(r"memset.*wait=", nki.build(kernel, X, second).disassemble()))
 
     assert (waits(64), waits(63)) == (0, 1)
+
+
+def test_an_exchange_in_place_sends_a_copy():
+    def kernel(x):
+        core, y = nl.program_id(0), nl.ndarray(x.shape, x.dtype, nl.shared_hbm)
+        half = load(x[64 * core : 64 * core + 64])
+        nisa.sendrecv(half, half, 1 - core, 1 - core, 0)
+        nisa.dma_copy(y[64 * core : 64 * core + 64], half)
+        return y
+
+    np.testing.assert_array_equal(nki.simulate(kernel)[2](X), np.roll(X, 64, 0))

@@ -8,6 +8,7 @@ use super::operands::{INDIRECT, VALUE};
 use crate::error::{Error, Result};
 use crate::passes::legalise::GATHER_ENTRIES;
 use crate::record::{Op, Operator, View};
+use crate::walk::Loop;
 
 impl Emitter<'_> {
     pub(super) fn pool(&mut self, op: &Op) -> Result {
@@ -88,9 +89,30 @@ impl Emitter<'_> {
                 })
             }
             Op::NcNGather { dst, data, indices } => return self.gather(dst, data, indices),
-            Op::NonzeroWithCount { .. } | Op::SequenceBounds { .. } | Op::Topk { .. } => {
-                return self.refuse("this yet");
+            Op::NonzeroWithCount { dst, src, index_offset, padding_val } => {
+                let [base, padding] =
+                    [index_offset, padding_val].map(|it| hadal_isa::Scalar { source: 0, slot: *it as u32 });
+                let (src_type, dst_type, lanes) = (src.dtype.code(), dst.dtype.code(), dst.lanes());
+                let (dst, src) = (self.pattern(dst)?, self.pattern(src)?);
+                Instruction::NonzeroWithCount(NonzeroWithCount { dst, src, base, padding, src_type, dst_type, lanes })
             }
+            Op::SequenceBounds { dst, segment_ids } => {
+                let (src_type, dst_type, lanes) = (segment_ids.dtype.code(), dst.dtype.code(), dst.lanes());
+                // The starts and the ends are the two turns of the outer loop.
+                let (step, count) = (dst.dtype.bytes() as i64, segment_ids.width());
+                let halves = [Loop { step, count }, Loop { step: step * count as i64, count: 2 }];
+                let (dst, src) = (self.looped(dst, dst.offset as i64, &halves)?, self.pattern(segment_ids)?);
+                Instruction::GetSequenceBounds(SequenceBounds { dst, src, src_type, dst_type, lanes })
+            }
+            Op::Topk { val_dst, idx_dst, src, n } => Instruction::TopK(TopK {
+                values: self.pattern(val_dst)?,
+                indices: self.pattern(idx_dst)?,
+                src: self.pattern(src)?,
+                n: *n,
+                dtype: src.dtype.code(),
+                lanes: src.lanes(),
+                k: val_dst.width() as u32,
+            }),
             other => return self.misplaced(other),
         };
         self.push(instruction);

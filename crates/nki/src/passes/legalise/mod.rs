@@ -6,6 +6,7 @@ mod pe;
 mod transfer;
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use hadal_isa::Space;
 
@@ -157,11 +158,13 @@ impl Legaliser<'_> {
             Op::RandSetState { src_seeds, .. } => self.patterns([(src_seeds, Read)], 1)?,
             Op::RegisterLoad { src, .. } | Op::SetRngSeed { src_seeds: src } => self.keep_in_sbuf(src, Read)?,
             Op::RegisterStore { dst, .. } => self.keep_in_sbuf(dst, Write)?,
-            Op::Memset { .. }
+            // The other core's data can land before this core's has left.
+            Op::Sendrecv { src, dst, .. } if self.may_overlap(dst, src) => self.stage(src, Read, 0)?,
+            Op::Sendrecv { .. }
+            | Op::Memset { .. }
             | Op::Rng { .. }
             | Op::Rand2 { .. }
             | Op::NcStreamShuffle { .. }
-            | Op::Sendrecv { .. }
             | Op::CoreBarrier { .. }
             | Op::RegisterMove { .. }
             | Op::For { .. }
@@ -234,8 +237,16 @@ impl Legaliser<'_> {
     }
 
     fn may_overlap(&self, one: &View, other: &View) -> bool {
-        let [a, b] = [one, other].map(|view| &self.tiles[view.storage]);
-        one.storage == other.storage || a.space() == b.space() && a.explicit().is_some() && b.explicit().is_some()
+        let [(a, own), (b, theirs)] = [one, other].map(|view| {
+            let tile = &self.tiles[view.storage];
+            let Range { start, end } =
+                if view.dynamic.is_some() { 0..tile.bytes() as i64 } else { view.free().extent() };
+            let address = tile.explicit().map_or(0, |(_, byte)| i64::from(byte));
+            (tile, address + start..address + end)
+        });
+        let share_addresses =
+            one.storage == other.storage || a.space() == b.space() && a.explicit().is_some() && b.explicit().is_some();
+        share_addresses && own.start < theirs.end && theirs.start < own.end
     }
 
     /// A call that will be split reads some of its sources after it has written some of its results. So a source that
