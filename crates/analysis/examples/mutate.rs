@@ -144,8 +144,8 @@ fn mutate(path: &Path, counts: &mut Counts) -> Result<()> {
     let loaded = hadal_asm::open(path)?;
     let (options, program) = (hadal_loader::options(&loaded.settings), Program::new(loaded.neff)?);
     let inputs = program.inputs().iter().cloned().zip(loaded.inputs).map(|(spec, own)| match own {
-        Some(bytes) => Tensor::from_bytes(spec, bytes),
-        None => Tensor::random(spec, 0),
+        Some(Ok(bytes)) => Tensor::from_bytes(spec, bytes),
+        _ => Tensor::random(spec, 0),
     });
     let nop = Program::new(hadal_asm::assemble(".target trn2\n.engine sp\nnop", "nop.hasm")?.neff)?;
     let nop = nop.instruction(Site { core: 0, engine: Engine::Sp, index: 0 }).ok_or("there is no nop")?;

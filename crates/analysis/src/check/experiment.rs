@@ -20,6 +20,8 @@ pub(super) enum Garbage {
     /// Huge values of either sign and zeros, which a maximum, a minimum or a predicate cannot all ignore. In the three
     /// rotations, each word has each of them once.
     Mixed(u64),
+    /// Values of an ordinary size, which a weight of zero cancels.
+    Finite,
     /// The injection's own bytes, or NaNs if it has none.
     Given,
 }
@@ -31,6 +33,7 @@ impl Garbage {
     fn bytes(self, span: &Span) -> Vec<u8> {
         let byte = |partition: usize, offset: u64| match self {
             Self::Nan | Self::Given => Fill::NAN.0.to_le_bytes()[offset as usize % 4],
+            Self::Finite => Fill::FINITE.0.to_le_bytes()[offset as usize % 4],
             Self::Mixed(rotation) => {
                 let hash = (offset / 4 * 128 + partition as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
                 [0x7b, 0xfb, 0][((hash + rotation) % 3) as usize]

@@ -145,6 +145,23 @@ fn two_cores_may_write_the_same_values_without_an_order() {
 }
 
 #[test]
+fn a_core_may_update_an_input_that_the_other_reads_with_a_weight_of_zero() {
+    let text = |weight: f32, alias: &str| {
+        format!(
+            ".input cache f32[4] = 1, 2, 3, 4\n.input new f32[4] = 5\n.output kept f32[4] {alias}\n.output y f32[4]
+             .core 0\n.engine sp\ndma dst=kept[16] src=new[16] semaphore=s16\nnop wait=s16>=16
+             .core 1\n.engine sp\ndma dst=sbuf[16] src=kept[16] semaphore=s16
+             dma dst=y[16] src=sbuf+64[16] semaphore=s17 wait=s6>=1\nnop wait=s17>=16
+             .engine dve\ntensor_scalar dst=sbuf+64[4] src=sbuf[4] op0=multiply imm0={weight:?} lanes=1 wait=s16>=16 update=s6+1"
+        )
+    };
+    assert!(note(&text(0.0, "alias=cache")).contains("race"));
+    for racy in [text(0.5, "alias=cache"), text(0.0, "")] {
+        assert!(findings(&racy).iter().any(|it| it["kind"] == "race"));
+    }
+}
+
+#[test]
 fn the_barriers_of_two_cores_must_pair_up() {
     let [one, other] =
         [[1, 2], [2, 1]].map(|[first, second]| format!("core_barrier id={first}\ncore_barrier id={second}"));

@@ -7,6 +7,7 @@ mod samples;
 use std::collections::{HashMap, HashSet};
 
 use hadal_machine::Fill;
+use hadal_machine::observe::{Contents, Memory};
 
 use self::pairs::{Pair, Races};
 use super::experiment::{Experiments, Garbage, Injection};
@@ -92,6 +93,13 @@ impl Races<'_> {
         for (owner, reaches) in owners.into_iter().zip(experiments.which_reach_an_output(&suspects)?) {
             reach[owner] |= reaches;
         }
+        // Such a read sees the caller's data or the other core's, and never leftovers, so a weight of zero does hide it.
+        if reach.contains(&true) && self.pairs.iter().all(|pair| self.rewrites_an_input(pair)) {
+            let all = Vec::from_iter(self.pairs.iter().map(|pair| self.injection(pair)));
+            if experiments.effect(&all, Garbage::Finite)?.is_none() {
+                reach.fill(false);
+            }
+        }
         if !reach.is_empty() && !reach.contains(&true) && self.does_the_order_matter(experiments)? {
             reach.fill(true);
         }
@@ -110,6 +118,18 @@ impl Races<'_> {
         });
         let Some(swapped) = swapped.collect::<Option<Vec<_>>>() else { return Ok(true) };
         Ok(experiments.effect(&swapped, Garbage::Given)?.is_some() || experiments.depends_on_the_schedule()?)
+    }
+
+    /// Whether one core reads bytes of an input that the other updates in place, as with a cache of keys and values.
+    fn rewrites_an_input(&self, pair: &Pair) -> bool {
+        let [one, other] = pair.accesses.map(|access| self.log[access].stamp);
+        let is_in_place = |span: &Span| {
+            let Memory::Hbm(buffer) = span.memory else { return false };
+            matches!(self.trace.program.buffers()[buffer].contents, Contents::Output { input: Some(_), .. })
+        };
+        self.trace.site(one).core != self.trace.site(other).core
+            && one.writes != other.writes
+            && pair.shared.iter().all(is_in_place)
     }
 
     /// Lets a read's wait also serve the reads that follow it with no wait between, if they race with the same agent.
