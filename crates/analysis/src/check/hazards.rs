@@ -44,6 +44,18 @@ fn is_biased_copy(program: &Program, site: Site) -> bool {
     op.function == Function::COPY && matches!(op.bias.form(), ScalarForm::Pointer(_))
 }
 
+fn activations(program: &Program) -> impl Iterator<Item = Site> {
+    (0..program.cores()).flat_map(move |core| {
+        (0..program.instruction_count(core, Engine::Act)).map(move |index| Site { core, engine: Engine::Act, index })
+    })
+}
+
+/// Whether any activation takes a function that is valid only on a range.
+pub(super) fn has_valid_ranges(program: &Program) -> bool {
+    let mut ops = activations(program).filter_map(|site| Some(program.instruction(site)?.op));
+    ops.any(|op| matches!(op, Op::Activate(op) if ValidRange::of(op.function.0).is_some()))
+}
+
 impl Observer for Hazards<'_> {
     fn before(&mut self, step: &Step, view: &View) {
         if matches!(step.agent, Agent::Queue(_)) {
@@ -68,6 +80,9 @@ impl Observer for Hazards<'_> {
     }
 
     fn after(&mut self, step: &Step, _: &View) {
+        if matches!(step.agent, Agent::Engine(_)) {
+            self.marks[step.site.core].after(step);
+        }
         let Some(found) = step.values.out_of_range else { return };
         let result = step.accesses.iter().filter(|it| it.usage != Use::Read).find_map(|access| {
             let (partition, start) =
@@ -90,21 +105,11 @@ impl Observer for Hazards<'_> {
 
 impl<'p> Hazards<'p> {
     pub fn new(program: &'p Program) -> Self {
-        let of_core = |core| {
-            (0..program.instruction_count(core, Engine::Act)).map(move |index| Site {
-                core,
-                engine: Engine::Act,
-                index,
-            })
-        };
         Self {
             program,
             tick: 0,
             marks: (0..program.cores()).map(|_| StaleMarks::new(program)).collect(),
-            biased_copies: (0..program.cores())
-                .flat_map(of_core)
-                .filter(|&site| is_biased_copy(program, site))
-                .collect(),
+            biased_copies: activations(program).filter(|&site| is_biased_copy(program, site)).collect(),
             suspects: Vec::new(),
             accumulators: BTreeMap::new(),
             out_of_range: BTreeMap::new(),

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use hadal_machine::observe::{Memory, Region, Space, State, Step, Use, View};
+use hadal_machine::observe::{Access, Memory, Region, Space, State, Step, Use, View};
 use hadal_machine::{Engine, Program};
 
 use super::span::{Span, runs};
 
-/// Marks are followed for each word of this many bytes.
-const WORD: u64 = 4;
+/// Marks are followed for each word of this many bytes, which is the narrowest result of a product.
+const WORD: u64 = 2;
 
 /// The words of one core's PSUM whose marks say nothing of their contents: no group has been opened there since the
 /// run began, or another engine has written them since.
@@ -26,6 +26,10 @@ fn words(bytes: &Range<u64>) -> Range<usize> {
 
 pub(super) fn is_psum(memory: Memory) -> bool {
     matches!(memory, Memory::OnChip { space: Space::Psum, .. })
+}
+
+fn psum_writes<'s>(step: &Step<'s>) -> impl Iterator<Item = &'s Access> + use<'s> {
+    step.accesses.iter().filter(|it| it.usage != Use::Read && is_psum(it.region.memory))
 }
 
 impl StaleMarks {
@@ -49,13 +53,17 @@ impl StaleMarks {
             }
         }
         let mut doubtful = Vec::new();
-        for access in step.accesses.iter().filter(|it| it.usage != Use::Read && is_psum(it.region.memory)) {
-            match step.site.engine {
-                Engine::Pe => self.multiply(&access.region, access.usage, view, &mut doubtful),
-                _ => self.overwrite(&access.region),
-            }
+        if step.site.engine == Engine::Pe {
+            psum_writes(step).for_each(|access| self.multiply(access, view, &mut doubtful));
         }
         doubtful
+    }
+
+    /// Takes note of a step that has happened. Only now do its accesses leave out the lanes that a mask has skipped.
+    pub fn after(&mut self, step: &Step) {
+        if step.site.engine != Engine::Pe {
+            psum_writes(step).for_each(|access| self.overwrite(&access.region));
+        }
     }
 
     fn open(&mut self, lanes: u128, bytes: Range<u64>) {
@@ -74,16 +82,17 @@ impl StaleMarks {
         }
     }
 
-    fn multiply(&mut self, region: &Region, usage: Use, view: &View, doubtful: &mut Vec<Span>) {
-        let Span { memory, partitions, bytes } = Span::hull(region);
+    fn multiply(&mut self, &Access { region, usage, format, .. }: &Access, view: &View, doubtful: &mut Vec<Span>) {
+        let (Span { memory, partitions, bytes }, width) = (Span::hull(&region), format.bytes() as u64);
         if self.banks[self.banks_of(words(&bytes))].iter().all(|stale| stale & partitions == 0) {
             return;
         }
-        for run in runs(*region) {
+        for run in runs(region) {
             let mut start = run.start;
             for same in self.words[words(&run)].chunk_by_mut(|one, other| one == other) {
                 let end = run.end.min((start / WORD + same.len() as u64) * WORD);
-                let span = Span { memory, partitions: same[0] & partitions, bytes: start..end };
+                let elements = start / width * width..end.next_multiple_of(width);
+                let span = Span { memory, partitions: same[0] & partitions, bytes: elements };
                 // Storing and adding come to the same over zeros, and real programs rely on that.
                 let is_zero = || view.read(&span.region()).is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0));
                 if usage == Use::Update && span.partitions != 0 && !is_zero() {

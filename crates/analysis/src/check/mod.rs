@@ -81,7 +81,8 @@ impl<'a> Analysis<'a> {
 
     fn search(&mut self, mut observer: Option<&mut dyn Observer>, depth: Depth) -> Result<CheckedRun<'a>, Error> {
         let mut options = self.options.clone();
-        options.watch_values |= depth == Depth::Thorough && self.inputs_are_meaningful;
+        options.watch_values |=
+            self.inputs_are_meaningful && (depth == Depth::Thorough || hazards::has_valid_ranges(self.program));
         let (mut trace, mut machine) = (Trace::new(self.program, Keep::Latest), self.start_with(&options)?);
         let mut rounds = 0;
         let failure = loop {

@@ -294,6 +294,10 @@ impl<'t> Order<'t> {
             let from_others = if most == 0 { 0 } else { most - possible(source) };
             let proven = match least.saturating_sub(epoch.base + from_others) {
                 0 => 0,
+                // A transfer's addition arrives in shares, so a count short of the whole can be reached before its end.
+                needed if matches!(self.trace.agents[source.agent as usize].1, Agent::Queue(_)) => {
+                    source.additions.partition_point(|it| it.1 <= needed)
+                }
                 needed => 1 + source.additions.partition_point(|it| it.1 < needed),
             };
             let proven = proven.min(source.additions.partition_point(|it| it.0 < seen));

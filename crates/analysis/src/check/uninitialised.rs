@@ -68,7 +68,8 @@ pub(super) fn matters(
             return Ok(true);
         }
     }
-    Ok(false)
+    // A test for equality answers no to each mixture, and yet yes to memory that is all zeros.
+    Ok(experiments.control()?.difference(usual, trace.program).is_some())
 }
 
 /// Finds the reads that reach an output by bisection: among the source lines, and then among the reads of one.

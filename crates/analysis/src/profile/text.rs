@@ -33,10 +33,14 @@ fn percent(share: f64) -> String {
 }
 
 fn row(f: &mut Formatter, label: &str, cells: impl IntoIterator<Item = String>) -> fmt::Result {
+    let label = hadal_files::one_line(label);
     // The end of a path says more than its start.
     let excess = label.chars().count().saturating_sub(LABEL);
-    let label =
-        if excess > 0 { format!("  …{}", String::from_iter(label.chars().skip(excess + 3))) } else { label.into() };
+    let label = if excess > 0 {
+        format!("  …{}", String::from_iter(label.chars().skip(excess + 3)))
+    } else {
+        label.to_string()
+    };
     write!(f, "{label:<LABEL$}")?;
     cells.into_iter().try_for_each(|cell| write!(f, " {cell:>17}"))?;
     writeln!(f)

@@ -491,3 +491,62 @@ fn a_newline_in_a_source_files_name_stays_text() {
     let report = Analysis::new(&program, crate::inputs(&program, &loaded.inputs)).check().unwrap().to_string();
     assert!(report.contains("a\\nno findings\\n.hasm") && !report.contains("\nno findings"), "{report}");
 }
+
+#[test]
+fn a_wait_for_a_part_of_a_transfers_count_proves_nothing() {
+    let text = around("1", "copy dst=sbuf+0x100[4] src=sbuf[4]");
+    for count in [1, 15] {
+        only("unawaited-store", &text.replace("s17>=16", &format!("s17>={count}")));
+        only("race", &text.replace("s16>=16", &format!("s16>={count}")));
+    }
+}
+
+#[test]
+fn a_checked_run_reports_an_argument_out_of_range() {
+    let kinds = |x| {
+        let (program, inputs) = crate::assembled(&around_act(x, "activate function=sin dst=sbuf+0x100[4] src=sbuf[4]"));
+        let run = Analysis::new(&program, inputs).checked_run(None).unwrap();
+        Vec::from_iter(run.report.findings.iter().map(|it| it.kind.name()))
+    };
+    assert_eq!(["9", "3"].map(kinds), [vec!["out-of-range"], vec![]]);
+}
+
+#[test]
+fn unwritten_memory_is_also_tried_as_all_zeros() {
+    let work = "copy dst=sbuf+0x100[4] src=sbuf[4];
+                tensor_scalar dst=sbuf+0x400[64] src=sbuf+0x200[64] op0=eq imm0=0 lanes=1;
+                tensor_reduce op=min dst=sbuf+0x100[1] src=sbuf+0x400[64] lanes=1";
+    only("uninitialised", &around("1", work));
+}
+
+/// PE makes two products into the same place, and DVE does something between them.
+fn between_products(target: &str, place: &str, dve: &str) -> String {
+    let product = format!("matmul {place} src=sbuf[4] dtype=bf16 rows=2 columns=2 update=s5+1");
+    let work = format!("nop wait=s5>=1; {dve} update=s6+1; nop wait=s5>=2; copy dst=sbuf+0x100[4] src=psum[4] lanes=2");
+    format!(
+        ".target {target}\n{}\n.engine pe\nldweights src=sbuf[2] dtype=bf16 rows=2 columns=2 wait=s16>=16
+         {product} first\n{product} wait=s6>=1",
+        around("1.1", &work)
+    )
+}
+
+#[test]
+fn the_lanes_that_a_shuffle_skips_keep_their_marks() {
+    let text = |mask| {
+        let shuffle =
+            format!("load_mask mask=[{mask}{}]; stream_shuffle dst=psum[4] src=sbuf[4] lanes=32", ",255".repeat(29));
+        between_products("trn2", "dst=psum[4]", &shuffle)
+    };
+    none(&text("255,255,0"));
+    only("psum-marks", &text("255,0,255"));
+}
+
+#[test]
+fn a_write_leaves_the_marks_of_the_bf16_beside_it() {
+    let text = |offset| {
+        let fill = format!("copy dst=psum+{offset}[4:2] src=sbuf[4] dtype=bf16 lanes=2");
+        between_products("trn3", "dst=psum[4:2] dst_type=bf16", &fill)
+    };
+    none(&text(2));
+    assert_eq!(findings(&text(0))[0]["kind"], "psum-marks");
+}

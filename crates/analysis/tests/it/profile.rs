@@ -114,3 +114,11 @@ fn names_from_a_program_stay_text_in_the_page() {
         with_profile(&format!(".engine dve\n.source \"</script><img>\" 1\n{ADD}"), |profile| profile.html("<img>"));
     assert!(!page.contains("<img>") && page.contains("img"));
 }
+
+#[test]
+fn a_newline_in_a_source_files_name_stays_text() {
+    let loaded = hadal_asm::assemble(&format!(".target trn2\n.engine dve\n{ADD}"), "a\nforged.hasm").unwrap();
+    let program = hadal_machine::Program::new(loaded.neff).unwrap();
+    let text = Analysis::new(&program, Vec::new()).profile().unwrap().to_string();
+    assert!(text.contains("a\\nforged.hasm:3"), "{text}");
+}

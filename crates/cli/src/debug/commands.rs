@@ -227,6 +227,8 @@ impl<'p> Debugger<'p> {
         Ok(match (round, &agents[..]) {
             (Ok(true), _) => answer,
             (Ok(false), &[(_, Agent::Engine(engine))]) => format!("{answer}{}\n", show::engine(&self.view(), engine)),
+            // Nothing at all can move, so the schedule only says why: the end, a halt or a deadlock.
+            (Ok(false), _) if who.eq_ignore_ascii_case("all") => answer + &self.advance(1),
             (Ok(false), _) => answer + "none of them can go on\n",
             (Err(error), _) => format!("{answer}{error}\n"),
         })
@@ -286,9 +288,14 @@ impl<'p> Debugger<'p> {
             return Ok(vec![read(self.place(&words.concat(), self.now())?)?]);
         }
         let (site, mut sources, mut operands) = (self.site(words[0])?, 0.., Vec::new());
-        for access in view.operands(site) {
-            let name =
-                if access.usage == Use::Read { format!("src{}", sources.next().unwrap_or(0)) } else { "dst".into() };
+        let (accesses, mut results) = (view.operands(site), 0..);
+        let has_one_result = accesses.iter().filter(|it| it.usage != Use::Read).count() == 1;
+        for access in accesses {
+            let name = match access.usage {
+                Use::Read => format!("src{}", sources.next().unwrap_or(0)),
+                _ if has_one_result => "dst".into(),
+                _ => format!("dst{}", results.next().unwrap_or(0)),
+            };
             let elements = access.region.bytes() as usize * 8 / access.format.bits() as usize;
             let shape = [access.region.lanes().count(), elements];
             operands.push((TensorSpec::new(name, access.format, shape), access.region));

@@ -31,6 +31,7 @@ fn each_kind_of_breakpoint_stops_the_run() {
 
 #[test]
 fn it_shows_the_state() {
+    last_has("step all 99", "the program has finished");
     last_has("step pe", "waits for");
     last_has("step sp; queues", "SP #0");
     last_has("break pe:1; c; weights", "float32[128, 128]");
@@ -83,6 +84,7 @@ fn a_script_that_meets_a_fault_goes_on_and_then_fails() {
         let answers = answers_with_status(&folder, "stops.hasm", "continue; back; where; quit", 1);
         assert!(answers[2].contains("core 0 SP #"), "{answers:#?}");
         answers_with_status(&folder, "stops.hasm", "step", 0);
+        answers_with_status(&folder, "stops.hasm", "step all 9", 1);
     }
 }
 
@@ -107,4 +109,13 @@ fn microscaled_operands_are_printed_in_their_own_type() {
     let answers = answers(&folder, "mx.hasm", "step dve; print pe:0 src0; print pe:1 src0");
     assert!(answers[1].contains("e4m3fn[128, 8]\n    0: 1.0 1.0 1.0 1.0 1.0"), "{}", answers[1]);
     assert!(answers[2].contains("[128, 8]\n    0: -0.0  1.5 -0.0  1.5"), "{}", answers[2]);
+}
+
+#[test]
+fn each_result_of_an_instruction_has_its_own_name() {
+    let folder = Folder::new();
+    let quantize = "quantize_mx dst=mx(data=sbuf+0x100,scale=sbuf+0x200,count=8) src=sbuf[8]";
+    folder.write("mx.hasm", format!(".target trn3\n.engine dve\n{quantize}"));
+    let answers = answers(&folder, "mx.hasm", "print dve:0 dst");
+    assert!(answers[0].starts_with("dst0 ") && answers[0].contains("\ndst1 "), "{}", answers[0]);
 }

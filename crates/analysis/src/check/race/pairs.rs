@@ -68,10 +68,12 @@ impl Observer for Logger<'_> {
         if self.log.len() >= MOST_LOGGED && !self.known.contains(&event) {
             return;
         }
+        // An indirect transfer can visit one row, such as that for padding, many times.
+        let mut seen = HashSet::new();
         for access in step.accesses {
-            let hull = Span::hull(&access.region);
-            if self.spans.iter().any(|span| span.overlaps(&hull)) {
-                let stamp = Stamp { event, turn, agent: it.agent, writes: access.usage != Use::Read };
+            let (hull, writes) = (Span::hull(&access.region), access.usage != Use::Read);
+            if self.spans.iter().any(|span| span.overlaps(&hull)) && seen.insert((access.region, writes)) {
+                let stamp = Stamp { event, turn, agent: it.agent, writes };
                 self.log.push(Logged { stamp, tick: self.tick, region: access.region, hull });
             }
         }
