@@ -87,6 +87,25 @@ def cases(scratch: Path) -> Iterator[Case]:
         return nki.build(fresh(), q, k, v, repeats)
 
     yield case("Building a NKI kernel", lambda: build(4), "Recording it", lambda: nki.record(fresh(), q, k, v, 4), 2)
-    yield case("Building a NKI kernel of ten times the size, per call", lambda: build(40), "The smaller one", lambda: build(4), 1.25, 0.1)
-    yield case("A second call of NKI attention", lambda: kernel(q, k, v), "An unchecked `Program.run`", lambda: program.run(q=q, k=k, v=v), 1.2)
-    yield case("The first call of NKI attention", lambda: fresh()(q, k, v), "Its tile operations in NumPy", lambda: in_numpy(q, k, v), 1.5)
+    yield case(
+        "Building a NKI kernel of ten times the size, per call",
+        lambda: build(40),
+        "The smaller one",
+        lambda: build(4),
+        1.25,
+        0.1,
+    )
+    yield case(
+        "A second call of NKI attention",
+        lambda: kernel(q, k, v),
+        "An unchecked `Program.run`",
+        lambda: program.run(q=q, k=k, v=v),
+        1.2,
+    )
+    yield case(
+        "The first call of NKI attention",
+        lambda: fresh()(q, k, v),
+        "Its tile operations in NumPy",
+        lambda: in_numpy(q, k, v),
+        1.5,
+    )

@@ -104,7 +104,7 @@ pub fn compile(record: Record) -> Result<Compiled, Error> {
 
     let (draft, lines) = (assemble::draft(builder.clone(), &kernel, &codes)?, assemble::source_lines(&kernel.settings));
     for (index, (core, code)) in kernel.cores.iter_mut().zip(&codes).enumerate() {
-        let graph = dependences::find(code, core, index, &draft, &variables);
+        let graph = dependences::find(code, core, &kernel.tiles, index, &draft, &variables);
         let mut streams = semaphores::run(code, &graph, &schedule::run(code, &graph, &core.calls)?);
         let act = &mut streams[Engine::Act as usize];
         *act = tables::load(std::mem::take(act), &sets[index]);

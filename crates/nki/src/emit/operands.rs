@@ -16,6 +16,8 @@ use crate::walk::{Limits, Loop, Walk};
 /// The bits of an address word that take it from a register, and that make its operand indirect.
 const FROM_REGISTER: u32 = 1 << 31;
 pub(super) const INDIRECT: u32 = 1 << 29;
+/// A bit that takes an address out of SBUF and PSUM.
+const NOWHERE: u64 = 1 << 28;
 /// Scratch registers for a single value. Addresses take pairs from those above.
 pub(super) const VALUE: u8 = 0;
 pub(super) const BOUND: u8 = 1;
@@ -102,6 +104,9 @@ impl Emitter<'_> {
 
     /// The address word of a byte of a view. If data decides it, the open bundle first computes it in a register.
     pub(super) fn address(&mut self, view: &View, byte: i64) -> Result<u32> {
+        if view.is_indirect() {
+            return self.refuse(format_args!("`.indirect` on `{}` in this role", self.name(view)));
+        }
         let fixed = self.fixed_address(view, byte)?;
         Ok(self.dynamic_offset(view, fixed.into())?.map_or(fixed, |[low, _]| FROM_REGISTER | u32::from(low)))
     }
@@ -119,12 +124,31 @@ impl Emitter<'_> {
             _ => pair[0],
         };
         // The index counts as unsigned, so that a negative one is out of bounds.
+        if let Some(last) = self.last_index(view, stride) {
+            // An index that would reach a neighbouring tile gives an address that nothing has.
+            let [low, high] = pair.map(|register| [register, 0]);
+            self.alu(AluOp::GT, Dtype::U32, high, [index, 0], last);
+            self.alu(AluOp::MULTIPLY, Dtype::U32, high, high, NOWHERE);
+            self.alu(AluOp::MULTIPLY, Dtype::U32, low, [index, 0], (stride as u32).into());
+            self.alu(AluOp::ADD, Dtype::U32, low, low, base);
+            let (op, dtype) = (AluOp::OR, Dtype::U32);
+            self.push(Instruction::Alu(Alu { op, dst: low, src0: low, src1: high, dtype, ..Alu::default() }));
+            return Ok(Some(pair));
+        }
         self.set(pair[1], 0);
-        self.alu(AluOp::MULTIPLY, Dtype::U64, pair, [index, pair[1]], stride);
+        self.alu(AluOp::MULTIPLY, Dtype::U64, pair, [index, pair[1]], stride as u64);
         if base != 0 {
             self.alu(AluOp::ADD, Dtype::U64, pair, pair, base);
         }
         Ok(Some(pair))
+    }
+
+    /// The largest `scalar_offset` with which a view on chip stays in its tile.
+    fn last_index(&self, view: &View, stride: i64) -> Option<u64> {
+        self.tiles.space(view)?;
+        let extent = view.free().extent();
+        let room = if stride < 0 { extent.start } else { self.tiles[view.storage].bytes() as i64 - extent.end };
+        Some(room.max(0).unsigned_abs().checked_div(stride.unsigned_abs()).unwrap_or(u32::MAX.into()))
     }
 
     /// A pair that none of the open bundle's latest addresses is in.
@@ -273,7 +297,11 @@ impl Emitter<'_> {
             _ => None,
         };
         let skipped = if backwards { data.width() - 1 } else { 0 };
-        let mut start = |view: &View| self.address(view, (view.offset + skipped * view.dtype.bytes()) as i64);
+        let mut start = |view: &View| match (index, (view.offset + skipped * view.dtype.bytes()) as i64) {
+            // The data's indices pick the scales too.
+            (Some(_), byte) if view.is_indirect() => self.fixed_address(view, byte),
+            (_, byte) => self.address(view, byte),
+        };
         let step = if index.is_some() {
             0
         } else if backwards {

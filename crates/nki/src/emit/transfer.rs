@@ -50,10 +50,6 @@ impl Emitter<'_> {
                 [_, src] if dst.has_vector_offset() || src.has_vector_offset() => {
                     self.indexed(dst, src, *skip, Combine::ADD)
                 }
-                _ if srcs.iter().chain([dst]).any(|view| view.dynamic.is_some()) => Err(Error::kernel(
-                    self.line,
-                    "dma_compute takes no scalar_offset; copy that operand to a tile first",
-                )),
                 _ => self.block(Engine::Pool, DmaOp::Add, dst, self.variable(dst), srcs, None),
             },
             Op::DmaTranspose { dst, src, skip, .. } if src.has_vector_offset() => {
@@ -79,6 +75,9 @@ impl Emitter<'_> {
         remote: Option<u8>,
     ) -> Result {
         let views = || std::iter::once(dst).chain(srcs);
+        if views().any(|view| view.dynamic.is_some()) {
+            return self.refuse("a static transfer whose address is known only when it runs");
+        }
         let streams = views().map(|view| Ok((self.whole(view)?, STATIC))).collect::<Result<Vec<_>>>()?;
         let mut descriptors = Vec::new();
         for piece in pieces(&streams) {
@@ -204,7 +203,7 @@ impl Emitter<'_> {
     /// The loop over a side's rows. An indexed one's step is what an index is multiplied by.
     fn rows(&self, view: &View) -> Result<Loop> {
         let step = match view.dynamic.as_deref() {
-            Some(&Dynamic::Vector { stride, .. }) => stride as i64,
+            Some(&Dynamic::Vector { stride, .. }) => stride,
             _ => self.flat(view, &[0])?.loops.first().map_or(0, |it| it.step),
         };
         Ok(Loop { step, count: view.dims[0].1 })

@@ -12,7 +12,7 @@ use super::memory::History;
 use super::schedule::Timing;
 use crate::code::{Agent, Code, Guarded, Step};
 use crate::emit::variables::Variables;
-use crate::kernel::Core;
+use crate::kernel::{Call, Core, Tiles};
 use crate::walk::{Loop, Walk};
 
 /// An operand with more runs than this counts as all the bytes from its first to its last.
@@ -59,7 +59,14 @@ enum Hazard {
 }
 
 /// `draft` holds the steps in the order of the code, and without semaphores.
-pub(crate) fn find(code: &Code, source: &Core, core: usize, draft: &Program, variables: &Variables) -> Graph {
+pub(crate) fn find(
+    code: &Code,
+    source: &Core,
+    tiles: &Tiles,
+    core: usize,
+    draft: &Program,
+    variables: &Variables,
+) -> Graph {
     let mut finder = Finder {
         steps: &code.steps,
         core,
@@ -76,8 +83,11 @@ pub(crate) fn find(code: &Code, source: &Core, core: usize, draft: &Program, var
     for (position, step) in code.steps.iter().enumerate() {
         let (id, index) = (position as u32, &mut indices[step.engine as usize]);
         let site = Site { core, engine: step.engine, index: std::mem::replace(index, *index + 1) };
-        let footprint = draft.footprint(site);
+        let mut footprint = draft.footprint(site);
         timings.push(Timing::of(step, &footprint));
+        if !footprint.is_exact {
+            narrow(&mut footprint, &source.calls[step.call as usize], tiles, core, draft);
+        }
         if regions.peek().is_none_or(|region| position < region.start) {
             continue;
         }
@@ -105,6 +115,29 @@ pub(crate) fn find(code: &Code, source: &Core, core: usize, draft: &Program, var
     edges.iter().for_each(|edge| starts[edge.to as usize + 1] += 1);
     (1..starts.len()).for_each(|step| starts[step] += starts[step - 1]);
     Graph { edges, starts, timings }
+}
+
+/// An address from a register could be any, but a call stays within its tiles.
+fn narrow(footprint: &mut Footprint, call: &Call, tiles: &Tiles, core: usize, draft: &Program) {
+    let is_everything = |access: &Access| match access.region.memory {
+        Memory::OnChip { space, .. } => {
+            access.region.run == u64::from(draft.generation().geometry().partition_bytes(space))
+        }
+        Memory::Hbm(_) => false,
+    };
+    for accesses in footprint.transfer.iter_mut().map(|it| &mut it.accesses).chain([&mut footprint.accesses]) {
+        let Some(mut access) = accesses.iter().copied().find(is_everything) else { continue };
+        accesses.retain(|access| !is_everything(access));
+        call.op.clone().each_view(|view, role| {
+            let (tile, usage) = (&tiles[view.storage], if role.writes() { Use::Update } else { Use::Read });
+            if let Some((space, address)) = tile.space().zip(tile.address) {
+                let memory = Memory::OnChip { core, space };
+                (access.usage, access.region) =
+                    (usage, Region::contiguous(memory, u128::MAX, address.into(), tile.bytes()));
+                accesses.push(access);
+            }
+        });
+    }
 }
 
 fn ordering(edges: &mut Vec<Edge>) -> impl FnMut(u32, u32) {

@@ -29,15 +29,22 @@ struct Contents {
 }
 
 /// What the first sweep finds out about a matmul.
+#[derive(Default)]
 struct Product {
     position: usize,
     /// The bytes and partitions that it must overwrite and that are not known to be zero, by their place in its tile.
     fresh: Vec<(Range<i64>, u128)>,
+    /// Those that nothing has written. It may leave them so, if data decides its destination or its loop has no rounds.
+    blank: Vec<(Range<i64>, u128)>,
+    /// Another engine has written some of the fresh ones.
+    replaces: bool,
     adds: bool,
     /// It adds to what another engine wrote.
     onto: bool,
-    /// It overwrites in the first round of the loop that opens here, and adds in the others.
-    before_loop: Option<usize>,
+    /// The outermost loop around it that its tile was made before.
+    around: Option<(usize, usize)>,
+    /// It overwrites in the first round of that loop, and adds in the others.
+    is_carried: bool,
     is_continued: bool,
 }
 
@@ -105,28 +112,18 @@ impl Pass<'_> {
         for (position, call) in calls.iter_mut().enumerate() {
             nest.reach(position);
             let Some((dst, accumulate, ..)) = matmul(&call.op) else {
-                self.note_writes(&mut call.op, &mut contents);
+                self.note_writes(position, &mut call.op, &mut contents, &mut products);
                 continue;
             };
             let (contents, lanes, reach) =
                 (contents.entry(dst.storage).or_default(), dst.partitions(), self.reach(dst));
-            let around = nest.around(&self.tiles[dst.storage]).filter(|_| accumulate != Some(false));
-            let mut product = Product {
-                position,
-                fresh: Vec::new(),
-                adds: false,
-                onto: false,
-                before_loop: None,
-                is_continued: false,
-            };
+            let (around, overwrites) = (nest.around(&self.tiles[dst.storage]), accumulate == Some(false));
+            let mut product = Product { position, around, ..Product::default() };
             let mut is_undefined = false;
             reach.each_run(&mut |run| {
                 contents.each(run, |bytes, held| {
-                    let (old, new) = if accumulate == Some(false) {
-                        (0, lanes)
-                    } else {
-                        (lanes & held.products, lanes & !held.products)
-                    };
+                    let (old, new) =
+                        if overwrites { (0, lanes) } else { (lanes & held.products, lanes & !held.products) };
                     let mut keep = |quadrant: usize, since: usize| {
                         // A loop that began since then comes round to this matmul again.
                         let again = all_loops[all_loops.partition_point(|it| it.0 < since)..]
@@ -140,16 +137,19 @@ impl Pass<'_> {
                         let writer = products.partition_point(|it| it.position < held.writers[quadrant]);
                         (products[writer].is_continued, product.adds) = (true, true);
                     }
-                    if let Some((start, _)) = around.filter(|_| new != 0) {
+                    if let Some((start, _)) = around.filter(|_| new != 0 && !overwrites) {
                         quadrants(new).for_each(|quadrant| keep(quadrant, start));
-                        (product.before_loop, product.is_continued) = (Some(start), true);
+                        (product.is_carried, product.is_continued) = (true, true);
                     }
                     let kept = if accumulate == Some(true) { new & held.others } else { 0 };
                     is_undefined |= accumulate == Some(true) && new & !held.others & !held.zeros != 0;
-                    product.onto |= kept != 0;
-                    product
-                        .fresh
-                        .extend(Some((bytes.clone(), new & !kept & !held.zeros)).filter(|(_, lanes)| *lanes != 0));
+                    product.onto |= kept | old & held.others != 0;
+                    product.replaces |= new & !kept & held.others != 0;
+                    // In the next round, this matmul's own result has taken the place of the zeros.
+                    let zeros = if overwrites && around.is_some() { 0 } else { held.zeros };
+                    let part = |lanes: u128| (lanes != 0).then(|| (bytes.clone(), lanes));
+                    product.fresh.extend(part(new & !kept & !zeros));
+                    product.blank.extend(part(lanes & !(held.products | held.zeros | held.others)));
                 });
             });
             if is_undefined {
@@ -158,17 +158,13 @@ impl Pass<'_> {
                     "this matmul accumulates onto PSUM that nothing has written; give the first matmul accumulate=False, or leave accumulate out",
                 ));
             }
-            if product.onto && !self.settings.generation.capabilities().accumulate_onto_psum {
-                return Err(Error::kernel(
-                    call.line,
-                    "before Trn3, a matmul cannot accumulate onto values that another engine wrote; add them after the last matmul, with nisa.tensor_tensor",
-                ));
-            }
             reach.each_run(&mut |run| {
                 contents.update(run, |held| {
+                    // Where data decides the destination, any of the older values may stay.
+                    let gone = if dst.dynamic.is_some() && overwrites { 0 } else { lanes };
+                    let older = held.products & !gone;
                     (held.products, held.zeros, held.others) =
                         (held.products | lanes, held.zeros & !lanes, held.others & !lanes);
-                    let older = held.products & !lanes;
                     for quadrant in quadrants(lanes).filter(|&it| !quadrants(older).any(|other| other == it)) {
                         held.writers[quadrant] = position;
                     }
@@ -180,7 +176,18 @@ impl Pass<'_> {
     }
 
     /// Records what a call other than a matmul puts into PSUM.
-    fn note_writes(&self, op: &mut Op, contents: &mut HashMap<StorageId, Ranges<Contents>>) {
+    fn note_writes(
+        &self,
+        position: usize,
+        op: &mut Op,
+        contents: &mut HashMap<StorageId, Ranges<Contents>>,
+        products: &mut [Product],
+    ) {
+        // A fill with unwritten memory leaves a tile as unwritten as it was.
+        if matches!(op, Op::TensorCopy { src, .. } if self.tiles[src.storage].address == Some(self.settings.unused_sbuf()))
+        {
+            return;
+        }
         let zeroes = matches!(op, Op::Memset { value, dst, .. } if *value == 0.0 && dst.dynamic.is_none());
         op.each_operand(|view, role| {
             if role.writes() && self.tiles.space(view) == Some(hadal_isa::Space::Psum) {
@@ -188,6 +195,12 @@ impl Pass<'_> {
                 let (zeros, others) = if zeroes { (lanes, 0) } else { (0, lanes) };
                 self.reach(view).each_run(&mut |run| {
                     contents.update(run, |held| {
+                        for quadrant in quadrants(held.products & others) {
+                            let writer = products.partition_point(|it| it.position < held.writers[quadrant]);
+                            let writer = &mut products[writer];
+                            let comes_again = writer.around.is_some_and(|(_, end)| end > position);
+                            writer.onto |= comes_again && writer.is_carried && !writer.fresh.is_empty();
+                        }
                         (held.zeros, held.others) = (held.zeros & !lanes | zeros, held.others & !lanes | others)
                     });
                 });
@@ -207,7 +220,7 @@ impl Pass<'_> {
         };
         // The marks that are known to be clear, by address. Nothing is known where a loop opens or closes.
         let (mut clear, mut memsets, mut previous) = (Ranges::<u128>::default(), Vec::new(), 0);
-        for Product { position, fresh, adds, onto, before_loop, is_continued } in products {
+        for Product { position, fresh, blank, replaces, adds, onto, around, is_carried, is_continued } in products {
             if calls[std::mem::replace(&mut previous, position)..position]
                 .iter()
                 .any(|call| call.op.opens_loop() || call.op == Op::End {})
@@ -215,17 +228,25 @@ impl Pass<'_> {
                 clear = Ranges::default();
             }
             let call = &calls[position];
-            let Some((dst, _, group, transposes)) = matmul(&call.op) else { continue };
+            let Some((dst, accumulate, group, transposes)) = matmul(&call.op) else { continue };
+            if onto && !self.settings.generation.capabilities().accumulate_onto_psum {
+                return Err(Error::kernel(
+                    call.line,
+                    "before Trn3, a matmul cannot accumulate onto values that another engine wrote; add them after the last matmul, with nisa.tensor_tensor",
+                ));
+            }
             let (reach, base) = (self.reach(dst), self.address(dst));
             let banks = self.banks(dst, &reach.extent());
             let zero_region = (banks.start ^ (banks.end - 1)).checked_ilog2().map_or(0, |highest| highest + 1);
             let zero_region = zero_region.min(self.settings.generation.capabilities().matmul_banks.ilog2());
             let first_bank = banks.start >> zero_region << zero_region;
-            let banks = first_bank..first_bank + (1 << zero_region);
+            let banks = first_bank..banks.end.next_multiple_of(1 << zero_region);
             let is_harmful =
                 banks.clone().any(|bank| quadrants(group).any(|quadrant| is_summing(bank, quadrant, position)));
             let first = !adds && !onto && !is_harmful;
-            if first || onto {
+            // Of several zero regions, `first` clears only the one that the destination turns out to be in.
+            let is_certain = banks.len() == 1 << zero_region;
+            if first && is_certain || onto {
                 let bytes = banks.start as i64 * self.bank()..banks.end as i64 * self.bank();
                 clear.update(bytes, |lanes| *lanes = if first { *lanes | group } else { *lanes & !group });
             }
@@ -233,19 +254,32 @@ impl Pass<'_> {
             for (bytes, lanes) in &fresh {
                 clear.each(base + bytes.start..base + bytes.end, |_, clear| is_marked |= lanes & !clear != 0);
             }
+            let (overwrites, is_dynamic) = (accumulate == Some(false), dst.dynamic.is_some());
+            is_marked &= !(first && overwrites);
+            if is_marked && is_dynamic && replaces && !overwrites {
+                let what =
+                    "a matmul without `accumulate` whose scalar_offset points into a tile that another engine wrote";
+                return Err(Error::not_modelled(call.line, what));
+            }
             if is_marked && transposes {
                 return Err(Error::kernel(
                     call.line,
                     "this transpose overwrites part of a PSUM bank in which a sum is under way; give it a tile of its own",
                 ));
             }
+            let mut add = |at: usize, ops: Vec<Op>| {
+                memsets.extend(ops.into_iter().map(|op| (at, Call::new(call.line, calls[at].origin, op))))
+            };
+            let before_loop = around.map_or(position, |(start, _)| start);
+            if overwrites && is_continued && (is_dynamic || around.is_some()) {
+                add(before_loop, blank.iter().flat_map(|part| self.zero(dst, part, call.line)).collect());
+            }
             if is_marked {
-                let at = before_loop.unwrap_or(position);
-                let ops = match adds || onto {
+                let ops = match adds || onto || is_dynamic && !overwrites {
                     true => fresh.iter().flat_map(|part| self.zero(dst, part, call.line)).collect(),
                     false => vec![memset(dst.clone())],
                 };
-                memsets.extend(ops.into_iter().map(|op| (at, Call::new(call.line, calls[at].origin, op))));
+                add(if is_carried { before_loop } else { position }, ops);
             }
             let lanes = dst.partitions();
             reach.each_run(&mut |run| clear.update(base + run.start..base + run.end, |clear| *clear &= !lanes));

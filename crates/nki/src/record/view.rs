@@ -68,12 +68,12 @@ impl From<ViewFields> for View {
 #[allow(missing_docs)]
 pub enum Dynamic {
     /// `scalar_offset` with a 1 × 1 tile: the view moves by that value times the stride.
-    Scalar { index: View, stride: u64 },
+    Scalar { index: View, stride: i64 },
     /// `scalar_offset` with a register.
-    Register { index: Register, stride: u64 },
+    Register { index: Register, stride: i64 },
     /// `vector_offset`: each turn of the first loop starts at its index times the stride. An index is good if it is
     /// below `rows`, the length of the indexed dimension.
-    Vector { index: View, stride: u64, rows: u64 },
+    Vector { index: View, stride: i64, rows: u64 },
     /// `.indirect`: the view is `count` elements of each partition, which the index tile picks.
     Indirect { index: View, count: u16 },
 }

@@ -62,7 +62,8 @@ impl Legaliser<'_> {
 
     fn call(&mut self, mut op: Op) -> Result {
         let outer = std::mem::take(&mut self.afterwards);
-        op.each_operand(|view, _| self.indices(view));
+        self.indices_of(&mut op);
+        self.single_elements(&mut op)?;
         let op = self.rewrite(op)?;
         op.into_iter().for_each(|op| self.push(op));
         for copy in std::mem::replace(&mut self.afterwards, outer) {
@@ -139,8 +140,11 @@ impl Legaliser<'_> {
             Op::Iota { dst, .. } | Op::RandGetState { dst, .. } => self.patterns([(dst, Write)], 4)?,
             Op::TensorPartitionReduce { dst, data, .. } => self.patterns([(data, Read), (dst, Write)], 4)?,
             Op::LocalGather { dst, src_buffer, index, .. } => {
-                self.fit(src_buffer, Read, &CONTIGUOUS)?;
-                self.fit(index, Read, &CONTIGUOUS)?;
+                for view in [src_buffer, index] {
+                    if view.is_indirect() || !view.free().is_contiguous() {
+                        self.stage(view, Read, view.partition)?;
+                    }
+                }
                 self.patterns([(dst, Write)], 4)?;
             }
             Op::NcNGather { dst, data, indices } => {
@@ -158,10 +162,15 @@ impl Legaliser<'_> {
             Op::RandSetState { src_seeds, .. } => self.patterns([(src_seeds, Read)], 1)?,
             Op::RegisterLoad { src, .. } | Op::SetRngSeed { src_seeds: src } => self.keep_in_sbuf(src, Read)?,
             Op::RegisterStore { dst, .. } => self.keep_in_sbuf(dst, Write)?,
-            // The other core's data can land before this core's has left.
-            Op::Sendrecv { src, dst, .. } if self.may_overlap(dst, src) => self.stage(src, Read, 0)?,
-            Op::Sendrecv { .. }
-            | Op::Memset { .. }
+            Op::Sendrecv { src, dst, .. } => {
+                // The other core's data can land before this core's has left.
+                if self.may_overlap(dst, src) {
+                    self.stage(src, Read, 0)?;
+                }
+                self.make_static(src, Read)?;
+                self.make_static(dst, Write)?;
+            }
+            Op::Memset { .. }
             | Op::Rng { .. }
             | Op::Rand2 { .. }
             | Op::NcStreamShuffle { .. }
@@ -267,6 +276,46 @@ impl Legaliser<'_> {
     /// A sequencer cannot reach PSUM.
     fn keep_in_sbuf(&mut self, view: &mut View, role: Role) -> Result {
         if self.tiles.space(view) == Some(Space::Psum) { self.stage(view, role, 0) } else { Ok(()) }
+    }
+
+    /// Stages a view whose address data decides, for a block of descriptors.
+    fn make_static(&mut self, view: &mut View, role: Role) -> Result {
+        match (&view.dynamic, self.tiles.space(view)) {
+            (None, _) => Ok(()),
+            (Some(_), Some(_)) => self.stage(view, role, 0),
+            (Some(_), None) => {
+                let (shape, name) = (view.dims.iter().map(|&(_, count)| count).collect(), "staged");
+                let temporary = self.tiles.temporary(name, self.line, Home::Private, view.dtype, shape);
+                self.replace(view, role, temporary)
+            }
+        }
+    }
+
+    /// An instruction names a value for each partition by its address alone, so a copy picks an indirect one.
+    fn single_elements(&mut self, op: &mut Op) -> Result {
+        let mut result = Ok(());
+        if !matches!(op, Op::TensorCopy { .. } | Op::NcMatmul { .. } | Op::NcMatmulMx { .. } | Op::QuantizeMx { .. }) {
+            op.each_operand(|view, role| {
+                if view.is_indirect() && view.width() == 1 && result.is_ok() {
+                    result = self.stage(view, role, view.partition);
+                }
+            });
+        }
+        result
+    }
+
+    /// Operands that were the same view stay so.
+    fn indices_of(&mut self, op: &mut Op) {
+        let mut done = Vec::<(View, View)>::new();
+        op.each_operand(|view, _| {
+            if let Some((_, after)) = done.iter().find(|(before, _)| before == view) {
+                *view = after.clone();
+            } else if view.dynamic.is_some() {
+                let before = view.clone();
+                self.indices(view);
+                done.push((before, view.clone()));
+            }
+        });
     }
 
     /// Brings a view's indices into the form that the chip reads.

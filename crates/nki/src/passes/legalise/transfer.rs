@@ -42,6 +42,13 @@ impl Legaliser<'_> {
                 self.rows(dst, &mut srcs[1 - itself], true)?;
                 *srcs = vec![dst.clone(), srcs[1 - itself].clone()];
             }
+            Op::DmaCompute { dst, srcs, skip } => {
+                if *skip && srcs.iter().chain([&*dst]).any(|view| view.dynamic.is_some()) {
+                    return Err(Error::not_modelled(self.line, "dma_compute with oob_mode.skip and a scalar_offset"));
+                }
+                srcs.iter_mut().try_for_each(|src| self.make_static(src, Role::Read))?;
+                self.make_static(dst, Role::Write)?;
+            }
             Op::DmaTranspose { dst, src, skip, .. } if src.has_vector_offset() => {
                 let is_shaped = counts(dst).eq(counts(&exchanged(src, false, 0)));
                 if !is_shaped || dst.dims[dst.dims.len() - 1].0 != 1 {
