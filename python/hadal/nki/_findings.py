@@ -62,4 +62,6 @@ def judge(trace: Trace, finding: dict[str, Any], text: str, tiles: list[str]) ->
             return None
         made = (trace.lines[it.line] for it in trace.outputs if f"`{output_name(it)}`" in message)
         return f"{message}; write all of it, or, {_ZEROS}", next(made, lines[0]), UnwrittenWarning
+    if kind == "out-of-range":
+        return f"{message}; the chip gives a wrong value there, so reduce the argument", lines[0], KernelWarning
     raise own_bug(trace, text)

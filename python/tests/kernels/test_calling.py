@@ -173,6 +173,16 @@ def test_a_reduction_that_is_never_started_is_loud():
         nki.simulate(kernel)(X)
 
 
+def test_an_argument_out_of_range_is_loud():
+    def kernel(x):
+        tile = nl.load(x)
+        nisa.activation(tile, nl.sin, tile)
+        return stored(tile)
+
+    with pytest.warns(nki.KernelWarning, match="outside the valid range"):
+        nki.simulate(kernel)(np.full_like(X, 9))
+
+
 def test_a_race_within_a_core_is_hadals_own_bug(monkeypatch):
     race = '{"kind": "race", "message": "", "instructions": [{"core": 0, "source": null}, {"core": 0, "source": null}]}'
     ran = {"failure": None, "findings": [(race, "the report", [])]}

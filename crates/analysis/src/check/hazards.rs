@@ -28,7 +28,7 @@ struct Suspect {
 
 pub(super) struct Hazards<'p> {
     program: &'p Program,
-    tick: u64,
+    pub tick: u64,
     marks: Vec<StaleMarks>,
     /// The activations that copy and take their bias from memory.
     biased_copies: HashSet<Site>,

@@ -3,6 +3,7 @@
 
 mod both;
 mod deadlock;
+mod equality;
 mod experiment;
 mod finding;
 mod hazards;
@@ -155,6 +156,7 @@ impl<'a> Analysis<'a> {
         }
         if let Some(machine) = ended.filter(|_| !reads_zeros && report.findings.is_empty()) {
             report.findings.extend(trace.hazards.unset_accumulator(experiments, machine)?);
+            report.findings.extend(equality::finding(experiments, &trace.blind_tests)?);
         }
         Ok(report)
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use hadal_machine::observe::{Agent, Contents, Memory, Observer, Step, Update, Use, View, Wait};
 use hadal_machine::{Engine, Program, Site};
 
+use super::equality::{BlindTest, tests_equality};
 use super::hazards::Hazards;
 use super::shadow::{ShadowMemory, Stamp, Visitor};
 use super::span::Span;
@@ -80,6 +81,7 @@ pub(super) struct Trace<'p> {
     pub first_reads: Vec<FirstRead>,
     /// The instructions that read unwritten bytes which another had read before, each with the first such bytes.
     pub repeated_reads: HashMap<Site, Span>,
+    pub blind_tests: Vec<BlindTest>,
     /// By queue, its last transfer to an output, and that output's buffer.
     pub last_stores: BTreeMap<u32, (Stamp, usize)>,
     pub hazards: Hazards<'p>,
@@ -121,6 +123,7 @@ impl<'p> Trace<'p> {
             shadow: ShadowMemory::new(program),
             first_reads: Vec::new(),
             repeated_reads: HashMap::new(),
+            blind_tests: Vec::new(),
             last_stores: BTreeMap::new(),
             hazards: Hazards::new(program),
             traffic: 0,
@@ -134,7 +137,7 @@ impl<'p> Trace<'p> {
 
     /// Whether it has reached its limit, and the run must go on without it.
     pub fn is_full(&self) -> bool {
-        let ranges = self.conflicts.len() + self.shadow.deferred_reads + self.first_read_spans;
+        let ranges = self.conflicts.len() + self.shadow.deferred_reads + self.first_read_spans + self.blind_tests.len();
         self.events.len() + RANGE_WEIGHT * ranges > MOST_EVENTS
     }
 
@@ -201,8 +204,12 @@ impl<'p> Trace<'p> {
                 latest: &mut self.latest[agent as usize],
                 untouched: Vec::new(),
                 read_again: None,
+                unwritten: Vec::new(),
             };
             self.shadow.record(region, stamp, &mut search);
+            if !search.unwritten.is_empty() && tests_equality(self.program, step.site) {
+                self.blind_tests.extend(BlindTest::new(step, self.hazards.tick, region, search.unwritten));
+            }
             if let Some(span) = search.read_again {
                 self.repeated_reads.entry(step.site).or_insert(span);
             }
@@ -233,6 +240,8 @@ struct Search<'a> {
     latest: &'a mut Vec<u32>,
     untouched: Vec<Span>,
     read_again: Option<Span>,
+    /// All that it reads of unwritten memory.
+    unwritten: Vec<Span>,
 }
 
 impl Visitor for Search<'_> {
@@ -261,6 +270,7 @@ impl Visitor for Search<'_> {
         if !self.reads {
             return;
         }
+        self.unwritten.push(at.clone());
         if at.partitions != untouched {
             self.read_again.get_or_insert_with(|| at.clone()).cover(&at);
         }

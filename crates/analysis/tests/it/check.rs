@@ -284,9 +284,9 @@ fn a_nan_in_microscaled_data_is_blamed_on_the_quantisation() {
 
 #[test]
 fn no_operation_hides_that_it_reads_unwritten_memory() {
-    for op in ["max", "min", "multiply", "eq"] {
+    for op in ["max", "min", "multiply", "eq", "ne"] {
         // One element alone is unwritten, and its partner is zero or huge.
-        for x in ["0", "1e6", "-1e6"].iter().filter(|&&x| op != "eq" || x == "0") {
+        for x in ["0", "1e6", "-1e6"] {
             let work = format!(
                 "copy dst=sbuf+0x100[4] src=sbuf[4];
                  tensor_tensor op={op} dst=sbuf+0x100[1] src0=sbuf[1] src1=sbuf+0x200[1] lanes=1"
@@ -549,4 +549,29 @@ fn a_write_leaves_the_marks_of_the_bf16_beside_it() {
     };
     none(&text(2));
     assert_eq!(findings(&text(0))[0]["kind"], "psum-marks");
+}
+
+#[test]
+fn a_test_for_equality_may_read_unwritten_memory_only_if_those_answers_go_unused() {
+    let text = |kept: &str| {
+        around(
+            "1",
+            &format!("tensor_scalar dst=sbuf+0x200[8] src=sbuf[8] op0=eq imm0=5; copy dst=sbuf+0x100[4] src={kept}"),
+        )
+    };
+    none(&text("sbuf+0x200[4]"));
+    assert_eq!(only("uninitialised", &text("sbuf+0x204[4]"))["instructions"][0]["index"], 1);
+}
+
+#[test]
+fn a_row_that_both_cores_scatter_to_many_times_is_one_race() {
+    let core = |core| {
+        format!(
+            ".core {core}\n.engine dve\nmemset dst=sbuf[2] update=s6+1\n.engine pool\nnop wait=s6>=1\n.repeat 2
+             dma_indirect indexing=scatter dst=table(y) dst_run=4 dst_count=128 dst_step=4 dst_indices=sbuf \
+                 src=sbuf+4 src_run=4 src_count=128 src_step={{PARTITION}} semaphore=s17
+             .end\nnop wait=s17>=32\n"
+        )
+    };
+    assert!(note(&format!(".output y f32[1]\n{}{}", core(0), core(1))).contains("the same values"));
 }
