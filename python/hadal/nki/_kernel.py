@@ -1,10 +1,12 @@
 """`jit` and the other ways to call a kernel."""
 
+import contextlib
 import copy
 import functools
+import gc
 import inspect
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Self, overload
 
 from .. import _hadal
@@ -26,6 +28,18 @@ CACHED_PROGRAMS = 128
 # In the order of their last use.
 _cache: dict[Hashable, tuple[Compiled, Bindings]] = {}
 _cache_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """A record is many small objects that all stay alive, which the collector would visit again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Kernel:
@@ -74,7 +88,8 @@ class Kernel:
         with _cache_lock:
             entry = _cache.pop(key, None)
         if entry is None or not entry[1].hold():
-            entry = Compiled(*self._trace(arguments, settings)), Bindings(self.func, arguments.functions)
+            with _without_collections():
+                entry = Compiled(*self._trace(arguments, settings)), Bindings(self.func, arguments.functions)
         if arguments.key is not None:
             with _cache_lock:
                 _cache[key] = entry
@@ -133,4 +148,5 @@ def explain(kernel: Function, /, *args: Any, after: str = "psum", **kwargs: Any)
 def record(kernel: Function, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
     """What the compiler is given for this call: the tiles and each core's `nisa` calls. Its form may change."""
     made = as_kernel(kernel)
-    return made._trace(Arguments(made.func, args, kwargs), _settings.current())[0]
+    with _without_collections():
+        return made._trace(Arguments(made.func, args, kwargs), _settings.current())[0]
