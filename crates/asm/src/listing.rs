@@ -92,12 +92,12 @@ fn stream(
     let plural = if slots.len() == 1 { "" } else { "s" };
     writeln!(f, "\ncore {core_index} {engine}: {} instruction{plural}", slots.len())?;
     let (mut shown, mut function) = (None, None);
-    for (index, slot) in slots.iter().enumerate() {
+    for index in 0..slots.len() {
         let line = neff.source_line(core_index, engine as usize, index);
         if std::mem::replace(&mut shown, line) != line {
             writeln!(f, "{:MARGIN$}; {}", "", source(line))?;
         }
-        let instruction = Instruction::decode(*generation, slot);
+        let instruction = Instruction::decode_at(*generation, slots, index);
         write!(f, "{index:>0$}  {1}", MARGIN - 2, instruction.display(*generation, names))?;
         let touched = tiles.list(core.names.tiles_of(engine as usize, index));
         writeln!(f, "{}{touched}", if touched.is_empty() { "" } else { "  ; " })?;

@@ -176,13 +176,14 @@ impl<'a> Printer<'a> {
     pub fn write(&self, f: &mut impl Write, engine: Engine, mut line: Option<&'a SourceLine>) -> fmt::Result {
         let (Loaded { neff, generation, .. }, engine) = (self.loaded, engine as usize);
         let core = &neff.cores[self.core];
-        for (index, slot) in core.streams[engine].instructions.as_chunks().0.iter().enumerate() {
+        let (slots, _) = core.streams[engine].instructions.as_chunks();
+        for index in 0..slots.len() {
             write_source(f, &mut line, neff.source_line(self.core, engine, index))?;
             let tiles = self.tiles.list(core.names.tiles_of(engine, index));
             if !tiles.is_empty() {
                 writeln!(f, "    .touch {tiles}")?;
             }
-            writeln!(f, "    {}", Instruction::decode(*generation, slot).display(*generation, &self.names))?;
+            writeln!(f, "    {}", Instruction::decode_at(*generation, slots, index).display(*generation, &self.names))?;
         }
         Ok(())
     }

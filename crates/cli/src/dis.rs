@@ -81,7 +81,8 @@ impl Arguments {
                 let (slots, _) = program.streams[engine as usize].instructions.as_chunks();
                 instructions.extend(slots.iter().enumerate().map(|(index, slot)| {
                     let source = neff.source_line(core, engine as usize, index);
-                    let text = Instruction::decode(*generation, slot).display(*generation, &names).to_string();
+                    let text =
+                        Instruction::decode_at(*generation, slots, index).display(*generation, &names).to_string();
                     let (file, line) = source.map(|source| (&*source.file, source.line)).unzip();
                     Line { core, engine: engine.name(), index, opcode: slot[0], text, file, line }
                 }));

@@ -191,6 +191,26 @@ codes! {
 
     /// How a transfer combines its data with the destination's.
     Combine { OVERWRITE = 0, ADD = 1, MULTIPLY = 2, MAX = 3, MIN = 4 }
+
+    /// What a collective does.
+    CollectiveKind {
+        ALL_REDUCE = 1, REDUCE_SCATTER = 2, ALL_GATHER = 3, ALL_TO_ALL = 4, PERMUTE = 5, PERMUTE_REDUCE = 6,
+        RING_PERMUTE = 7, RING_PERMUTE_REDUCE = 8,
+        /// An all-to-all whose sizes come from a table.
+        ALL_TO_ALL_V = 9,
+    }
+
+    /// How a collective combines elements. The codes are the ALU's.
+    CollectiveOp { NONE = 0, ADD = 4, MULTIPLY = 6, MAX = 8, MIN = 9 }
+
+    /// The axis along which a collective splits or joins operands in SBUF.
+    CollectiveAxis { FREE = 0, PARTITION = 1 }
+
+    /// The place of a collective in a chain.
+    Chain { ALONE = 0, FIRST = 1, MIDDLE = 2, LAST = 3 }
+
+    /// Where a swap between SBUFs sends its source.
+    SwapMode { LOCAL = 0, SWAP = 1 }
 }
 
 impl Dtype {

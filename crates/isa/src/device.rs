@@ -139,6 +139,39 @@ impl Value for DmaSide {
     }
 }
 
+/// An operand of a collective: elements, visited by two nested loops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CollectiveSide {
+    /// The first element, in the variable form.
+    pub address: DeviceAddress,
+    /// The steps in elements, inner loop first.
+    pub steps: [i32; 2],
+    /// The counts, inner loop first.
+    pub counts: [u32; 2],
+}
+
+impl CollectiveSide {
+    /// The number of elements visited.
+    pub fn elements(&self) -> u64 {
+        u64::from(self.counts[0]) * u64::from(self.counts[1])
+    }
+}
+
+impl Value for CollectiveSide {
+    const BITS: u32 = 24 * 8;
+    const KIND: Kind = Kind::CollectiveSide;
+
+    fn read(bytes: &Bytes, field: &Field) -> Self {
+        Self { address: get(bytes, field, 0), steps: get(bytes, field, 8), counts: get(bytes, field, 16) }
+    }
+
+    fn write(self, bytes: &mut Bytes, field: &Field) {
+        put(bytes, field, 0, self.address);
+        put(bytes, field, 8, self.steps);
+        put(bytes, field, 16, self.counts);
+    }
+}
+
 /// How a side of a transfer is checked against a bound.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bound(pub u8);

@@ -89,7 +89,7 @@ fn reason(&(field, values): &Check, bytes: &[u8; 64]) -> Option<Reason> {
 pub fn doubts(generation: Generation, bytes: &[u8; 64]) -> impl Iterator<Item = Doubt> {
     static CHECKS: LazyLock<Vec<Vec<Check>>> =
         LazyLock::new(|| Form::all().iter().map(|form| form.fields.iter().filter_map(check_of).collect()).collect());
-    Op::read(generation, bytes).and_then(|op| op.row()).into_iter().flat_map(move |row| {
+    Op::read(generation, None, bytes).and_then(|op| op.row()).into_iter().flat_map(move |row| {
         let Form { mnemonic, basis, .. } = Form::all()[row];
         let whole = (basis > Basis::Programs).then_some(Doubt { mnemonic, field: None });
         let of_field =

@@ -80,6 +80,7 @@ pub(crate) enum Kind {
     DeviceAddress,
     VariableAddress,
     DmaSide,
+    CollectiveSide,
     Bound,
     /// Registers, or elements of the data type in this field.
     Data(Span),

@@ -65,6 +65,8 @@ const DEBUG_HINT: Field = at(3).hex().of::<u8>("debug_hint", "Goes into the trac
 #[derive(Debug, PartialEq, Eq)]
 pub struct Form {
     pub(crate) opcode: u8,
+    /// The opcode of the slot before, if the row applies only there.
+    pub(crate) after: Option<u8>,
     pub(crate) mnemonic: &'static str,
     pub(crate) summary: &'static str,
     pub(crate) basis: Basis,

@@ -23,6 +23,8 @@ pub struct Instruction {
 pub struct Raw {
     bytes: Bytes,
     stray: Option<u8>,
+    /// The opcode of the slot before, if that chose the row.
+    after: Option<u8>,
 }
 
 impl Raw {
@@ -47,10 +49,23 @@ impl Instruction {
     }
 
     /// Decodes any 64 bytes. What the table does not explain becomes [`Op::Raw`], so that [`Self::encode`] always
-    /// gives the same bytes back.
+    /// gives the same bytes back. Within a stream use [`Self::decode_at`], since an extension depends on its place.
     pub fn decode(generation: Generation, bytes: &[u8; 64]) -> Self {
-        let Some(known) = Self::explained(generation, bytes) else {
-            let op = Op::Raw(Raw { bytes: *bytes, stray: None });
+        Self::decode_after(generation, None, bytes)
+    }
+
+    /// Decodes one slot of a stream. The opcode before an extension decides which layout it has.
+    ///
+    /// # Panics
+    /// If the stream has no such slot.
+    #[inline]
+    pub fn decode_at(generation: Generation, stream: &[[u8; 64]], index: usize) -> Self {
+        Self::decode_after(generation, index.checked_sub(1).map(|before| stream[before][0]), &stream[index])
+    }
+
+    pub(crate) fn decode_after(generation: Generation, preceding: Option<u8>, bytes: &Bytes) -> Self {
+        let Some(known) = Self::explained(generation, preceding, bytes) else {
+            let op = Op::Raw(Raw { bytes: *bytes, stray: None, after: None });
             return Self { events: Events::default(), op, debug: 0, debug_hint: 0 };
         };
         let explained = known.encode();
@@ -58,13 +73,21 @@ impl Instruction {
             return known;
         }
         let stray = (0..64).find(|&byte| explained[usize::from(byte)] != bytes[usize::from(byte)]);
-        Self { op: Op::Raw(Raw { bytes: *bytes, stray }), ..known }
+        Self { op: Op::Raw(Raw { bytes: *bytes, stray, after: known.preceding() }), ..known }
+    }
+
+    /// The opcode that must come before its bytes for them to decode as this.
+    pub(crate) fn preceding(&self) -> Option<u8> {
+        match &self.op {
+            Op::Raw(raw) => raw.after,
+            op => op.form()?.after,
+        }
     }
 
     /// What the table explains of these bytes.
     #[inline]
-    pub(crate) fn explained(generation: Generation, bytes: &Bytes) -> Option<Self> {
-        let op = Op::read(generation, bytes)?;
+    pub(crate) fn explained(generation: Generation, preceding: Option<u8>, bytes: &Bytes) -> Option<Self> {
+        let op = Op::read(generation, preceding, bytes)?;
         let (wait, update) = match op.form()?.frame {
             Frame::Standard => (Wait::read(bytes, &WAIT), Update::read(bytes, &UPDATE)),
             Frame::WaitOnly => (Wait::read(bytes, &LONE_WAIT), Update::default()),

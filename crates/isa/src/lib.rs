@@ -18,7 +18,9 @@ mod table;
 mod text;
 
 pub use codes::*;
-pub use device::{AddressForm, Bound, Data, DeviceAddress, DmaSide, Name, TableOffset, VariableAddress};
+pub use device::{
+    AddressForm, Bound, CollectiveSide, Data, DeviceAddress, DmaSide, Name, TableOffset, VariableAddress,
+};
 pub use engine::Engine;
 pub use events::{Events, Update, Wait};
 pub use evidence::{Doubt, doubts};

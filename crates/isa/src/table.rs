@@ -18,14 +18,15 @@ fn compressed(_: Generation, bytes: &Bytes) -> bool {
 
 /// A row is `opcode mnemonic Variant(Layout), generations, engines, basis, (Timing, Nans), summary;`.
 ///
-/// - Where an opcode has two rows, the first has `if guard` to say when it applies.
+/// - Where an opcode has two rows, the first has `if guard` or `after opcode` to say when it applies.
 /// - `in Frame` marks a row without the usual header and events.
 /// - `[ENGINE from GENERATIONS]` follows the engines if one of them got the instruction later than the others.
 /// - An [`Overlap`] follows the [`Nans`] of an instruction that is not pipelined.
 /// - An instruction that Hadal does not run has `()` for those facts.
 macro_rules! instructions {
     ($(
-        $opcode:literal $mnemonic:ident $variant:ident($layout:ident) $(in $frame:ident)? $(if $guard:ident)?,
+        $opcode:literal $mnemonic:ident $variant:ident($layout:ident) $(in $frame:ident)? $(if $guard:ident)?
+        $(after $before:literal)?,
         $generations:expr, $engines:expr, $([$($late:ident from $since:ident),+],)? $basis:ident,
         ($($timing:ident, $nans:ident $(, $overlap:ident)?)?), $summary:literal;
     )*) => {
@@ -43,6 +44,7 @@ macro_rules! instructions {
 
         pub(crate) static FORMS: &[Form] = &[$(Form {
             opcode: $opcode,
+            after: [$(Some($before),)? None][0],
             mnemonic: stringify!($mnemonic),
             summary: $summary,
             basis: $basis,
@@ -59,9 +61,11 @@ macro_rules! instructions {
         impl Op {
             /// Reads the operands, dropping any bit that no field explains.
             #[inline]
-            pub(crate) fn read(generation: Generation, bytes: &Bytes) -> Option<Self> {
+            pub(crate) fn read(generation: Generation, preceding: Option<u8>, bytes: &Bytes) -> Option<Self> {
                 match bytes[0] {
-                    $($opcode $(if $guard(generation, bytes))? => Some(Self::$variant(Layout::read(bytes))),)*
+                    $($opcode $(if $guard(generation, bytes))? $(if preceding == Some($before))? => {
+                        Some(Self::$variant(Layout::read(bytes)))
+                    })*
                     _ => None,
                 }
             }
@@ -304,7 +308,8 @@ instructions! {
         "A generated transpose, as loaded";
     0xbe get_sequence_bounds GetSequenceBounds(SequenceBounds), V3_ON, POOL, Documentation,
         (LikeStream, NoFloats), "Finds the bounds of packed sequences";
-    0xbf sb2sb_collective Sb2sbCollective(Opaque), V3_ON, POOL, Notes, (), "A collective between SBUFs";
+    0xbf sb2sb_collective Sb2sbCollective(Sb2sbCollective), V3_ON, POOL, Notes, (),
+        "Swaps a tensor with the other core";
 
     0xc1 dma_trigger DmaTrigger(DmaTrigger), V2_ON, PSEUDO, Programs, (Trigger, Computes),
         "Starts a static block of descriptors";
@@ -315,12 +320,14 @@ instructions! {
     0xc5 semaphore_set SemaphoreSet(Opaque), V2_ON, PSEUDO, Notes, (), "Known by name only";
     0xc6 load_function_set LoadFunctionSet(LoadFunctionSet), V2_ON, PSEUDO, Notes, (TableLoad, NoFloats),
         "Loads activation tables by name";
-    0xc7 trigger_all_reduce TriggerAllReduce(Opaque), V2_ON, PSEUDO, Notes, (), "Starts an all-reduce";
-    0xc8 trigger_collective TriggerCollective(Opaque), V2_ON, PSEUDO, Notes, (), "Starts a collective";
+    0xc7 trigger_all_reduce TriggerAllReduce(TriggerAllReduce), V2_ON, PSEUDO, Notes, (),
+        "Starts an all-reduce, in the oldest form";
+    0xc8 trigger_collective TriggerCollective(TriggerCollective), V2_ON, PSEUDO, Notes, (),
+        "Starts a collective, in the older form";
     0xc9 read_variable_address ReadVariableAddress(Opaque), V2_ON, PSEUDO, Notes, (), "Known by name only";
     0xca trigger_embedding_update TriggerEmbeddingUpdate(Opaque), V2_ON, PSEUDO, Notes, (),
         "Becomes an embedding_update";
-    0xcb send_receive SendReceive(Opaque), V2_ON, PSEUDO, Notes, (), "Sends to or receives from another rank";
+    0xcb send_receive SendReceive(SendReceive), V2_ON, PSEUDO, Notes, (), "Sends to or receives from another rank";
     0xcc label Label(Label), V2_ON, PSEUDO, Programs, (Free, NoFloats), "Names the next instruction";
     0xcd store Store(VariableAccess), V2_ON, PSEUDO, Notes, (ScalarStore, Moves, Synchronous), "Stores into a variable";
     0xce load Load(VariableAccess), V2_ON, PSEUDO, Programs, (ScalarLoad, Moves, Synchronous),
@@ -339,11 +346,13 @@ instructions! {
         "Checks a list of addresses";
     0xd7 trigger_jpeg_decode TriggerJpegDecode(Opaque), V3_ON, PSEUDO, Notes, (), "Becomes a jpeg_decode";
     0xd8 core_barrier CoreBarrier(CoreBarrier), V2_ON, PSEUDO, Programs, (Control, NoFloats), "Meets the other core";
-    0xd9 trigger_collective2 TriggerCollective2(Opaque), V2_ON, PSEUDO, Notes, (),
+    0xd9 trigger_collective2 TriggerCollective2(TriggerCollective2), V2_ON, PSEUDO, Notes, (),
         "Starts a collective, with an extension";
+    0xda collective_extension CollectiveExtension(CollectiveExtension) in Bare after 0xd9, V2_ON, PSEUDO, Notes, (),
+        "More operands for the collective before";
     0xda extension Extension(DmaExtension) in Bare, V2_ON, PSEUDO, Programs, (Free, NoFloats),
-        "More operands for the slot before";
-    0xdb rank_id RankId(RankId), V2_ON, PSEUDO, Notes, (), "Loads the rank that a collective is processing";
+        "More operands for the transfer before";
+    0xdb rank_id RankId(RankId), V2_ON, PSEUDO, Notes, (), "Loads whose data a ring has brought here";
     0xdc gid_load GidLoad(GidLoad), V2_ON, PSEUDO, Notes, (Control, NoFloats), "Loads the program's rank";
     0xdd branch_hint BranchHint(BranchHint), V2_ON, PSEUDO, Notes, (Control, NoFloats),
         "Becomes a branch_prefetch_hint";

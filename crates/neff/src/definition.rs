@@ -11,7 +11,10 @@ use crate::error::{Result, ensure, error};
 use crate::graph::Graph;
 use crate::lines::StreamLines;
 use crate::variables::{self, Declaration};
-use crate::{ActivationSet, Archive, Core, ENGINES, Fp8Config, INSTRUCTION_BYTES, Queue, Stream, json, limits, names};
+use crate::{
+    ActivationSet, Archive, Collectives, Core, ENGINES, Fp8Config, INSTRUCTION_BYTES, Queue, Stream, json, limits,
+    names,
+};
 
 #[derive(Deserialize)]
 struct Definition {
@@ -20,6 +23,8 @@ struct Definition {
     #[serde(default, deserialize_with = "json::uncommented")]
     dma_queue: BTreeMap<String, QueueEntry>,
     fp8_conversion_config: Option<Fp8Config>,
+    #[serde(flatten)]
+    collectives: Collectives,
     #[serde(flatten)]
     files: HashMap<String, Value>,
 }
@@ -107,7 +112,8 @@ pub(crate) fn read(archive: &Archive, graph: &Graph, name: String, member: &str)
     variables.extend(undeclared);
     let member = member_name(directory, names::MEMBER)?;
     let (fp8, names) = (definition.fp8_conversion_config, names::read(archive, &member)?);
-    let core = Core { name, variables, queues, fp8, activation_sets, streams, names };
+    let core =
+        Core { name, variables, queues, collectives: definition.collectives, fp8, activation_sets, streams, names };
     names::check(&core).map_err(|error| error.within(&member))?;
     Ok(core)
 }

@@ -13,6 +13,7 @@
 //! ```
 
 mod archive;
+mod collectives;
 mod core_names;
 mod definition;
 mod descriptor;
@@ -35,6 +36,7 @@ mod write;
 
 pub use archive::{Archive, Origin};
 pub use bytes::Bytes;
+pub use collectives::Collectives;
 pub use core_names::CoreNames;
 pub use dma::{Block, Descriptor, DmaOp, DmaType, Pattern};
 pub use error::Error;

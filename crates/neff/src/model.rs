@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Result, ensure};
 use crate::lines::{Origins, SourceLine, StreamLines};
 use crate::{
-    Archive, Block, HashStatus, Header, Origin, SourceNames, Variable, VariableKind, definition, graph, json, limits,
-    names, variables, write,
+    Archive, Block, Collectives, HashStatus, Header, Origin, SourceNames, Variable, VariableKind, definition, graph,
+    json, limits, names, variables, write,
 };
 
 /// The engines as a NEFF names them, in the order of [`Core::streams`].
@@ -64,6 +64,8 @@ pub struct Core {
     pub variables: Vec<Variable>,
     /// DMA queues, in order of name.
     pub queues: Vec<Queue>,
+    /// The groups, pairs and streams of its collectives.
+    pub collectives: Collectives,
     /// How conversions to fp8 behave, if the file says.
     pub fp8: Option<Fp8Config>,
     /// Activation table sets, in the order by which instructions choose them.
@@ -275,6 +277,7 @@ impl Neff {
         mut cores: Vec<Core>,
     ) -> Result<Self> {
         const RAW_CONSTANTS: u64 = 1;
+        const LISTS: u64 = 1 << 3;
         const TWO_CORES: u64 = 1 << 10;
         variables::link(&mut cores)?;
         let mut header = Header { name: name.into(), physical_cores: cores.len() as u32, ..Header::default() };
@@ -282,8 +285,12 @@ impl Neff {
         for core in &mut cores {
             core.check_ids()?;
             names::check(core).map_err(|error| error.within("the list of tiles"))?;
-            if core.variables.iter().any(|variable| matches!(variable.kind, VariableKind::Constant(_))) {
-                header.features |= RAW_CONSTANTS;
+            for variable in &core.variables {
+                header.features |= match variable.kind {
+                    VariableKind::Constant(_) => RAW_CONSTANTS,
+                    VariableKind::List(_) => LISTS,
+                    _ => 0,
+                };
             }
             for (stream, stem) in core.streams.iter_mut().zip(write::STEMS) {
                 stream.member = Some(format!("{}/{stem}.bin", core.name));

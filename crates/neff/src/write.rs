@@ -123,6 +123,7 @@ fn core(neff: &Neff, index: usize, directory: &mut Directory) -> Result<()> {
         definition["var"][&one.name] = variable(neff, id, one, directory)?;
     }
     definition["dma_queue"] = core.queues.iter().map(|one| (one.name.clone(), queue(one))).collect();
+    core.collectives.write(&mut definition);
     if let Some(fp8) = core.fp8 {
         definition["fp8_conversion_config"] = json!(fp8);
     }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use hadal_isa::{Engine, Symbol, Symbols};
 use hadal_neff::limits::{ACTIVATION_SETS, VARIABLE_BYTES};
 use hadal_neff::{
-    ActivationSet, Bytes, Core, Descriptor, Fp8Config, Queue, SourceNames, Stream, Tile, Variable, VariableKind,
+    ActivationSet, Bytes, Collectives, Core, Descriptor, Fp8Config, Queue, SourceNames, Stream, Tile, Variable,
+    VariableKind,
 };
 
 use super::dma::{BlockOptions, Transfers};
@@ -28,6 +29,7 @@ pub struct CoreBuilder {
     names: Names,
     source_names: SourceNames,
     scratch_end: u64,
+    collectives: Collectives,
     fp8: Option<Fp8Config>,
     tables: Vec<ActivationSet>,
     transfers: Transfers,
@@ -51,6 +53,7 @@ impl CoreBuilder {
             names,
             source_names: SourceNames::default(),
             scratch_end: 0,
+            collectives: Collectives::default(),
             fp8: None,
             tables: Vec::new(),
             transfers: Transfers::default(),
@@ -243,6 +246,7 @@ impl CoreBuilder {
             name: format!("sg{:02}", self.index),
             variables: self.variables,
             queues,
+            collectives: self.collectives,
             fp8: self.fp8,
             activation_sets: self.tables,
             streams,

@@ -47,6 +47,7 @@ macro_rules! layouts {
 }
 
 mod activation;
+mod collective;
 mod control;
 mod dma;
 mod pe;
@@ -54,6 +55,7 @@ mod pseudo;
 mod vector;
 
 pub use activation::*;
+pub use collective::*;
 pub use control::*;
 pub use dma::*;
 pub use pe::*;

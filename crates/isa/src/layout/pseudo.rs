@@ -50,20 +50,6 @@ layouts! {
         id: u32 = at(12), "Tells one barrier from another";
     }
 
-    /// The load of the rank being processed.
-    RankId {
-        dst: u8 = register(18).required(), "Takes the rank";
-        group: u16 = at(12), "The replica group";
-        channel: u16 = at(14), "The channel";
-        iteration: u16 = at(16), "The iteration";
-        stream: u16 = at(20), "The stream";
-    }
-
-    /// The load of the core's global id.
-    GidLoad {
-        dst: u8 = register(23).required(), "Takes the id";
-    }
-
     /// A prefetch hint for a branch of the same stream.
     BranchHint {
         branch: u64 = at(16), "The position of the branch";

@@ -51,6 +51,9 @@ impl Loops {
         if field.kind == Kind::DmaSide {
             return Self { run: Some(at(20, 2)), steps: at(8, 4), counts: at(16, 2), dimensions: 2, unused_step: 1 };
         }
+        if field.kind == Kind::CollectiveSide {
+            return Self { run: None, steps: at(8, 4), counts: at(16, 4), dimensions: 2, unused_step: 1 };
+        }
         let dimensions = field.span.bits as usize / 32 - 1;
         let unused_step = field.default as i64;
         Self { run: None, steps: at(4, 2), counts: at(4 + 2 * dimensions, 2), dimensions, unused_step }
@@ -104,7 +107,7 @@ impl Loops {
                 return Ok(());
             }
             let start = *cursor;
-            let count = unsigned(cursor, u16::MAX)?;
+            let count = unsigned(cursor, self.counts.max())?;
             let step = if cursor.eat(":") { integer(cursor, -most - 1..=most)? } else { following };
             if !(-most - 1..=most).contains(&step) {
                 return start.error(format_args!("this loop would need a step of {step}; the most is {most}"));

@@ -36,7 +36,7 @@ struct Syntax<'a> {
 impl Instruction {
     /// Its line of assembly text, which [`Self::parse`] turns back into the same bytes.
     pub fn display<'a>(&'a self, generation: Generation, symbols: &'a dyn Symbols) -> impl fmt::Display + 'a {
-        fmt::from_fn(move |f| Syntax { generation, symbols }.print(f, &self.encode()))
+        fmt::from_fn(move |f| Syntax { generation, symbols }.print(f, self))
     }
 
     /// Reads one instruction, without label or comment.
@@ -51,7 +51,8 @@ impl Instruction {
     /// # Ok::<(), hadal_isa::ParseError>(())
     /// ```
     pub fn parse(generation: Generation, line: &str, symbols: &dyn Symbols) -> Result<Self, ParseError> {
-        Ok(Self::decode(generation, &Syntax { generation, symbols }.parse(line)?))
+        let (bytes, form) = Syntax { generation, symbols }.parse(line)?;
+        Ok(Self::decode_after(generation, form.and_then(|form| form.after), &bytes))
     }
 }
 

@@ -68,7 +68,8 @@ struct Draft {
 }
 
 impl Syntax<'_> {
-    pub(super) fn parse(&self, line: &str) -> Parsed<Bytes> {
+    /// The bytes of a line, and the row that its mnemonic names.
+    pub(super) fn parse(&self, line: &str) -> Parsed<(Bytes, Option<&'static Form>)> {
         let start = Cursor::new(line);
         let mut cursor = start;
         let mnemonic = cursor.word();
@@ -80,7 +81,7 @@ impl Syntax<'_> {
         if !cursor.is_done() {
             return cursor.error("this `)` closes nothing");
         }
-        let Some(form) = form else { return self.assemble([RAW_BYTES].iter(), &operands, start) };
+        let Some(form) = form else { return Ok((self.assemble([RAW_BYTES].iter(), &operands, start)?, None)) };
         let stray = operands.iter().position(|operand| same_name(operand.name, STRAY));
         let stray = stray.map(|index| operands.remove(index));
         // A listing from before an instruction's layout was known gives its operands as bytes.
@@ -102,7 +103,7 @@ impl Syntax<'_> {
                 })
             })?;
         }
-        Ok(bytes)
+        Ok((bytes, Some(form)))
     }
 
     /// The bytes of some fields, given their operands. `owner` is at the name of what has the fields.
@@ -191,7 +192,7 @@ impl Syntax<'_> {
             Kind::Mx => return cursor.expected("mx(data=...,scale=...,count=...) or indirect(...)"),
             Kind::Pattern(_) => put(&mut draft.bytes, field, 0, self.parse_address(cursor)?),
             Kind::Ramp => put(&mut draft.bytes, field, 0, integer(cursor, i32::MIN.into()..=i32::MAX.into())? as i32),
-            Kind::DmaSide => put(&mut draft.bytes, field, 0, self.parse_device_address(cursor)?),
+            Kind::DmaSide | Kind::CollectiveSide => put(&mut draft.bytes, field, 0, self.parse_device_address(cursor)?),
             Kind::Data(dtype) => {
                 let mut first = *cursor;
                 first.eat("[");

@@ -29,8 +29,9 @@ impl Field {
 }
 
 impl Syntax<'_> {
-    pub(super) fn print(&self, f: &mut Formatter, bytes: &Bytes) -> fmt::Result {
-        let known = Instruction::explained(self.generation, bytes);
+    pub(super) fn print(&self, f: &mut Formatter, instruction: &Instruction) -> fmt::Result {
+        let bytes = &instruction.encode();
+        let known = Instruction::explained(self.generation, instruction.preceding(), bytes);
         let Some((form, explained)) = known.and_then(|known| Some((known.op.form()?, known.encode()))) else {
             f.write_str(RAW)?;
             return self.print_operands(f, [RAW_BYTES].iter(), bytes, [" ", " "]);
@@ -104,7 +105,7 @@ impl Syntax<'_> {
         match field.kind {
             Kind::Pattern(_) | Kind::Mx => self.print_address(f, get(bytes, field, 0))?,
             Kind::Ramp => write!(f, "{}", sign_extend(get::<u32>(bytes, field, 0).into(), 32))?,
-            Kind::DmaSide => self.print_device_address(f, get(bytes, field, 0))?,
+            Kind::DmaSide | Kind::CollectiveSide => self.print_device_address(f, get(bytes, field, 0))?,
             Kind::Name => return print_name(f, trimmed(whole())),
             Kind::Bytes => {
                 let digits = |(index, byte): (usize, &u8)| {

@@ -1,3 +1,4 @@
 //! Tests of the instruction table through its public interface.
 
+mod collectives;
 mod round_trip;

@@ -53,9 +53,14 @@ proptest! {
     #![proptest_config(config(10_000))]
 
     #[test]
-    fn bytes_survive(generation in select(&Generation::ALL[..]), bytes in instruction_bytes(), named: bool) {
+    fn bytes_survive(
+        generation in select(&Generation::ALL[..]),
+        before in select(&[0xd4, 0xd9][..]),
+        bytes in instruction_bytes(),
+        named: bool,
+    ) {
         let symbols: &dyn Symbols = if named { &Awkward } else { &() };
-        let instruction = Instruction::decode(generation, &bytes);
+        let instruction = Instruction::decode_at(generation, &[[before; 64], bytes], 1);
         prop_assert_eq!(instruction.encode(), bytes);
         let text = instruction.display(generation, symbols).to_string();
         prop_assert_eq!(Instruction::parse(generation, &text, symbols).map(|parsed| parsed.encode()), Ok(bytes), "{}", text);

@@ -26,7 +26,7 @@ pub(crate) struct Lowered {
 }
 
 pub(crate) fn lower(cx: &mut Lowering) -> Lowered {
-    let instruction = Instruction::decode(cx.generation, &cx.stream()[cx.site.index]);
+    let instruction = Instruction::decode_at(cx.generation, cx.stream(), cx.site.index);
     let (events, kernel) = match admit(cx, &instruction) {
         Ok(()) => (instruction.events, dispatch(cx, &instruction)),
         Err(cause) => (Events::default(), Err(cause)),
@@ -204,6 +204,7 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
         Op::TriggerAllReduce(_)
         | Op::TriggerCollective(_)
         | Op::TriggerCollective2(_)
+        | Op::CollectiveExtension(_)
         | Op::SendReceive(_)
         | Op::Sb2sbCollective(_)
         | Op::RankId(_) => Err(gap(op, "collectives need other devices, and Hadal runs one")),

@@ -92,10 +92,8 @@ impl Program {
 
     /// The instruction at a site.
     pub fn instruction(&self, site: Site) -> Option<Instruction> {
-        self.image
-            .stream(site.core, site.engine)
-            .get(site.index)
-            .map(|bytes| Instruction::decode(self.image.generation, bytes))
+        let stream = self.image.stream(site.core, site.engine);
+        (site.index < stream.len()).then(|| Instruction::decode_at(self.image.generation, stream, site.index))
     }
 
     /// Where an instruction came from, if the debug records say.

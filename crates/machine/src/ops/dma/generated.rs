@@ -16,8 +16,8 @@ use crate::lower::lowering::Lowering;
 
 const EXTENSION: u8 = 0xda;
 
-/// The opcodes that an extension can follow: a generated transfer and a collective.
-const EXTENDED: [u8; 2] = [0xd4, 0xd9];
+/// The opcode of the generated transfer, which such an extension follows.
+const EXTENDED: u8 = 0xd4;
 
 /// What the forms without a field for it add to their semaphore: one for each DMA engine.
 const DMA_ENGINES: u8 = 16;
@@ -106,7 +106,7 @@ pub(crate) fn pseudo(cx: &mut Lowering, op: &Dma) -> Result<Kernel> {
 /// The instruction before it has already used it.
 pub(crate) fn extension(cx: &mut Lowering) -> Result<Kernel> {
     let before = cx.site.index.checked_sub(1).map(|index| cx.stream()[index][0]);
-    require!(before.is_some_and(|opcode| EXTENDED.contains(&opcode)), "an extension follows nothing that takes one");
+    require!(before == Some(EXTENDED), "an extension follows nothing that takes one");
     nothing()
 }
 
