@@ -22,7 +22,7 @@ impl Profile<'_> {
         let mut tracks = Vec::new();
         for (kind, timeline) in self.timelines() {
             let mut critical = vec![0; plan.tasks.len()];
-            timeline.critical_path(plan).iter().for_each(|link| critical[link.task as usize] = 1);
+            timeline.path.iter().for_each(|link| critical[link.task as usize] = 1);
             let mut used = Vec::from_iter(plan.tracks.iter().filter(|track| has_work(plan, &track.tasks)));
             used.sort_by_key(|track| (track.core, track.agent));
             for track in used {

@@ -1,7 +1,9 @@
 //! How much of SBUF and PSUM holds data that will still be read.
 
 use hadal_machine::Program;
-use hadal_machine::observe::{Access, Memory, Space, Use};
+use hadal_machine::observe::{Access, Memory, Space, Step, Use};
+
+use super::model::{Witness, Work};
 
 /// The bytes of a partition that are followed as one.
 const BLOCK: usize = 256;
@@ -36,7 +38,7 @@ impl Occupancy {
         Self(vec![[Space::Sbuf, Space::Psum].map(memory); program.cores()])
     }
 
-    pub fn enter(&mut self, accesses: &[Access]) {
+    fn enter(&mut self, accesses: &[Access]) {
         for Access { usage, region, .. } in accesses {
             let Memory::OnChip { core, space } = region.memory else { continue };
             let (Lifetimes { blocks, changes }, extent) = (&mut self.0[core][space as usize], region.extent());
@@ -61,5 +63,11 @@ impl Occupancy {
             changes.iter().fold((0, 0), |(live, most), change| (live + change, most.max(live + change))).1 as u64
         };
         self.0.iter().map(|core| peak(&core[space as usize])).max().unwrap_or(0) * BLOCK as u64
+    }
+}
+
+impl Witness for Occupancy {
+    fn see(&mut self, _: u32, _: &Work, step: &Step) {
+        self.enter(step.accesses);
     }
 }

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::Profile;
-use super::plan::Work;
 use super::report::has_work;
 
 fn microseconds(ns: u64) -> f64 {
@@ -20,7 +19,7 @@ impl Profile<'_> {
         let mut emit = |event: Value| writeln!(out, "{}{event}", std::mem::replace(&mut separator, ","));
         for ((kind, timeline), number) in self.timelines().zip(0..) {
             let (mut slices, mut critical) = (vec![None; plan.tasks.len()], vec![false; plan.tasks.len()]);
-            timeline.critical_path(plan).iter().for_each(|link| critical[link.task as usize] = true);
+            timeline.path.iter().for_each(|link| critical[link.task as usize] = true);
             for (track, position) in plan.tracks.iter().zip(0..).filter(|(track, _)| has_work(plan, &track.tasks)) {
                 let pid = 1 + number * program.cores() + track.core;
                 let (tid, process) =
@@ -46,7 +45,7 @@ impl Profile<'_> {
                 }
             }
             for (task, id) in plan.tasks.iter().zip(0..) {
-                let issuer = if let Work::Transfer { issuer, .. } = task.work { Some(issuer) } else { None };
+                let issuer = task.partner.filter(|_| !task.is_instruction());
                 for &from in plan.awaits(task).iter().chain(&issuer) {
                     let Some((from, to)) = slices[from as usize].zip(slices[id]).filter(|(from, to)| from.2 <= to.2)
                     else {

@@ -7,11 +7,8 @@ use hadal_machine::observe::{Agent, Space};
 use hadal_machine::{Engine, Generation, Site};
 use serde::Serialize;
 
-use super::costs::Basis;
-use super::ntff::Trace;
-use super::plan::{Plan, Work};
-use super::price::{DMA_ENGINES, Price};
-use super::timeline::{Cause, Link, Timeline};
+use super::model::{Basis, DMA_ENGINES, Link, Plan, Timeline, Trace, Work};
+use super::occupancy::Occupancy;
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -157,16 +154,6 @@ fn agent_name(agent: Agent) -> &'static str {
     if let Agent::Engine(engine) = agent { engine.name() } else { "DMA" }
 }
 
-fn cause_name((agent, cause): (Agent, Cause)) -> String {
-    match (agent_name(agent), cause) {
-        ("DMA", Cause::Busy) => "DMA bandwidth".into(),
-        (_, Cause::Latency) => "a transfer that nothing overlaps".into(),
-        (name, Cause::Busy) => format!("{name} is busy"),
-        (name, Cause::Wait(other)) if other == agent => format!("{name} waits for its own result"),
-        (name, Cause::Wait(other)) => format!("{name} waits for {}", agent_name(other)),
-    }
-}
-
 /// The cores that do more than open their streams.
 fn busy_cores(plan: &Plan) -> Vec<usize> {
     let mut cores = Vec::from_iter(plan.tracks.iter().filter(|it| has_work(plan, &it.tasks)).map(|it| it.core));
@@ -183,8 +170,8 @@ pub(super) fn has_work(plan: &Plan, tasks: &[u32]) -> bool {
 /// The bytes moved in all, and to or from HBM.
 fn bytes(plan: &Plan) -> (u64, u64) {
     plan.tasks.iter().fold((0, 0), |(all, hbm), task| match task.work {
-        Work::Transfer { passage, .. } => (all + passage.bytes, hbm + passage.hbm_bytes),
-        Work::Instruction { .. } => (all, hbm),
+        Work::Transfer(transfer) => (all + transfer.bytes, hbm + transfer.hbm_bytes),
+        _ => (all, hbm),
     })
 }
 
@@ -194,20 +181,18 @@ fn peaks(plan: &Plan) -> [f64; 2] {
 }
 
 impl Report {
-    pub fn new(plan: &Plan, estimate: f64, timeline: &Timeline) -> Self {
-        let (generation, path, (bytes_moved, hbm_bytes)) =
-            (plan.program.generation(), timeline.critical_path(plan), bytes(plan));
+    pub fn new(plan: &Plan, occupancy: &Occupancy, estimate: f64, timeline: &Timeline) -> Self {
+        let (generation, path, (bytes_moved, hbm_bytes)) = (plan.program.generation(), &timeline.path, bytes(plan));
+        let (operations, ideal_cycles) = plan.arithmetic();
         let share = |basis| {
             let links = path.iter().filter(|link| plan.tasks[link.task as usize].basis == basis);
-            ratio(links.fold(0.0, |time, link| time + link.time), timeline.length)
+            ratio(links.fold(0.0, |time, link| time + link.time()), timeline.length)
         };
-        let memory = |space| Memory {
-            peak: plan.occupancy.peak(space),
-            size: generation.geometry().partition_bytes(space).into(),
-        };
+        let memory =
+            |space| Memory { peak: occupancy.peak(space), size: generation.geometry().partition_bytes(space).into() };
         let [cycles, bandwidth] = peaks(plan);
-        let (computing, moving) = (plan.ideal_cycles / cycles, hbm_bytes as f64 / bandwidth);
-        let per_cycle = if plan.operations > 0.0 { plan.operations / plan.ideal_cycles } else { 2.0 * 128.0 * 128.0 };
+        let (computing, moving) = (ideal_cycles / cycles, hbm_bytes as f64 / bandwidth);
+        let per_cycle = if operations > 0.0 { operations / ideal_cycles } else { 2.0 * 128.0 * 128.0 };
         Self {
             estimated_ns: estimate.round() as u64,
             measured_ns: None,
@@ -219,12 +204,12 @@ impl Report {
             executed: plan.program.needs_data(),
             documented_share: share(Basis::Documented),
             assumed_share: share(Basis::Assumed),
-            instructions: plan.tasks.iter().filter(|task| matches!(task.work, Work::Instruction { .. })).count(),
-            operations: plan.operations as u64,
+            instructions: plan.tasks.iter().filter(|task| task.is_instruction()).count(),
+            operations: operations as u64,
             bytes_moved,
             hbm_bytes,
             roofline: Roofline {
-                intensity: (hbm_bytes > 0).then(|| ratio(plan.operations, hbm_bytes as f64)),
+                intensity: (hbm_bytes > 0).then(|| ratio(operations, hbm_bytes as f64)),
                 peak_tflops: ratio(per_cycle * cycles, 1e3),
                 peak_gb_per_s: bandwidth.round(),
                 bound: if computing > moving { "compute" } else { "memory" },
@@ -232,7 +217,7 @@ impl Report {
             },
             sbuf: memory(Space::Sbuf),
             psum: memory(Space::Psum),
-            predicted: Times::new(plan, timeline, &path),
+            predicted: Times::new(plan, timeline),
             measured: None,
             trace: Vec::new(),
         }
@@ -240,7 +225,7 @@ impl Report {
 
     pub fn add_measured(&mut self, plan: &Plan, timeline: &Timeline, trace: &Trace) {
         self.measured_ns = Some(timeline.length.round() as u64);
-        self.measured = Some(Times::new(plan, timeline, &timeline.critical_path(plan)));
+        self.measured = Some(Times::new(plan, timeline));
         let mut sites = Vec::from_iter(&trace.instructions);
         sites.sort_by_key(|(site, _)| **site);
         let records = sites.into_iter().flat_map(|(&Site { core, engine, index }, spans)| {
@@ -257,7 +242,8 @@ impl Report {
 }
 
 impl Times {
-    fn new(plan: &Plan, timeline: &Timeline, path: &[Link]) -> Self {
+    fn new(plan: &Plan, timeline: &Timeline) -> Self {
+        let (path, (operations, ideal_cycles)) = (&timeline.path, plan.arithmetic());
         let (whole, cores, [cycles, bandwidth]) = (timeline.length, busy_cores(plan), peaks(plan));
         let (mut busy, mut throttled) = (Vec::new(), 0.0);
         for &core in &cores {
@@ -276,27 +262,27 @@ impl Times {
             let (full, tasks) =
                 (&timeline.unthrottled[core], &plan.tracks[core * Engine::ALL.len() + Engine::Pe as usize].tasks);
             let is_slow = |&task: &u32| {
-                let computes = matches!(
-                    plan.tasks[task as usize].work,
-                    Work::Instruction { price: Price::Stream { .. } | Price::Load { .. }, .. }
-                );
+                let computes = matches!(plan.tasks[task as usize].work, Work::Product(_) | Work::Weights(_));
                 let end = timeline.spans[task as usize].end;
                 computes && full.get(full.partition_point(|it| it.end < end)).is_none_or(|it| end < it.start)
             };
             let slices = timeline.apart(tasks.iter().copied()).filter(|(task, _)| is_slow(task));
             throttled += slices.map(|(_, slice)| slice.end - slice.start).sum::<u64>() as f64;
         }
-        let agent = |link: &Link| plan.tracks[plan.tasks[link.task as usize].track].agent;
         Self {
             time_ns: whole.round() as u64,
             busy,
-            tflops: ratio(plan.operations, whole * 1e3),
-            pe_share_of_peak: ratio(plan.ideal_cycles, cycles * whole),
+            tflops: ratio(operations, whole * 1e3),
+            pe_share_of_peak: ratio(ideal_cycles, cycles * whole),
             pe_throttled_ns: throttled as u64,
             dma_share_of_peak: ratio(bytes(plan).0 as f64, bandwidth * whole),
             critical_path: CriticalPath {
-                by_cause: summed(path.iter().map(|link| ((agent(link), link.cause), link.time)), cause_name, whole),
-                by_line: summed(path.iter().map(|link| (Origin::of(plan, link.task), link.time)), Origin::name, whole),
+                by_cause: summed(path.iter().map(|link| (link.cause_key(plan), link.time())), Link::cause_name, whole),
+                by_line: summed(
+                    path.iter().map(|link| (Origin::of(plan, link.task), link.time())),
+                    Origin::name,
+                    whole,
+                ),
             },
         }
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 /// How a cost is known, best first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Basis {
+pub enum Basis {
     /// From device traces of that chip.
     #[default]
     Measured,
@@ -17,12 +17,12 @@ pub(super) enum Basis {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Cost(pub f64, pub Basis);
+pub struct Cost(pub f64, pub Basis);
 
 /// A row is `name: Trn1, Trn2, Trn3;`, each a figure and M, D or A for its basis.
 macro_rules! costs {
     ($($(#[$doc:meta])* $name:ident: $($value:literal $basis:ident),+;)*) => {
-        pub(super) struct Costs {
+        pub struct Costs {
             $($(#[$doc])* pub $name: Cost,)*
         }
 

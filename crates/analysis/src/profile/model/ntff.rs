@@ -92,7 +92,7 @@ messages! {
 
 /// What a chip has recorded. Times are in ns from the start of the run.
 #[derive(Default)]
-pub(super) struct Trace {
+pub struct Trace {
     /// Each execution of each instruction, in order.
     pub instructions: HashMap<Site, Vec<Span>>,
     /// By core, semaphore and value, when it was reached, in order.

@@ -6,10 +6,11 @@ use hadal_machine::observe::Agent;
 
 use super::bandwidth::Bandwidth;
 use super::costs::Costs;
-use super::plan::{Plan, Work};
+use super::plan::Plan;
 use super::price::Price;
 use super::tensor::Tensor;
 use super::timeline::{Span, Timeline};
+use super::variant::Variant;
 
 /// The throttle's phase differs from run to run, and moves a short program by several percent.
 const PHASES: usize = 6;
@@ -25,6 +26,7 @@ struct Progress {
 
 struct Simulation<'a> {
     plan: &'a Plan<'a>,
+    variant: &'a Variant<'a>,
     costs: &'a Costs,
     spans: Vec<Span>,
     tracks: Vec<Progress>,
@@ -32,18 +34,32 @@ struct Simulation<'a> {
     bandwidths: Vec<Bandwidth>,
 }
 
-/// The mean time over the throttle's phases, and the timeline that comes nearest to it.
-pub(super) fn predict(plan: &Plan) -> (f64, Timeline) {
-    let streams =
-        plan.tasks.iter().any(|task| matches!(task.work, Work::Instruction { price: Price::Stream { .. }, .. }));
-    let phases = if streams && plan.costs.throttle_window.0 > 0.0 { PHASES } else { 1 };
-    let mut timelines = Vec::from_iter((0..phases).map(|phase| simulate(plan, (phase as f64 + 0.5) / phases as f64)));
-    let mean = timelines.iter().map(|timeline| timeline.length).sum::<f64>() / phases as f64;
-    timelines.sort_by(|one, other| (one.length - mean).abs().total_cmp(&(other.length - mean).abs()));
-    (mean, timelines.swap_remove(0))
+pub struct Prediction {
+    /// The mean time over the throttle's phases, in ns.
+    pub estimate: f64,
+    /// That of the phase which comes nearest to it.
+    pub timeline: Timeline,
 }
 
-fn simulate(plan: &Plan, phase: f64) -> Timeline {
+impl Variant<'_> {
+    /// What [`Prediction::estimate`] would be, without the work of a timeline.
+    #[allow(dead_code)]
+    pub fn estimate(&self) -> f64 {
+        self.predict().estimate
+    }
+
+    pub fn predict(&self) -> Prediction {
+        let streams = self.plan.prices.iter().any(|price| matches!(price, Price::Stream { .. }));
+        let phases = if streams && self.plan.costs.throttle_window.0 > 0.0 { PHASES } else { 1 };
+        let mut timelines = Vec::from_iter((0..phases).map(|it| simulate(self, (it as f64 + 0.5) / phases as f64)));
+        let mean = timelines.iter().map(|timeline| timeline.length).sum::<f64>() / phases as f64;
+        timelines.sort_by(|one, other| (one.length - mean).abs().total_cmp(&(other.length - mean).abs()));
+        Prediction { estimate: mean, timeline: timelines.swap_remove(0) }
+    }
+}
+
+fn simulate(variant: &Variant, phase: f64) -> Timeline {
+    let plan = variant.plan;
     let (costs, cores) = (&plan.costs, plan.program.cores());
     let start = |agent| match agent {
         Agent::Engine(Engine::Pe) => costs.pe_start.0,
@@ -54,6 +70,7 @@ fn simulate(plan: &Plan, phase: f64) -> Timeline {
     };
     let mut simulation = Simulation {
         plan,
+        variant,
         costs,
         spans: vec![Span { start: 0.0, end: f64::NAN }; plan.tasks.len()],
         tracks: plan
@@ -74,7 +91,7 @@ fn simulate(plan: &Plan, phase: f64) -> Timeline {
         tensor.advance(end);
         tensor.unthrottled
     });
-    Timeline::new(spans, unthrottled.collect(), origin..end)
+    Timeline::new(plan, spans, unthrottled.collect(), origin..end)
 }
 
 impl Simulation<'_> {
@@ -83,19 +100,24 @@ impl Simulation<'_> {
         let (plan, costs, mut at) = (self.plan, self.costs, self.tracks[track]);
         'tasks: while let Some(&id) = plan.tracks[track].tasks.get(at.done) {
             let task = &plan.tasks[id as usize];
-            let Work::Instruction { price, issues, drains } = task.work else { break };
+            let (price, issues, drains) = (self.variant.prices[id as usize], task.partner, task.drains);
+            let is_removed = matches!(price, Price::Removed);
             let wake = if matches!(price, Price::Load { .. }) { costs.wake_load.0 } else { costs.wake.0 };
             let mut ready = if drains { at.sequencer.max(at.end) } else { at.sequencer };
-            for &awaited in plan.awaits(task).iter().filter(|&&awaited| awaited != id) {
+            for awaited in self.variant.awaits(id) {
                 let end = self.spans[awaited as usize].end;
                 if end.is_nan() {
                     break 'tasks;
                 }
-                ready = ready.max(end + costs.update.0 + wake);
+                ready = ready.max(if is_removed { end } else { end + costs.update.0 + wake });
             }
             let tensor = &mut self.tensors[task.site.core];
             at.sequencer = ready + costs.dispatch.0;
             let span = match price {
+                Price::Removed | Price::Passage { .. } => {
+                    at.sequencer = ready;
+                    Span { start: ready, end: ready }
+                }
                 Price::Control { lead, latency, interval } => {
                     at.sequencer = ready + interval;
                     Span { start: ready + lead, end: ready + lead + latency }
@@ -108,17 +130,15 @@ impl Simulation<'_> {
                 Price::Load { cycles, floor } => Span { start: ready, end: tensor.load(ready, cycles, floor) },
                 Price::Stream { cycles } => Span { start: ready, end: tensor.stream(ready, cycles) },
             };
-            if let Some(transfer) = issues
-                && let queued = &plan.tasks[transfer as usize]
-                && let Work::Transfer { passage, .. } = queued.work
-            {
+            if let Some(transfer) = issues {
                 self.spans[transfer as usize].start = span.start;
-                self.bandwidths[task.site.core].add(
-                    queued.track,
-                    transfer,
-                    span.start + passage.first,
-                    passage.service,
-                );
+                match self.variant.prices[transfer as usize] {
+                    Price::Passage { first, service, .. } => {
+                        let queue = plan.tasks[transfer as usize].track;
+                        self.bandwidths[task.site.core].add(queue, transfer, span.start + first, service);
+                    }
+                    _ => self.spans[transfer as usize].end = span.start,
+                }
             }
             (self.spans[id as usize], at.end, at.done) = (span, at.end.max(span.end), at.done + 1);
         }
@@ -132,9 +152,9 @@ impl Simulation<'_> {
             let Some((event, core)) = events.min_by(|one, other| one.0.0.total_cmp(&other.0.0)) else { return false };
             let Some(id) = self.bandwidths[core as usize].advance(event) else { continue };
             let task = &self.plan.tasks[id as usize];
-            if let Work::Transfer { passage, .. } = task.work {
+            if let Price::Passage { tail, .. } = self.variant.prices[id as usize] {
                 let queue = &mut self.tracks[task.track];
-                queue.end = (event.0 + passage.tail).max(queue.end + self.costs.dma_spacing.0);
+                queue.end = (event.0 + tail).max(queue.end + self.costs.dma_spacing.0);
                 self.spans[id as usize].end = queue.end;
             }
             return true;
