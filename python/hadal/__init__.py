@@ -8,6 +8,7 @@ from ._errors import Error, InputError, NotModelled, ProgramFault, Unconfirmed
 from ._firmware import firmware_diff
 from ._program import Program, assemble, load
 from ._reports import Check, Finding, Profile
+from ._resident import Resident
 
 if TYPE_CHECKING:
     from . import nki as nki
@@ -29,6 +30,7 @@ __all__ = [
     "Profile",
     "Program",
     "ProgramFault",
+    "Resident",
     "TensorSpec",
     "Unconfirmed",
     "assemble",

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import _dlpack
 from ._errors import InputError
+from ._resident import Resident
 
 Arrays = Mapping[str, Any]
 # For each input: its bytes in C order, its type's name and code in NumPy, and its shape.
@@ -86,9 +87,9 @@ def lend(inputs: Arrays | None, named: Arrays) -> Iterator[Given]:
     given: Given = {}
     with ExitStack() as locks:
         for name, value in [*(inputs or {}).items(), *named.items()]:
-            is_foreign = not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
+            value = value._array if isinstance(value, Resident) else value
             try:
-                array = np.asanyarray(_dlpack.view(name, value) if is_foreign else value, order="C")
+                array = np.asanyarray(_dlpack.view(name, value) if _dlpack.is_foreign(value) else value, order="C")
             except ValueError as why:
                 raise why if isinstance(why, InputError) else InputError(f"`{name}`: {why}") from None
             if name in given or array.dtype.hasobject:

@@ -80,6 +80,11 @@ def _export(array: Any) -> object:
         return array.__dlpack__()
 
 
+def is_foreign(value: Any) -> bool:
+    """Whether it is an array of another library than NumPy."""
+    return not isinstance(value, np.ndarray | np.generic | type) and hasattr(value, "__dlpack__")
+
+
 def view(name: str, array: Any) -> NDArray[Any]:
     """Another library's array, without a copy."""
     try:

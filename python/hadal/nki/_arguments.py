@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .. import _dlpack
 from .._errors import InputError
+from .._resident import Resident
 from ._trees import parts, rebuilt
 from ._types import WIDTH, name_of
 
@@ -18,7 +19,7 @@ _PLAIN = (int, bool, str, type(None))
 
 
 def is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) or (hasattr(value, "__dlpack__") and not isinstance(value, type | np.generic))
+    return isinstance(value, np.ndarray | Resident) or _dlpack.is_foreign(value)
 
 
 def is_torch(value: Any) -> bool:
@@ -51,7 +52,9 @@ class Arguments:
             return kind, value
         if is_array(value):
             array = value
-            if kind is not np.ndarray:
+            if isinstance(value, Resident):
+                array = value._array
+            elif kind is not np.ndarray:
                 name = f"array {len(self.arrays) + 1}"
                 shared = value.resolve_neg() if is_torch(value) else value
                 array = np.asarray(value) if isinstance(value, np.ndarray) else _dlpack.view(name, shared)

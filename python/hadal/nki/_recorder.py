@@ -118,8 +118,11 @@ class Recorder:
         self.e4m3: dict[str, int] = {}
         self.constants: dict[tuple[str, tuple[int, ...], bytes], Storage] = {}
         self.shown: list[Shown] = []
-        # Whether data decides any address or branch.
+        # Whether data decides a branch, or what a gather takes.
         self.is_steered = False
+        # What data chooses a part of, and whether a transfer is skipped if there is no such part.
+        self.indexed: set[Storage] = set()
+        self.skips = False
         self._ids: dict[Line, int] = {}
         # By the identity of a function's code, since hashing code is slow: each of its calls, or `None` for
         # a function of ours. `_codes` keeps those identities from being used again.

@@ -1,6 +1,7 @@
 """Handing a run's outputs back, as the kind of array that the caller gave."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._dlpack import shareable
 from .._errors import InputError
+from .._resident import Resident
 from ._arguments import Arguments, is_torch
 from ._tensor import NkiTensor
 from ._trace import Trace, output_name
@@ -42,8 +44,10 @@ def _converter(arguments: Arguments) -> Callable[[NDArray[Any]], Any]:
 
 
 def check_writable(trace: Trace, arguments: Arguments) -> None:
+    uses = Counter(map(id, arguments.given))
     for storage, given, array in zip(trace.inputs, arguments.given, arguments.arrays, strict=True):
-        if not storage.written:
+        # Nothing shares a resident tensor's memory, unless it is given twice.
+        if not storage.written or (isinstance(given, Resident) and uses[id(given)] == 1):
             continue
         if isinstance(given, np.ndarray) and not given.flags.writeable:
             raise InputError(f"the kernel writes `{storage.name}`, which is read-only; pass a copy")
@@ -62,6 +66,9 @@ def hand_back(trace: Trace, arguments: Arguments, outputs: Outputs) -> Any:
         elif storage.written and isinstance(given, np.ndarray):
             given[...] = outputs[output_name(storage)].view(given.dtype.newbyteorder("=")).reshape(given.shape)
             changed[storage] = given
+        elif storage.written and isinstance(given, Resident):
+            given._hold(np.asarray(outputs[output_name(storage)]).view(given.dtype).reshape(given.shape))
+            changed[storage] = given
     convert = _converter(arguments)
 
     def leaf(value: Any, _: str) -> Any:
@@ -69,6 +76,7 @@ def hand_back(trace: Trace, arguments: Arguments, outputs: Outputs) -> Any:
             return value
         if value._storage in changed and value._place() == NkiTensor._whole(value._storage)._place():
             return changed[value._storage]
-        return convert(_seen_through(outputs, value))
+        seen = _seen_through(outputs, value)
+        return convert(seen.copy() if isinstance(changed.get(value._storage), Resident) else seen)
 
     return rebuilt(trace.returned, "", leaf)

@@ -134,6 +134,18 @@ def _name_uniquely(inputs: list[Storage], storages: list[Storage]) -> None:
             storage.home = {"in_place": unique(f"{storage.name}_out")}
 
 
+def _is_steered(active: Recorder, first_uses: dict[Storage, int]) -> bool:
+    """Whether other data could give a check other findings. `first_uses` counts core 0's uses of each argument.
+
+    An index into an argument cannot: all of that is written, and only a second core could race for it.
+    """
+
+    def is_harmless(storage: Storage) -> bool:
+        return storage in first_uses and not (storage.written and 0 < first_uses[storage] < storage.uses)
+
+    return active.is_steered or any(active.skips or not is_harmless(storage) for storage in active.indexed)
+
+
 def trace(
     arguments: Arguments, definition: Line, settings: Settings, grid: int | None, legacy: bool, schedule: Schedule
 ) -> tuple[dict[str, Any], Trace]:
@@ -154,6 +166,8 @@ def trace(
             returned.append(rebuilt(result, "", lambda value, _: _hand_back(active, value, definition)))
             _order(active.core, schedule, definition)
             cores.append(active.core.record())
+            if not number:
+                first_uses = {storage: storage.uses for storage in inputs}
             for storage in active.core.storages:
                 storage.closed = storage.on_chip or storage.home == "private"
     finally:
@@ -175,4 +189,5 @@ def trace(
         "cores": cores,
     }
     outputs = [storage for storage in active.storages if storage.home == "output"]
-    return record, Trace(definition, active.lines, inputs, outputs, returned[0], active.shown, active.is_steered)
+    is_steered = _is_steered(active, first_uses)
+    return record, Trace(definition, active.lines, inputs, outputs, returned[0], active.shown, is_steered)

@@ -133,7 +133,7 @@ class View:
             fail("the view already has a dynamic index, and can have only one; fold the two into one index")
         if not isinstance(index, View) or index.buffer is not SBUF or index.dtype not in INTEGERS or index._dynamic:
             fail(f"{role} is {index!r}, but must be a tile of integers in SBUF")
-        recorder().is_steered = True
+        recorder().indexed.add(self._storage)
         return index._record()
 
     def _moved_by(self, index: object, dim: int) -> dict[str, Any]:

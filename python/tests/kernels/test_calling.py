@@ -124,15 +124,54 @@ def test_threads_build_and_run_at_once():
         same(np.stack(list(pool.map(lambda factor: scaled(X, factor), range(8)))), [it * X for it in range(8)])
 
 
-def test_only_the_first_call_is_checked_unless_data_steers_the_kernel(monkeypatch):
+def reads_at(x, at):
+    return scaled(x[nl.ds(nl.load(at), 2)])
+
+
+def writes_at(x, at):
+    if nl.program_id() == 0:
+        nl.store(x[nl.ds(nl.load(at), 1)], nl.load(x[:1]))
+
+
+def shares_what_it_writes_at(x, at):
+    writes_at(x, at)
+    nl.load(x[-1:])
+
+
+def reads_a_tile_at(x, at):
+    return stored(nl.copy(nl.load(x)[:, nl.ds(nl.load(at), 2)]))
+
+
+def may_skip(x, at):
+    tile = nl.load(x[:2])
+    nisa.dma_copy(tile, x[nl.ds(nl.load(at), 2)], oob_mode=nisa.oob_mode.skip)
+    return stored(tile)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cores", "is_checked_again"),
+    [
+        (lambda x, at: scaled(x), 1, False),
+        (reads_at, 1, False),
+        (writes_at, 1, False),
+        (writes_at, 2, False),
+        (shares_what_it_writes_at, 2, True),
+        (reads_a_tile_at, 1, True),
+        (may_skip, 1, True),
+    ],
+)
+def test_a_later_call_is_checked_only_if_its_data_could_matter(monkeypatch, kernel, cores, is_checked_again):
     checked, run = [], hadal._hadal.run_nki
     monkeypatch.setattr(hadal._hadal, "run_nki", lambda *arguments: checked.append(arguments[2]) or run(*arguments))
-    plain = nki.jit(lambda x: scaled(x))
-    steered = nki.jit(lambda x, at: scaled(x[nl.ds(nl.load(at), 2)]))
     for _ in range(2):
-        plain(X)
-        steered(X, np.int32([[1]]))
-    assert checked == [True, True, False, True]
+        nki.jit(kernel)[cores](X.copy(), np.int32([[1]]))
+    assert checked == [True, is_checked_again]
+
+
+def test_an_unchecked_call_still_finds_an_index_out_of_bounds():
+    same(nki.jit(reads_at)(X, np.int32([[1]])), 3 * X[1:3])
+    with pytest.raises(nki.KernelError, match="out of bounds"):
+        nki.jit(reads_at)(X, np.int32([[len(X)]]))
 
 
 def reads_unwritten(x):

@@ -45,7 +45,9 @@ def _has_indices(value: NkiTensor) -> bool:
 
 
 def _skips(mode: OobMode) -> bool:
-    return member(mode, constants.oob_mode, "oob_mode") == "skip"
+    skips = member(mode, constants.oob_mode, "oob_mode") == "skip"
+    recorder().skips |= skips
+    return skips
 
 
 def _check_sides(dst: NkiTensor, src: NkiTensor, role: str = "src") -> None:
