@@ -24,6 +24,16 @@ impl Side {
         self.shape.bytes() / self.format.bytes() as u64
     }
 
+    /// Whether it is described by one region, and goes through that partition by partition from the lowest.
+    pub fn is_in_order(&self) -> bool {
+        let steps = self.shape.axes.iter().filter(|axis| axis.count > 1).map(|axis| (axis.count, split(axis.step)));
+        let mut outer = steps.skip_while(|(_, (across, _))| *across == 0);
+        let reach = outer.try_fold(0, |reach, (count, (across, along))| {
+            (along == 0 && across > reach).then(|| reach + across * (count as i64 - 1))
+        });
+        matches!(self.store, Store::Hbm { .. }) || reach.is_some()
+    }
+
     pub fn describe(&self, usage: Use, visit: &mut dyn FnMut(Access)) {
         let Shape { start, run, axes: [x, y, z] } = self.shape;
         let mut push = |region| visit(Access { usage, region, format: self.format });

@@ -92,6 +92,10 @@ impl Transfer {
         self.moves.iter().any(|step| matches!(step, Move::Transpose { .. }))
     }
 
+    pub fn keeps_order(&self) -> bool {
+        self.moves.iter().all(|step| matches!(step, Move::Copy { from, to } if from.is_in_order() && to.is_in_order()))
+    }
+
     pub fn footprint(&self, queue: usize, is_static: bool) -> TransferFootprint {
         let mut accesses = Vec::new();
         self.describe(&mut accesses);

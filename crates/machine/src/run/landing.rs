@@ -23,8 +23,13 @@ pub(crate) fn land(
 ) -> Result<(), Error> {
     let shared = &run.shared;
     let Some((site, transfer)) = core.queues.pop(queue, &shared.options) else { return Ok(()) };
-    let actor =
-        || Actor { agent: Agent::Queue(queue), site, overlap: Overlap::Pipelined, transposes: transfer.transposes() };
+    let actor = || Actor {
+        agent: Agent::Queue(queue),
+        site,
+        overlap: Overlap::Pipelined,
+        transposes: transfer.transposes(),
+        keeps_order: transfer.keeps_order(),
+    };
     if let Some(watch) = &mut watch {
         watch.record.accesses.clear();
         watch.record.state.clear();

@@ -28,6 +28,9 @@ pub struct Step<'a> {
     pub overlap: Overlap,
     /// It is a transfer that transposes.
     pub transposes: bool,
+    /// It is a transfer whose accesses are pairs of a source and a destination, which gets the source's elements in the
+    /// order of [`View::read`].
+    pub keeps_order: bool,
 }
 
 /// Is told of everything that happens in a run, in order.

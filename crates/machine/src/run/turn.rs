@@ -167,7 +167,13 @@ impl<'o> Turn<'_, 'o> {
         if let Some(watch) = &mut self.watch {
             let is_strong = self.core.sequencer(self.site.engine).strongly_ordered;
             let overlap = if is_strong { Overlap::Drains } else { slot.overlap };
-            let actor = Actor { agent: Agent::Engine(self.site.engine), site: self.site, overlap, transposes: false };
+            let actor = Actor {
+                agent: Agent::Engine(self.site.engine),
+                site: self.site,
+                overlap,
+                transposes: false,
+                keeps_order: false,
+            };
             call(watch, actor, &View { core: self.core, run: self.run });
         }
     }

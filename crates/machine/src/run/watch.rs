@@ -23,6 +23,7 @@ pub(crate) struct Actor {
     pub site: Site,
     pub overlap: Overlap,
     pub transposes: bool,
+    pub keeps_order: bool,
 }
 
 impl Watch<'_> {
@@ -54,6 +55,15 @@ impl Watch<'_> {
     }
 }
 
-fn step(Actor { agent, site, overlap, transposes }: Actor, record: &Record) -> Step<'_> {
-    Step { agent, site, accesses: &record.accesses, state: &record.state, values: record.values, overlap, transposes }
+fn step(Actor { agent, site, overlap, transposes, keeps_order }: Actor, record: &Record) -> Step<'_> {
+    Step {
+        agent,
+        site,
+        accesses: &record.accesses,
+        state: &record.state,
+        values: record.values,
+        overlap,
+        transposes,
+        keeps_order,
+    }
 }
