@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Write, from_fn};
 
 use hadal_isa::{Engine, Function};
 use hadal_neff::{
-    ActivationSet, Core, DmaOp, ENGINES, Fp8Config, Neff, Queue, SourceLine, Tensor, Variable, VariableKind,
+    ActivationSet, Collectives, Core, DmaOp, ENGINES, Fp8Config, Neff, Queue, SourceLine, Tensor, Variable,
+    VariableKind,
 };
 use hadal_numerics::activation::Set;
 
@@ -122,6 +123,12 @@ fn has_natural_ids(neff: &Neff, core: &Core) -> bool {
 fn declarations(f: &mut impl Write, core: &Core) -> fmt::Result {
     core.variables.iter().try_for_each(|one| variable(f, core, one))?;
     core.queues.iter().try_for_each(|one| queue(f, one))?;
+    let Collectives { replica_groups, src_target_pairs, streams } = &core.collectives;
+    replica_groups.iter().try_for_each(|groups| writeln!(f, ".groups {groups:?}"))?;
+    src_target_pairs.iter().try_for_each(|pairs| writeln!(f, ".pairs {pairs:?}"))?;
+    if *streams > 0 {
+        writeln!(f, ".streams {streams}")?;
+    }
     if let Some(Fp8Config { emax_fp8_e4m3, emax_fp8_e5m2, fp8_range_extension, ocp_sat, fp8_sis, fp8_sns }) = core.fp8 {
         write!(f, ".fp8 emax_fp8_e4m3={emax_fp8_e4m3} emax_fp8_e5m2={emax_fp8_e5m2}")?;
         writeln!(

@@ -53,9 +53,22 @@ fn variables(f: &mut Formatter, core: &Core) -> fmt::Result {
                 writeln!(f, "  pointer    {name} to {}", quoted(&core.variables[*id as usize].name))?;
             }
             VariableKind::Remote { core, .. } => writeln!(f, "  remote     {name}, of core {core}")?,
+            VariableKind::List(ids) => {
+                let members = Vec::from_iter(ids.iter().map(|&id| quoted(&core.variables[id as usize].name)));
+                writeln!(f, "  list       {name} of {}", members.join(", "))?;
+            }
             VariableKind::Unknown(kind) => writeln!(f, "  {:10} {name}, {size} bytes", escaped(kind))?,
             _ => {}
         }
+    }
+    for (set, groups) in core.collectives.replica_groups.iter().enumerate() {
+        match groups.iter().all(Vec::is_empty) {
+            true => writeln!(f, "  groups     {set}: all ranks")?,
+            false => writeln!(f, "  groups     {set}: {groups:?}")?,
+        }
+    }
+    for (set, pairs) in core.collectives.src_target_pairs.iter().enumerate() {
+        writeln!(f, "  pairs      {set}: {pairs:?}")?;
     }
     core.activation_sets.iter().try_for_each(|set| writeln!(f, "  tables     {}", quoted(&set.name)))
 }

@@ -155,6 +155,22 @@ impl CoreBuilder {
         Ok(id)
     }
 
+    /// Declares a set of replica groups, each a list of ranks. An empty set is one group of all ranks, and a core that
+    /// has collectives and declares no set gets that one.
+    pub fn replica_groups(&mut self, groups: Vec<Vec<u32>>) -> Built<u16> {
+        add_set(&mut self.collectives.replica_groups, groups)
+    }
+
+    /// Declares a set of pairs for permutes, each a source rank and a target rank.
+    pub fn source_target_pairs(&mut self, pairs: Vec<[u32; 2]>) -> Built<u16> {
+        add_set(&mut self.collectives.src_target_pairs, pairs)
+    }
+
+    /// Sets the number of streams for collectives. Otherwise there are as many as the instructions need.
+    pub fn collective_streams(&mut self, count: u32) {
+        self.collectives.streams = count;
+    }
+
     /// Sets how conversions to fp8 behave.
     pub fn fp8(&mut self, config: Fp8Config) {
         self.fp8 = Some(config);
@@ -223,7 +239,19 @@ impl CoreBuilder {
         Ok(())
     }
 
+    fn default_collectives(&mut self) {
+        let needed = self.streams.iter().map(|stream| stream.collective_streams).max().unwrap_or(0);
+        let Collectives { replica_groups, streams, .. } = &mut self.collectives;
+        if needed > 0 && replica_groups.is_empty() {
+            replica_groups.push(Vec::new());
+        }
+        if *streams == 0 {
+            *streams = needed;
+        }
+    }
+
     pub(super) fn finish(mut self) -> Built<Core> {
+        self.default_collectives();
         self.default_tables()?;
         if let Some(&id) = self.reserved.first() {
             return Err(refuse!("`{}` is given an id, and is never declared", self.declared(id).name));
@@ -253,6 +281,12 @@ impl CoreBuilder {
             names: self.source_names,
         })
     }
+}
+
+fn add_set<T>(sets: &mut Vec<T>, set: T) -> Built<u16> {
+    let number = sets.len().try_into().map_err(|_| refuse!("no instruction can name a set beyond {}", u16::MAX))?;
+    sets.push(set);
+    Ok(number)
 }
 
 fn name_number(names: &mut Names, kept: &mut Vec<(String, u8)>, kind: Symbol, name: &str, number: u8) -> Built {

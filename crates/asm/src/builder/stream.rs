@@ -12,6 +12,8 @@ pub struct StreamBuilder {
     /// The activation functions that the instructions name, each once.
     pub(super) functions: Vec<Function>,
     pub(super) uses_tables: bool,
+    /// How many streams its collectives need.
+    pub(super) collective_streams: u32,
     next_label: u32,
 }
 
@@ -53,6 +55,13 @@ impl StreamBuilder {
     }
 
     fn note(&mut self, op: &Op) {
+        let needed = match op {
+            Op::CollectiveExtension(operands) => u32::from(operands.stream) + 1,
+            Op::RankId(operands) => u32::from(operands.stream) + 1,
+            Op::TriggerCollective(_) | Op::TriggerAllReduce(_) | Op::SendReceive(_) => 1,
+            _ => 0,
+        };
+        self.collective_streams = self.collective_streams.max(needed);
         let function = match op {
             Op::Activate(operands) => Some(operands.function),
             Op::Activate2(operands) => Some(operands.function),

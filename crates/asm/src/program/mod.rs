@@ -1,5 +1,6 @@
 //! Gives meaning to the statements of an assembly file.
 
+mod collectives;
 mod dma;
 mod tables;
 mod tiles;
@@ -31,7 +32,7 @@ use crate::{Builder, CoreBuilder, Error, Expectation, ExpectedStop, Loaded, Sett
 
 const DIRECTIVES: &str = "the directives are .hadal .target .core .engine, .input .output .constant .scratch \
     .temporary .pointer .remote .list .addresses .ids, .values .expect .option, .queue .block .copy .cast .transpose .add .fma .min .max, \
-    .semaphore .register .fp8 .tables, .source .tile .touch, and .let .repeat .if .else .end";
+    .groups .pairs .streams, .semaphore .register .fp8 .tables, .source .tile .touch, and .let .repeat .if .else .end";
 
 /// Whether a directive counts toward the limit on declarations.
 pub(crate) fn is_declaration(directive: &str) -> bool {
@@ -190,6 +191,9 @@ impl Interpreter for Program<'_, '_> {
                 require!(!begun, 0, "`.addresses` must come before the core's instructions");
                 self.list(statement, CoreBuilder::address_table)?;
             }
+            "groups" => self.groups(statement)?,
+            "pairs" => self.pairs(statement)?,
+            "streams" => self.streams(statement)?,
             "fp8" => self.fp8(statement)?,
             "tables" => self.tables(statement)?,
             operation if dma::OPERATIONS.contains(&operation) => self.descriptor(statement, operation)?,

@@ -1,6 +1,7 @@
 //! Tests of the assembler through its public interface.
 
 mod builder;
+mod collectives;
 mod folders;
 mod language;
 mod text;
