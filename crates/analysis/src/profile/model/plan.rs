@@ -23,8 +23,7 @@ pub struct Task {
     pub(super) drains: bool,
     /// The semaphore that a transfer raises, and to what value.
     pub(super) raises: Option<(u8, u32)>,
-    /// Its part of [`Plan::awaited`].
-    pub(super) awaits: Range<u32>,
+    pub(super) id: u32,
 }
 
 /// An engine or a DMA queue.
@@ -43,6 +42,8 @@ pub struct Plan<'p> {
     pub tracks: Vec<Track>,
     /// By task.
     pub(super) prices: Vec<Price>,
+    /// By task, its part of `awaited`.
+    pub(super) awaits: Vec<Range<u32>>,
     pub(super) awaited: Vec<u32>,
 }
 
@@ -74,6 +75,7 @@ impl<'p> Plan<'p> {
             tasks: Vec::new(),
             tracks: (0..program.cores()).flat_map(engines).collect(),
             prices: Vec::new(),
+            awaits: Vec::new(),
             awaited: Vec::new(),
         }
     }
@@ -91,7 +93,8 @@ impl<'p> Plan<'p> {
 
     /// The tasks whose updates of semaphores a task waits for.
     pub fn awaits(&self, task: &Task) -> &[u32] {
-        &self.awaited[task.awaits.start as usize..task.awaits.end as usize]
+        let own = &self.awaits[task.id as usize];
+        &self.awaited[own.start as usize..own.end as usize]
     }
 
     pub fn agent(&self, task: u32) -> Agent {

@@ -38,11 +38,34 @@ pub(super) enum Price {
         first: f64,
         service: f64,
         tail: f64,
+        spacing: f64,
     },
 }
 
 impl Price {
     pub const FREE: Self = Self::Control { lead: 0.0, latency: 0.0, interval: 0.0 };
+
+    pub fn scale(&mut self, factor: f64) {
+        let times: &mut [&mut f64] = match self {
+            Self::Removed => &mut [],
+            Self::Control { lead, latency, interval } => &mut [lead, latency, interval],
+            Self::Compute { latency, interval } => &mut [latency, interval],
+            Self::Load { cycles, floor } => &mut [cycles, floor],
+            Self::Stream { cycles } => &mut [cycles],
+            Self::Passage { first, service, tail, spacing } => &mut [first, service, tail, spacing],
+        };
+        times.iter_mut().for_each(|time| **time *= factor);
+    }
+
+    pub fn occupies(&self, costs: &Costs) -> f64 {
+        match *self {
+            Self::Removed => 0.0,
+            Self::Control { interval, .. } | Self::Compute { interval, .. } => interval,
+            Self::Load { cycles, floor } => floor.max(cycles / costs.pe_clock.0),
+            Self::Stream { cycles } => cycles / costs.pe_clock.0,
+            Self::Passage { service, spacing, .. } => service.max(spacing),
+        }
+    }
 }
 
 /// Works out one cost, and keeps the weakest basis of the figures that it uses.
@@ -220,7 +243,7 @@ impl<'c> Pricer<'c> {
             _ => DMA_ENGINES,
         };
         let first = self.take(first) + f64::from(transfer.is_first_transpose) * costs.first_transpose.0;
-        Price::Passage { first, service: runs * each / engines, tail: self.take(tail) }
+        Price::Passage { first, service: runs * each / engines, tail: self.take(tail), spacing: costs.dma_spacing.0 }
     }
 }
 

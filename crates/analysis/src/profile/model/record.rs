@@ -100,8 +100,9 @@ impl<'p, 'w, W: Witness> Recorder<'p, 'w, W> {
 
     fn add(&mut self, site: Site, track: usize, work: Work) -> u32 {
         let (id, end) = (self.plan.tasks.len() as u32, self.plan.awaited.len() as u32);
-        let (basis, awaits) = (Basis::Measured, end..end);
-        self.plan.tasks.push(Task { site, track, work, basis, partner: None, drains: false, raises: None, awaits });
+        let basis = Basis::Measured;
+        self.plan.awaits.push(end..end);
+        self.plan.tasks.push(Task { site, track, work, basis, partner: None, drains: false, raises: None, id });
         self.plan.tracks[track].tasks.push(id);
         id
     }
@@ -150,19 +151,19 @@ impl<W: Witness> Observer for Recorder<'_, '_, W> {
             self.begin(site);
         }
         let id = self.tracks[track_of(site)].present.0 as usize;
-        let (earlier, start) = (self.plan.tasks[id].awaits.clone(), self.plan.awaited.len() as u32);
+        let (earlier, start) = (self.plan.awaits[id].clone(), self.plan.awaited.len() as u32);
         self.plan.awaited.extend_from_within(earlier.start as usize..earlier.end as usize);
         let rises =
             &self.rises[site.core * 512 + usize::from(wait.mode > WaitMode::GE) * 256 + usize::from(wait.index)];
-        self.plan.awaited.extend(rises.reset);
+        self.plan.awaited.extend(rises.reset.filter(|&it| it as usize != id));
         if matches!(wait.mode, WaitMode::GE | WaitMode::GT | WaitMode::EQ) {
             // Where several agents raise one semaphore, the wait is taken to need those that came first in this run.
             let least = u64::from(wait.value) + u64::from(wait.mode == WaitMode::GT);
             let needed =
                 |(_, rises): &(_, Vec<(u32, u64)>)| Some(rises[..rises.partition_point(|it| it.1 < least)].last()?.0);
-            self.plan.awaited.extend(rises.sources.iter().filter_map(needed));
+            self.plan.awaited.extend(rises.sources.iter().filter_map(needed).filter(|&it| it as usize != id));
         }
-        self.plan.tasks[id].awaits = start..self.plan.awaited.len() as u32;
+        self.plan.awaits[id] = start..self.plan.awaited.len() as u32;
     }
 
     fn issued(&mut self, site: Site, queue: usize) {

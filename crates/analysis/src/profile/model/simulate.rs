@@ -84,8 +84,8 @@ fn simulate(variant: &Variant, phase: f64) -> Timeline {
     while (0..cores * Engine::ALL.len()).fold(false, |any, track| simulation.run(track) | any) || simulation.land() {}
 
     let Simulation { spans, tracks, tensors, .. } = simulation;
-    let engines = || plan.tracks.iter().zip(&tracks).take(cores * Engine::ALL.len()).filter(|(_, it)| it.done > 0);
-    let origin = engines().map(|(track, _)| spans[track.tasks[0] as usize].start).reduce(f64::min).unwrap_or(0.0);
+    let engines = || variant.orders.iter().zip(&tracks).take(cores * Engine::ALL.len()).filter(|(_, it)| it.done > 0);
+    let origin = engines().map(|(track, _)| spans[track[0] as usize].start).reduce(f64::min).unwrap_or(0.0);
     let end = engines().map(|(_, progress)| progress.end).fold(origin, f64::max);
     let unthrottled = tensors.into_iter().map(|mut tensor| {
         tensor.advance(end);
@@ -98,13 +98,13 @@ impl Simulation<'_> {
     /// Runs an engine as far as it can. Returns whether that is any way at all.
     fn run(&mut self, track: usize) -> bool {
         let (plan, costs, mut at) = (self.plan, self.costs, self.tracks[track]);
-        'tasks: while let Some(&id) = plan.tracks[track].tasks.get(at.done) {
+        'tasks: while let Some(&id) = self.variant.orders[track].get(at.done) {
             let task = &plan.tasks[id as usize];
             let (price, issues, drains) = (self.variant.prices[id as usize], task.partner, task.drains);
             let is_removed = matches!(price, Price::Removed);
             let wake = if matches!(price, Price::Load { .. }) { costs.wake_load.0 } else { costs.wake.0 };
             let mut ready = if drains { at.sequencer.max(at.end) } else { at.sequencer };
-            for awaited in self.variant.awaits(id) {
+            for &awaited in self.variant.awaits(id) {
                 let end = self.spans[awaited as usize].end;
                 if end.is_nan() {
                     break 'tasks;
@@ -152,9 +152,9 @@ impl Simulation<'_> {
             let Some((event, core)) = events.min_by(|one, other| one.0.0.total_cmp(&other.0.0)) else { return false };
             let Some(id) = self.bandwidths[core as usize].advance(event) else { continue };
             let task = &self.plan.tasks[id as usize];
-            if let Price::Passage { tail, .. } = self.variant.prices[id as usize] {
+            if let Price::Passage { tail, spacing, .. } = self.variant.prices[id as usize] {
                 let queue = &mut self.tracks[task.track];
-                queue.end = (event.0 + tail).max(queue.end + self.costs.dma_spacing.0);
+                queue.end = (event.0 + tail).max(queue.end + spacing);
                 self.spans[id as usize].end = queue.end;
             }
             return true;
