@@ -1,11 +1,23 @@
 //! Moves bytes between the threads or processes that hold a program's ranks.
 //!
-//! A transport never computes, so a collective gives the same bits over each of them.
+//! A transport never computes, so a collective gives the same bits over each of them. There are three:
+//!
+//! - [`Threads`] joins threads that one caller starts.
+//! - A [`Session`] joins ranks that find each other on one host by a name, in any mix of threads and processes.
+//! - [`Mpi`] joins the processes that an MPI launcher started, on any number of hosts.
 
+#[cfg(unix)]
+mod job;
+#[cfg(unix)]
+mod mpi;
 mod threads;
 
 use std::io;
 
+#[cfg(unix)]
+pub use job::{Member, Session};
+#[cfg(unix)]
+pub use mpi::Mpi;
 pub use threads::Threads;
 
 /// One rank's connection to all the others.
@@ -25,6 +37,38 @@ pub trait Transport: Send {
     ///
     /// Fails, and names the peer, if one that is needed has ended. The transport is of no use after that.
     fn exchange(&mut self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]) -> io::Result<()>;
+
+    /// Gives every rank's `own` bytes, in the order of the ranks. All ranks call it, and their lengths may differ.
+    ///
+    /// # Errors
+    ///
+    /// As for [`exchange`](Self::exchange).
+    fn gather(&mut self, own: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+        let mut lengths = vec![(own.len() as u64).to_le_bytes().to_vec(); self.ranks()];
+        share(self, &mut lengths)?;
+        let length = |bytes: Vec<u8>| u64::from_le_bytes(bytes.try_into().expect("eight bytes")) as usize;
+        let mut all: Vec<_> = lengths.into_iter().map(|bytes| vec![0; length(bytes)]).collect();
+        all[self.rank()].copy_from_slice(own);
+        share(self, &mut all).map(|()| all)
+    }
+}
+
+/// Sends this rank's one of `pieces` to all the others, and fills theirs.
+fn share(transport: &mut (impl Transport + ?Sized), pieces: &mut [Vec<u8>]) -> io::Result<()> {
+    let mut receives: Vec<_> = pieces.iter_mut().map(Vec::as_mut_slice).enumerate().collect();
+    let (_, own) = receives.remove(transport.rank());
+    let sends: Vec<_> = receives.iter().map(|&(peer, _)| (peer, &*own)).collect();
+    transport.exchange(&sends, &mut receives)
+}
+
+/// Copies a piece that has arrived to where it is wanted.
+fn deliver(from: usize, piece: &[u8], buffer: &mut [u8]) -> io::Result<()> {
+    if piece.len() != buffer.len() {
+        let message = format!("rank {from} sent {} bytes where {} were due", piece.len(), buffer.len());
+        return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+    }
+    buffer.copy_from_slice(piece);
+    Ok(())
 }
 
 /// The error for a peer that is needed and is no longer there.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::{Transport, check_peers, ended};
+use crate::{Transport, check_peers, deliver, ended};
 
 /// A piece and its sender. No piece means that the sender has ended.
 type Message = (usize, Option<Vec<u8>>);
@@ -55,11 +55,7 @@ impl Transport for Threads {
             for receive in wanted {
                 let (from, buffer) = &mut *receive;
                 match self.peers[*from].arrived.pop_front() {
-                    Some(piece) if piece.len() == buffer.len() => buffer.copy_from_slice(&piece),
-                    Some(piece) => {
-                        let message = format!("rank {from} sent {} bytes where {} were due", piece.len(), buffer.len());
-                        return Err(io::Error::new(io::ErrorKind::InvalidData, message));
-                    }
+                    Some(piece) => deliver(*from, &piece, buffer)?,
                     None if self.peers[*from].ended => return Err(ended(*from)),
                     None => missing.push(receive),
                 }

@@ -1,4 +1,9 @@
-//! What every transport must do.
+//! What every transport must do. A test that needs processes starts this program again, to run one ignored test.
+
+#[cfg(unix)]
+mod job;
+#[cfg(unix)]
+mod mpi;
 
 use std::thread;
 
@@ -6,11 +11,11 @@ use hadal_transport::{Threads, Transport};
 
 /// The `index`th piece from one rank to another. Some are empty, and some outgrow any buffer of the system's.
 fn piece(from: usize, to: usize, index: usize) -> Vec<u8> {
-    let length = [5, 0, 700_000, 1][(from + 2 * to + index) % 4];
-    (0..length).map(|at| (at % 251 + 7 * from + 3 * to + index) as u8).collect()
+    let repeats = [1, 0, 5000, 2][(from + 2 * to + index) % 4];
+    Vec::from_iter((0..251).map(|at| (at + 7 * from + 3 * to + index) as u8)).repeat(repeats)
 }
 
-/// Exchanges three pieces with every peer, twice.
+/// Exchanges three pieces with every peer, twice, and then gathers.
 fn all_to_all(transport: &mut impl Transport) {
     let rank = transport.rank();
     for indices in [0..3, 3..6] {
@@ -24,6 +29,8 @@ fn all_to_all(transport: &mut impl Transport) {
         transport.exchange(&sends, &mut receives).unwrap();
         assert!(got == due, "rank {rank} received other bytes than were sent");
     }
+    let own = |rank| vec![rank as u8; rank];
+    assert_eq!(transport.gather(&own(rank)).unwrap(), Vec::from_iter((0..transport.ranks()).map(own)));
 }
 
 #[test]
@@ -41,4 +48,11 @@ fn a_thread_that_ended_is_named_while_another_is_silent() {
     ends.pop();
     let error = ends[0].exchange(&[], &mut [(1, &mut [0]), (2, &mut [0])]).unwrap_err();
     assert_eq!(error.to_string(), "rank 2 has ended");
+}
+
+/// The command line that runs one of this program's ignored tests.
+#[cfg(unix)]
+fn ignored(test: &str) -> Vec<std::ffi::OsString> {
+    let arguments = ["--ignored", "--exact", "--nocapture", test].map(Into::into);
+    [std::env::current_exe().unwrap().into()].into_iter().chain(arguments).collect()
 }
