@@ -56,13 +56,12 @@ fn obstacle(neff: &Neff) -> Option<String> {
 }
 
 fn core_obstacle(index: usize, core: &Core) -> Option<String> {
-    let mut tables = 0;
-    let mut declarable = |(id, Variable { name, size, kind }): &(usize, &Variable)| match kind {
+    let declarable = |(id, Variable { name, size, kind }): &(usize, &Variable)| match kind {
         VariableKind::StateBuffer => *id == CoreBuilder::SBUF as usize && name == CoreBuilder::SBUF_NAME,
         _ if *id == CoreBuilder::SBUF as usize || name.is_empty() => false,
         VariableKind::Input(_) | VariableKind::Output(_) | VariableKind::Pointer(_) | VariableKind::List(_) => true,
         VariableKind::Constant(_) | VariableKind::Temporary | VariableKind::Scratch { area: 0, .. } => *size > 0,
-        VariableKind::DgeTable(_) => std::mem::replace(&mut tables, 1) == 0,
+        VariableKind::DgeTable(_) => true,
         VariableKind::Remote { core, .. } => *core != index,
         _ => false,
     };
@@ -121,7 +120,11 @@ fn has_natural_ids(neff: &Neff, core: &Core) -> bool {
 }
 
 fn declarations(f: &mut impl Write, core: &Core) -> fmt::Result {
-    core.variables.iter().try_for_each(|one| variable(f, core, one))?;
+    let mut has_table = false;
+    for one in &core.variables {
+        variable(f, core, one, has_table)?;
+        has_table |= matches!(one.kind, VariableKind::DgeTable(_));
+    }
     core.queues.iter().try_for_each(|one| queue(f, one))?;
     let Collectives { replica_groups, src_target_pairs, streams } = &core.collectives;
     replica_groups.iter().try_for_each(|groups| writeln!(f, ".groups {groups:?}"))?;
@@ -151,7 +154,7 @@ fn declarations(f: &mut impl Write, core: &Core) -> fmt::Result {
     Ok(())
 }
 
-fn variable(f: &mut impl Write, core: &Core, Variable { name, size, kind }: &Variable) -> fmt::Result {
+fn variable(f: &mut impl Write, core: &Core, Variable { name, size, kind }: &Variable, has_table: bool) -> fmt::Result {
     let named = |id: &u32| quoted(&core.variables[*id as usize].name);
     let listed = |ids: &[u32]| Vec::from_iter(ids.iter().map(named)).join(", ");
     let (plain, name) = (name.rsplit_once('{').map_or("", |(plain, _)| plain), quoted(name));
@@ -160,6 +163,7 @@ fn variable(f: &mut impl Write, core: &Core, Variable { name, size, kind }: &Var
         VariableKind::Scratch { offset, .. } => writeln!(f, ".scratch {name} u8[{size}] offset={offset:#x}"),
         VariableKind::Temporary => writeln!(f, ".temporary {name} u8[{size}]"),
         VariableKind::Pointer(target) => writeln!(f, ".pointer {name} = {}", named(target)),
+        VariableKind::DgeTable(ids) if has_table => writeln!(f, ".arguments {name} = [{}]", listed(ids)),
         VariableKind::DgeTable(ids) => writeln!(f, ".addresses {name} = [{}]", listed(ids)),
         VariableKind::List(ids) => writeln!(f, ".list {name} = [{}]", listed(ids)),
         VariableKind::Remote { .. } => writeln!(f, ".remote {}", quoted(plain)),

@@ -43,6 +43,9 @@ fn tensor(Tensor { name, dtype, shape, .. }: &Tensor) -> impl Display {
 }
 
 fn variables(f: &mut Formatter, core: &Core) -> fmt::Result {
+    let members =
+        |ids: &[u32]| Vec::from_iter(ids.iter().map(|&id| quoted(&core.variables[id as usize].name))).join(", ");
+    let tables = core.variables.iter().filter(|variable| matches!(variable.kind, VariableKind::DgeTable(_))).count();
     for variable in &core.variables {
         let (name, size) = (quoted(&variable.name), variable.size);
         match &variable.kind {
@@ -53,10 +56,9 @@ fn variables(f: &mut Formatter, core: &Core) -> fmt::Result {
                 writeln!(f, "  pointer    {name} to {}", quoted(&core.variables[*id as usize].name))?;
             }
             VariableKind::Remote { core, .. } => writeln!(f, "  remote     {name}, of core {core}")?,
-            VariableKind::List(ids) => {
-                let members = Vec::from_iter(ids.iter().map(|&id| quoted(&core.variables[id as usize].name)));
-                writeln!(f, "  list       {name} of {}", members.join(", "))?;
-            }
+            VariableKind::List(ids) => writeln!(f, "  list       {name} of {}", members(ids))?,
+            // Instructions show positions in such tables as numbers.
+            VariableKind::DgeTable(ids) if tables > 1 => writeln!(f, "  table      {name} of {}", members(ids))?,
             VariableKind::Unknown(kind) => writeln!(f, "  {:10} {name}, {size} bytes", escaped(kind))?,
             _ => {}
         }

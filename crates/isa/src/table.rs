@@ -16,9 +16,17 @@ fn compressed(_: Generation, bytes: &Bytes) -> bool {
     (Dtype::CPTC1..=Dtype::CPTC7).contains(&Dtype(bytes[47]))
 }
 
+fn function_0(_: Generation, bytes: &Bytes) -> bool {
+    bytes[12] == 0
+}
+
+fn function_2(_: Generation, bytes: &Bytes) -> bool {
+    bytes[12] == 2
+}
+
 /// A row is `opcode mnemonic Variant(Layout), generations, engines, basis, (Timing, Nans), summary;`.
 ///
-/// - Where an opcode has two rows, the first has `if guard` or `after opcode` to say when it applies.
+/// - Where an opcode has several rows, all but the last have `if guard` or `after opcode` to say when it applies.
 /// - `in Frame` marks a row without the usual header and events.
 /// - `[ENGINE from GENERATIONS]` follows the engines if one of them got the instruction later than the others.
 /// - An [`Overlap`] follows the [`Nans`] of an instruction that is not pipelined.
@@ -332,7 +340,7 @@ instructions! {
     0xcd store Store(VariableAccess), V2_ON, PSEUDO, Notes, (ScalarStore, Moves, Synchronous), "Stores into a variable";
     0xce load Load(VariableAccess), V2_ON, PSEUDO, Programs, (ScalarLoad, Moves, Synchronous),
         "Loads registers from a variable";
-    0xcf dma_swap_queue_set DmaSwapQueueSet(DmaSwapQueueSet), V2_ON, PSEUDO, Notes, (),
+    0xcf dma_swap_queue_set DmaSwapQueueSet(DmaSwapQueueSet), V2_ON, PSEUDO, Notes, (Control, NoFloats, Drains),
         "Switches a queue to an instance";
     0xd0 set_rng_seed SetRngSeed(SetRngSeed), V2_ON, PSEUDO, Notes, (Control, NoFloats), "Seeds the random generator";
     0xd1 function FunctionBegin(FunctionBegin), V2_ON, PSEUDO, Notes, (Free, NoFloats), "Starts the body of a function";
@@ -384,7 +392,11 @@ instructions! {
     0xea select_reduce SelectReduce(ScalarTensorTensor), V2_ON, DVE, Documentation, (Stream, Fills),
         "Takes the data or a scalar, with a running maximum";
     0xeb hint Hint(Opaque), V3_ON, UNKNOWN, Notes, (), "Known by name only";
-    0xf0 extended Extended(Opaque), V2_ON, POOL, Notes, (), "An instruction of a loaded library";
+    0xf0 extended_nop ExtendedNop(ExtendedNop) if function_0, V2_ON, POOL, Notes, (Pipeline, NoFloats),
+        "A loaded library's no-op";
+    0xf0 extended_tensor_tensor ExtendedTensorTensor(ExtendedTensorTensor) if function_2, V2_ON, POOL, Notes,
+        (LikeStream, Computes), "A loaded library's sum or product of two tensors";
+    0xf0 extended Extended(Opaque), V2_ON, POOL, Notes, (), "Any other instruction of a loaded library";
     0xf1 dma_gather_transpose DmaGatherTranspose(DmaGatherTranspose), V3_ON, POOL, Notes, (Descriptors, Moves),
         "A generated gather-transpose, as loaded";
     0xf2 nonzero_with_count NonzeroWithCount(NonzeroWithCount), V3_ON, POOL, Documentation,

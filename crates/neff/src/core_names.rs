@@ -32,10 +32,12 @@ impl<'a, T: Clone + Eq + Hash> FromIterator<&'a T> for Numbering<T> {
 impl CoreNames {
     /// Collects a core's names.
     pub fn new(core: &Core) -> Self {
-        let table = core.variables.iter().find_map(|variable| match &variable.kind {
+        let mut tables = core.variables.iter().filter_map(|variable| match &variable.kind {
             VariableKind::DgeTable(ids) => Some(&ids[..]),
             _ => None,
         });
+        // With argument tables, what a position stands for depends on the call.
+        let table = tables.next().filter(|_| tables.next().is_none());
         let sbuf = core.variables.iter().position(|variable| variable.kind == VariableKind::StateBuffer);
         Self {
             variables: core.variables.iter().map(|variable| &variable.name).collect(),

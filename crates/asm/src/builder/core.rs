@@ -121,6 +121,22 @@ impl CoreBuilder {
         Ok(*self.table.insert(id))
     }
 
+    /// The address table, which is declared now if it has not been.
+    fn own_table(&mut self) -> Built<u32> {
+        let mut name = "DGETable0".to_owned();
+        while self.variable(&name).is_some() {
+            name.push('_');
+        }
+        self.table.map_or_else(|| self.address_table(&name, self.names.table()), Ok)
+    }
+
+    /// Declares a table that a call can pass to a function, where it takes the place of the address table.
+    pub fn argument_table(&mut self, name: &str, variables: Vec<u32>) -> Built<u32> {
+        // The machine takes the first table that no call passes for the program's own.
+        self.own_table()?;
+        self.declare(name, 0, VariableKind::DgeTable(variables))
+    }
+
     /// Declares a constant in device memory.
     pub fn constant(&mut self, name: &str, bytes: impl Into<Bytes>) -> Built<u32> {
         let bytes = bytes.into();
@@ -256,11 +272,7 @@ impl CoreBuilder {
         if let Some(&id) = self.reserved.first() {
             return Err(refuse!("`{}` is given an id, and is never declared", self.declared(id).name));
         }
-        let mut name = "DGETable0".to_owned();
-        while self.variable(&name).is_some() {
-            name.push('_');
-        }
-        let table = self.table.map_or_else(|| self.address_table(&name, self.names.table()), Ok)?;
+        let table = self.own_table()?;
         self.variables[table as usize].kind = VariableKind::DgeTable(self.names.table());
 
         let (queues, mut blocks) = self.transfers.finish(self.streams.each_ref().map(|stream| !stream.is_empty()));

@@ -31,7 +31,7 @@ use crate::tiles::TileNames;
 use crate::{Builder, CoreBuilder, Error, Expectation, ExpectedStop, Loaded, Settings, limits};
 
 const DIRECTIVES: &str = "the directives are .hadal .target .core .engine, .input .output .constant .scratch \
-    .temporary .pointer .remote .list .addresses .ids, .values .expect .option, .queue .block .copy .cast .transpose .add .fma .min .max, \
+    .temporary .pointer .remote .list .arguments .addresses .ids, .values .expect .option, .queue .block .copy .cast .transpose .add .fma .min .max, \
     .groups .pairs .streams, .semaphore .register .fp8 .tables, .source .tile .touch, and .let .repeat .if .else .end";
 
 /// Whether a directive counts toward the limit on declarations.
@@ -185,6 +185,7 @@ impl Interpreter for Program<'_, '_> {
             }
             "ids" => self.ids(statement)?,
             "list" => self.list(statement, CoreBuilder::list)?,
+            "arguments" => self.list(statement, CoreBuilder::argument_table)?,
             "addresses" => {
                 let begun =
                     self.selected().flat_map(|core| &self.cores[core].streams).any(|stream| !stream.built.is_empty());

@@ -41,7 +41,7 @@ layouts! {
     /// The call of a function.
     FunctionCall {
         name: Name<36> = at(12).required(), "The function";
-        arguments: u32 = at(48).symbol(Symbol::Variable), "The variable with its argument table; 0 for none";
+        arguments: u32 = at(48).symbol(Symbol::Variable), "The address table that the function gets; 0 for none";
     }
 
     /// The barrier between two cores.

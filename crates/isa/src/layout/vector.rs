@@ -63,6 +63,26 @@ layouts! {
         lanes: u8 = lanes(15), "The partitions used";
     }
 
+    /// The instruction of a library of Pool's code that does nothing.
+    ExtendedNop {
+        flags: u8 = at(13).hex(), "Whether it reads and writes, and on how many partitions";
+    }
+
+    /// The sum or the product of two tensors, by a library of Pool's code.
+    ExtendedTensorTensor {
+        op: AluOp = at(16).required(), "add or multiply";
+        dst: Pattern<2> = tensor(44), "The results";
+        src0: Pattern<2> = tensor(20), "The first operand";
+        src1: Pattern<2> = tensor(32), "The second operand";
+        src0_type: Dtype = dtype(14).low(), "The type of the first operand";
+        src1_type: Dtype = dtype(14).high(), "The type of the second operand";
+        dst_type: Dtype = dtype(15), "The type of the results";
+        sixteens: u8 = at(13).bits(3, 3), "The partitions used, divided by 16; 0 means all";
+        reads: bool = at(13).bit(0).or(1), "Says that it reads memory";
+        writes: bool = at(13).bit(2).or(1), "Says that it writes memory";
+        function: u8 = at(12).or(2), "Its number in the library";
+    }
+
     /// Memset and Rng.
     Memset {
         dst: Pattern<4> = tensor(44).elements(28), "The elements written";

@@ -14,8 +14,10 @@ use crate::base::error::{Error, Result};
 /// What is known of one core as a whole.
 pub(crate) struct CoreImage {
     pub fp8: Fp8Config,
-    /// The id of the variable that lists others by position.
+    /// The id of the variable that lists others by position, unless a call has passed another.
     pub address_table: Option<usize>,
+    /// For each position, the largest variable that any such table has there. It stands in for an unknown argument.
+    pub largest_entries: Vec<u32>,
     pub activation_tables: ActivationTables,
     /// By engine.
     pub outlines: [Outline; Engine::ALL.len()],
@@ -24,12 +26,17 @@ pub(crate) struct CoreImage {
 
 impl CoreImage {
     fn new(generation: Generation, core: &hadal_neff::Core) -> Self {
+        let outlines = core.streams.each_ref().map(|it| Outline::new(generation, it.instructions.as_chunks().0));
+        let tables =
+            (0..core.variables.len()).filter(|&id| matches!(core.variables[id].kind, VariableKind::DgeTable(_)));
+        let is_passed = |&id: &usize| outlines.iter().any(|outline| outline.argument_tables.contains(&(id as u32)));
         Self {
             // Older chips carry the block too, but have only the legacy formats.
             fp8: core.fp8.filter(|_| generation.capabilities().ocp_formats).unwrap_or_default(),
-            address_table: core.variables.iter().position(|it| matches!(it.kind, VariableKind::DgeTable(_))),
+            address_table: tables.min_by_key(is_passed),
+            largest_entries: largest_entries(core),
             activation_tables: ActivationTables::new(core),
-            outlines: core.streams.each_ref().map(|it| Outline::new(generation, it.instructions.as_chunks().0)),
+            outlines,
             queues: QueueIndex::new(core),
         }
     }
@@ -37,6 +44,18 @@ impl CoreImage {
     pub fn overflow(&self) -> Overflow {
         if self.fp8.ocp_sat { Overflow::Saturate } else { Overflow::Infinity }
     }
+}
+
+fn largest_entries(core: &hadal_neff::Core) -> Vec<u32> {
+    let mut largest = Vec::<u32>::new();
+    for variable in &core.variables {
+        let VariableKind::DgeTable(list) = &variable.kind else { continue };
+        largest.extend(list.iter().skip(largest.len()));
+        for (held, &id) in largest.iter_mut().zip(list) {
+            *held = std::cmp::max_by_key(*held, id, |&id| core.variables[id as usize].size);
+        }
+    }
+    largest
 }
 
 /// All that lowering and running need to know of a program. It never changes.

@@ -1,6 +1,6 @@
 //! Where a stream's labels and functions are.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use hadal_isa::layout::FunctionBegin;
@@ -8,8 +8,8 @@ use hadal_isa::{Generation, Instruction, Name, Op};
 
 use crate::base::error::Result;
 
-/// The opcodes of a label, the start of a function and a return.
-const LANDMARKS: [u8; 3] = [0xcc, 0xd1, 0xd2];
+/// The opcodes of a label, the start of a function, a return and a call.
+const LANDMARKS: [u8; 4] = [0xcc, 0xd1, 0xd2, 0xd3];
 
 /// In both maps, `None` marks a key that is defined twice.
 #[derive(Default)]
@@ -19,6 +19,8 @@ pub(crate) struct Outline {
     names: HashMap<Vec<u8>, Option<usize>>,
     /// By the start of the function that they are in, if any, and by id.
     labels: HashMap<(Option<usize>, u32), Option<u32>>,
+    /// The ids of the argument tables that its calls pass.
+    pub argument_tables: BTreeSet<u32>,
 }
 
 pub(crate) struct Function {
@@ -37,6 +39,7 @@ impl Outline {
                 (Op::Label(label), _) => {
                     labels.push((label.id, position, events == Default::default() && bytes[2] == 0));
                 }
+                (Op::FunctionCall(call), _) if call.arguments != 0 => _ = this.argument_tables.insert(call.arguments),
                 (Op::FunctionReturn(_), Some(last)) => last.span.end = position + 1,
                 (Op::FunctionBegin(head), last) => {
                     last.into_iter().for_each(|last| last.span.end = last.span.end.min(position));

@@ -1,6 +1,6 @@
 //! A core's DMA queues and static blocks, indexed for lowering.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use hadal_isa::{Engine, Name};
@@ -48,12 +48,7 @@ impl BlockIndex {
             rings.extend(queue.instances.iter().zip(0..).map(|(name, it)| (name.clone().into(), (position, Some(it)))));
             rings.insert(queue.name.clone().into(), (position, None));
         }
-        let engines = core.streams.each_ref().map(|stream| EngineBlocks {
-            functions: stream.functions.iter().map(|name| name.clone().into()).zip(0..).collect(),
-            positions: stream.blocks.iter().map(|it| ((it.queue, it.instance), it.function, it.id)).zip(0..).collect(),
-            lowered: stream.blocks.iter().map(|_| OnceLock::new()).collect(),
-        });
-        Self { rings, engines }
+        Self { rings, engines: core.streams.each_ref().map(EngineBlocks::new) }
     }
 
     pub fn ring(&self, name: &Name<32>) -> Result<Ring> {
@@ -63,8 +58,36 @@ impl BlockIndex {
 }
 
 pub(crate) struct EngineBlocks {
-    pub functions: HashMap<Vec<u8>, usize>,
-    /// By ring, function and id.
-    pub positions: HashMap<(Ring, Option<usize>, u32), usize>,
+    functions: HashMap<Vec<u8>, usize>,
+    /// By queue, function and id.
+    positions: HashMap<(usize, Option<usize>, u32), ByInstance<usize>>,
     pub lowered: Vec<OnceLock<Result<Arc<Transfer>>>>,
+}
+
+/// Something for a queue itself, under `None`, or for some of its instances.
+pub(crate) type ByInstance<T> = BTreeMap<Option<usize>, T>;
+
+impl EngineBlocks {
+    fn new(stream: &hadal_neff::Stream) -> Self {
+        // Each ring lists a function anew, so its name is what identifies it.
+        let functions: HashMap<Vec<u8>, _> = stream.functions.iter().map(|name| name.clone().into()).zip(0..).collect();
+        let mut positions = HashMap::<_, ByInstance<usize>>::new();
+        for (position, block) in stream.blocks.iter().enumerate() {
+            let function = block.function.map(|function| functions[stream.functions[function].as_bytes()]);
+            positions.entry((block.queue, function, block.id)).or_default().insert(block.instance, position);
+        }
+        Self { functions, positions, lowered: stream.blocks.iter().map(|_| OnceLock::new()).collect() }
+    }
+
+    /// The positions of the blocks that a trigger can mean: that of the instance which it names, or else that of each.
+    /// A function's own blocks go before those outside any.
+    pub fn find(&self, (queue, instance): Ring, function: Option<Name<36>>, id: u32) -> ByInstance<usize> {
+        let function = function.and_then(|name| self.functions.get(name.as_bytes()).copied());
+        let wanted = if instance.is_some() { instance..=instance } else { None..=Some(usize::MAX) };
+        let scopes = [None, function].into_iter().filter_map(|function| self.positions.get(&(queue, function, id)));
+        scopes
+            .flat_map(|found| found.range(wanted.clone()))
+            .map(|(&instance, &position)| (instance, position))
+            .collect()
+    }
 }

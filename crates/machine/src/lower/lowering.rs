@@ -12,7 +12,7 @@ use hadal_numerics::{Format, LANES};
 use super::kernel::{INSTRUCTION_WORK, Kernel, flow};
 use super::recorder::Recorder;
 use super::register_op::RegisterOp;
-use super::registers::{Destination, PC, Source, address_of, existing};
+use super::registers::{ARGUMENT_TABLE, Destination, PC, Source, address_of, existing};
 use crate::base::error::{Result, Site};
 use crate::base::footprint::{Footprint, State};
 use crate::base::region::{Access, Use};
@@ -206,12 +206,29 @@ impl<'a> Lowering<'a> {
         Ok(Pointer { place: self.variable(variable)?, offset })
     }
 
-    pub fn table_entry(&self, position: u16) -> Result<u32> {
-        let entry = match self.core_image.address_table.map(|id| &self.core().variables[id].kind) {
-            Some(VariableKind::DgeTable(list)) => list.get(usize::from(position)),
-            _ => None,
+    /// The variable at a position of the address table. In a function that table can be the caller's choice, which
+    /// defers the lowering.
+    pub fn table_entry(&mut self, position: u16) -> Result<u32> {
+        let (outline, variables, own) = (self.outline(), &self.core().variables, self.core_image.address_table);
+        let list = |id: Option<usize>| match id.and_then(|id| variables.get(id)).map(|variable| &variable.kind) {
+            Some(VariableKind::DgeTable(list)) => &list[..],
+            _ => &[],
         };
-        entry.copied().ok_or_else(|| cause!(IllegalInstruction, "the address table has no position {position}"))
+        let is_passed = !outline.argument_tables.is_empty() && outline.function_at(self.site.index).is_some();
+        self.late |= is_passed;
+        let entries = match self.purpose {
+            _ if !is_passed => list(own),
+            Purpose::Run(registers) => match registers[usize::from(ARGUMENT_TABLE[0])] {
+                0 => list(own),
+                passed => list(Some(passed as usize)),
+            },
+            _ => {
+                self.record.may_touch_anything();
+                &self.core_image.largest_entries
+            }
+        };
+        let entry = entries.get(usize::from(position)).copied();
+        entry.ok_or_else(|| cause!(IllegalInstruction, "the address table has no position {position}"))
     }
 
     pub fn source<const N: usize>(&mut self, pattern: &Pattern<N>, dtype: Dtype, lanes: u8) -> Result<Tile> {

@@ -7,7 +7,8 @@ use crate::base::sizes::{REGISTERS, Registers};
 
 pub(crate) const PC: [u8; 2] = [128, 129];
 
-const ARGUMENT_TABLE: [u8; 2] = [130, 131];
+/// The chip keeps the address of the present address table here. Hadal keeps the id of a passed one in the first.
+pub(crate) const ARGUMENT_TABLE: [u8; 2] = [130, 131];
 
 /// Two numbers that no image can use: one is never written, and the other never read.
 const ZERO: u8 = 254;

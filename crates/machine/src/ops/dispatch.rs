@@ -88,6 +88,7 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
         Op::TensorTensorAddBf16(op) => elementwise::tensor_tensor_bf16(cx, op, AluOp::ADD),
         Op::TensorTensorMultiplyBf16(op) => elementwise::tensor_tensor_bf16(cx, op, AluOp::MULTIPLY),
         Op::TensorTensorSubtractBf16(op) => elementwise::tensor_tensor_bf16(cx, op, AluOp::SUBTRACT),
+        Op::ExtendedTensorTensor(op) => elementwise::extended_tensor_tensor(cx, op),
         Op::TensorScalar(op) => elementwise::tensor_scalar(cx, op, Arithmetic, Straight),
         Op::TensorScalarBitwise(op) => elementwise::tensor_scalar(cx, op, Bitwise, Straight),
         Op::TransposeTensorScalar(op) => elementwise::tensor_scalar(cx, op, Arithmetic, Transposed),
@@ -171,7 +172,7 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
         Op::Notify(op) => control::signals::notify(cx, op),
         Op::Halt(op) => control::signals::halt(op),
         Op::SetOrderingMode(op) => control::signals::set_ordering_mode(op),
-        Op::EngineNop(_) | Op::Label(_) | Op::BranchPrefetchHint(_) | Op::BranchHint(_) => {
+        Op::EngineNop(_) | Op::ExtendedNop(_) | Op::Label(_) | Op::BranchPrefetchHint(_) | Op::BranchHint(_) => {
             cx.register_op(RegisterOp::Nothing)
         }
 
@@ -211,6 +212,7 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
 
         Op::DmaTrigger(op) => dma::blocks::trigger(cx, op),
         Op::DmaRearm(op) => dma::blocks::rearm(cx, op),
+        Op::DmaSwapQueueSet(op) => dma::blocks::swap(cx, op),
         Op::Dma(op) => dma::generated::pseudo(cx, op),
         Op::Extension(_) => dma::generated::extension(cx),
         Op::DmaMemcpy(op) => dma::generated::memcpy(cx, op),
@@ -252,7 +254,6 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
         | Op::SemaphoreSet(_)
         | Op::ReadVariableAddress(_)
         | Op::TriggerEmbeddingUpdate(_)
-        | Op::DmaSwapQueueSet(_)
         | Op::TriggerJpegDecode(_)
         | Op::CptcDecode(_)
         | Op::Hint(_)

@@ -22,12 +22,21 @@ pub(crate) struct Queues {
     owed: HashMap<(usize, u8), usize>,
     in_flight: usize,
     pub staging: Staging,
+    /// For each queue, the instance that it was last swapped to.
+    pub instances: Vec<Option<usize>>,
 }
 
 impl Queues {
     pub fn new(count: usize) -> Self {
         let (occupied, owed, staging) = Default::default();
-        Self { rings: vec![VecDeque::new(); count], occupied, owed, in_flight: 0, staging }
+        Self {
+            rings: vec![VecDeque::new(); count],
+            occupied,
+            owed,
+            in_flight: 0,
+            staging,
+            instances: vec![None; count],
+        }
     }
 
     /// The transfers on all queues, each counted once more for every descriptor.

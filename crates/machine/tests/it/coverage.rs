@@ -32,7 +32,11 @@ fn places(form: &'static Form) -> impl Iterator<Item = (Generation, Engine, Memb
 
 fn is_named_gap(form: &'static Form) -> bool {
     let (generation, engine, _) = places(form).next().unwrap();
-    let operands = if form.mnemonic() == "cptc_decode" { format!("{}19", "00".repeat(45)) } else { String::new() };
+    let operands = match form.mnemonic() {
+        "cptc_decode" => format!("{}19", "00".repeat(45)),
+        "extended" => format!("{}01", "00".repeat(10)),
+        _ => String::new(),
+    };
     let bytes = format!("{:0<128}", format!("{:02x}10{operands}", form.opcode()));
     let program = assembled(&format!(".target {generation}\n.engine {engine}\nraw bytes={bytes}"));
     program.refusals().next().is_some_and(|error| error.kind() == ErrorKind::Gap)

@@ -12,6 +12,11 @@ use crate::lower::lowering::Lowering;
 /// The semaphore that the runtime keeps for the engine barrier.
 const TOKEN: u8 = 2;
 
+/// Zeroes each semaphore but the runtime's own.
+fn resets() -> impl Iterator<Item = Update> {
+    (TOKEN + 1..=u8::MAX).map(|index| update(UpdateMode::WRITE, index))
+}
+
 /// The work of a signal to another core, which may have to end a round to get it.
 pub(crate) const CROSSING_WORK: u64 = 255 * INSTRUCTION_WORK;
 
@@ -28,19 +33,27 @@ fn update(mode: UpdateMode, index: u8) -> Update {
 pub(crate) struct TokenPass {
     rank: u32,
     last: u32,
+    /// It resets the semaphores when it gets the token, since all engines have then arrived and none has left.
+    resets: bool,
 }
 
 impl TokenPass {
     /// The engines that take part are those with any instructions.
-    pub fn new(cx: &mut Lowering) -> Self {
+    pub fn new(cx: &mut Lowering, resets_semaphores: bool) -> Self {
         cx.record.update(cx.site.core, update(UpdateMode::INCREMENT, TOKEN));
         let members = || Engine::ALL.into_iter().filter(|&it| !cx.image.stream(cx.site.core, it).is_empty());
-        Self { rank: members().filter(|&it| it < cx.site.engine).count() as u32, last: members().count() as u32 - 1 }
+        let (rank, last) = (members().filter(|&it| it < cx.site.engine).count() as u32, members().count() as u32 - 1);
+        let this = Self { rank, last, resets: resets_semaphores && rank == last };
+        resets().filter(|_| this.resets).for_each(|reset| cx.record.update(cx.site.core, reset));
+        this
     }
 
     /// Takes the next step, and returns what to wait for unless the engine is through.
     pub fn advance(self, unit: &mut Unit) -> Option<Flow> {
-        let Self { rank, last } = self;
+        let Self { rank, last, .. } = self;
+        if self.resets && (last == 0 || unit.sequencer().phase > 0) {
+            resets().for_each(|reset| unit.signal(unit.site.core, reset));
+        }
         let (mode, count) = match (rank, unit.sequencer().phase) {
             _ if last == 0 => (None, None),
             (0, 0) => (Some(UpdateMode::INCREMENT), Some(2 * last)),
@@ -57,7 +70,7 @@ impl TokenPass {
 }
 
 pub(crate) fn engines(cx: &mut Lowering) -> Result<Kernel> {
-    let barrier = TokenPass::new(cx);
+    let barrier = TokenPass::new(cx, false);
     flow(move |unit| Ok(barrier.advance(unit).unwrap_or(Flow::Next)))
 }
 

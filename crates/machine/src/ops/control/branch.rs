@@ -1,7 +1,8 @@
 //! Branches, calls and returns.
 
-use hadal_isa::layout::{CompareBranch, FunctionCall};
+use hadal_isa::layout::{CompareBranch, FunctionBegin, FunctionCall};
 use hadal_isa::{Condition, Dtype, Instruction, TargetMode};
+use hadal_neff::VariableKind;
 use hadal_numerics::alu::FloatOp;
 
 use super::barrier::TokenPass;
@@ -11,7 +12,7 @@ use crate::datapath::unit::{Flow, Unit};
 use crate::lower::kernel::{Kernel, flow};
 use crate::lower::lowering::Lowering;
 use crate::lower::register_op::{RegisterOp, Test};
-use crate::lower::registers::{Source, address_of, read_pair, write_pair};
+use crate::lower::registers::{ARGUMENT_TABLE, Source, address_of, read_pair, write_pair};
 
 /// Where a branch goes.
 #[derive(Clone, Copy)]
@@ -103,13 +104,24 @@ pub(crate) fn skip_function(cx: &Lowering) -> Result<Kernel> {
     flow(move |_| Ok(Flow::Jump(end as u32)))
 }
 
+/// An argument table takes the place of the program's address table, for the function and for those that it calls.
 pub(crate) fn call(cx: &Lowering, op: &FunctionCall) -> Result<Kernel> {
-    modelled!(op.arguments == 0, "a function's argument table: how it rebinds variables is not public");
+    let (table, is_nested) = (op.arguments, cx.outline().function_at(cx.site.index).is_some());
+    if table != 0 {
+        let variable = cx.core().variables.get(table as usize);
+        let variable = variable.ok_or_else(|| cause!(IllegalInstruction, "there is no variable {table}"))?;
+        let is_table = matches!(variable.kind, VariableKind::DgeTable(_));
+        modelled!(is_table, "the argument table `{}`, which is no address table", variable.name);
+        modelled!(!is_nested, "an argument table in a nested call: which table its return leaves is not public");
+    }
     let function = cx.outline().function_named(op.name)?;
     let link = cx.writable_pair(function.head.return_registers)?;
     let (entry, back) = (function.span.start as u32 + 1, address_of(cx.site.index + 1));
     flow(move |unit| {
         write_pair(link, unit.registers(), back);
+        if !is_nested {
+            unit.registers()[usize::from(ARGUMENT_TABLE[0])] = table;
+        }
         Ok(Flow::Jump(entry))
     })
 }
@@ -119,9 +131,11 @@ pub(crate) fn function_return(cx: &mut Lowering) -> Result<Kernel> {
         .outline()
         .function_at(cx.site.index)
         .ok_or_else(|| cause!(IllegalInstruction, "a return outside a function"))?;
-    modelled!(!function.head.reset_semaphores, "a return that resets semaphores: which ones is not public");
-    let [low, high] = function.head.return_registers;
+    let FunctionBegin { name, reset_semaphores, return_registers: [low, high] } = function.head;
+    let mut elsewhere = cx.core_image.outlines.iter().filter_map(|outline| outline.function_named(name).ok());
+    let agree = elsewhere.all(|other| other.head.reset_semaphores == reset_semaphores);
+    modelled!(agree, "a function that resets the semaphores on some engines only");
     let link = [cx.readable(low)?, if low == high { Source::ZERO } else { cx.readable(high)? }];
-    let barrier = TokenPass::new(cx);
+    let barrier = TokenPass::new(cx, reset_semaphores);
     flow(move |unit| barrier.advance(unit).map_or_else(|| Target::Address(link, 0).jump(unit), Ok))
 }

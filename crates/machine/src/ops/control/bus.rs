@@ -58,15 +58,18 @@ pub(crate) enum Cell {
 impl Address {
     pub fn of(cx: &mut Lowering, address: DeviceAddress) -> Result<Self> {
         modelled!(!address.uses_shape_register(), "a shape register in an operand");
-        let within = |position, offset| Ok(Self::Within(cx.variable(cx.table_entry(position)?)?, offset));
+        let within = |offset, position, cx: &mut Lowering| {
+            let variable = cx.table_entry(position)?;
+            Ok(Self::Within(cx.variable(variable)?, offset))
+        };
         match address.form() {
             AddressForm::Absolute(address) => Origin::of(cx.image, cx.site.core, address).map(Self::Fixed),
             AddressForm::Registers(pair) => cx.readable_pair(pair).map(Self::Absolute),
             AddressForm::Table { position, offset: TableOffset::Register(low) } => {
-                within(position, [cx.readable(low)?, Source::ZERO])
+                within([cx.readable(low)?, Source::ZERO], position, cx)
             }
             AddressForm::Table { position, offset: TableOffset::Registers(pair) } => {
-                within(position, cx.readable_pair(pair)?)
+                within(cx.readable_pair(pair)?, position, cx)
             }
             _ => cx.pointer(address).map(Origin::Memory).map(Self::Fixed),
         }

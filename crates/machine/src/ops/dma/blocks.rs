@@ -2,34 +2,80 @@
 
 use std::sync::Arc;
 
-use hadal_isa::layout::{DmaRearm, DmaTrigger};
+use hadal_isa::layout::{DmaRearm, DmaSwapQueueSet, DmaTrigger};
 use hadal_isa::{Combine, Dtype, Update, UpdateMode};
 use hadal_neff::{Block, Descriptor, DmaOp, Pattern};
 
 use super::descriptor::{Operand, arithmetic_move, copy_move, transpose_move};
 use crate::base::error::Result;
 use crate::base::region::Axis;
+use crate::datapath::unit::Unit;
 use crate::image::placement::Pointer;
+use crate::image::queues::Ring;
 use crate::image::transfer::{Fold, Move, Transfer, TransposeTile, raise};
-use crate::lower::kernel::{Kernel, flow, nothing};
+use crate::lower::kernel::{Kernel, flow, kernel, nothing};
 use crate::lower::lowering::Lowering;
 
 pub(crate) fn trigger(cx: &mut Lowering, op: &DmaTrigger) -> Result<Kernel> {
     modelled!(!op.raw_count, "a trigger with a raw count of descriptors");
     let (index, engine) = (&cx.core_image.queues.blocks, cx.site.engine as usize);
-    let (ring, blocks) = (index.ring(&op.queue)?, &index.engines[engine]);
-    let function =
-        cx.outline().function_at(cx.site.index).and_then(|it| blocks.functions.get(it.head.name.as_bytes()).copied());
-    let position = [function, None].into_iter().find_map(|function| blocks.positions.get(&(ring, function, op.block)));
-    let Some(&position) = position else {
-        modelled!(ring.1.is_some() || cx.core().queues[ring.0].instances.is_empty(), "a trigger of a swapped queue");
-        return Err(cause!(IllegalInstruction, "the queue {:?} has no block {}", op.queue, op.block));
+    let (ring @ (queue, _), blocks) = (index.ring(&op.queue)?, &index.engines[engine]);
+    let positions = blocks.find(ring, cx.outline().function_at(cx.site.index).map(|it| it.head.name), op.block);
+    require!(!positions.is_empty(), "the queue {:?} has no block {}", op.queue, op.block);
+    let lower = |(instance, position): (_, usize)| {
+        let block = &cx.core().streams[engine].blocks[position];
+        Ok((instance, blocks.lowered[position].get_or_init(|| lower_block(cx, block).map(Arc::new)).clone()?))
     };
-    let block = &cx.core().streams[engine].blocks[position];
-    let transfer = blocks.lowered[position].get_or_init(|| lower_block(cx, block).map(Arc::new)).clone()?;
-    cx.work += transfer.work;
-    cx.record.transfer(|| transfer.footprint(ring.0, true));
-    flow(move |unit| unit.issue(ring.0, |_| Ok(transfer.clone())))
+    let transfers = positions.into_iter().map(lower).collect::<Result<Vec<_>>>()?.into_boxed_slice();
+    cx.work += transfers.iter().map(|(_, transfer)| transfer.work).max().unwrap_or(0);
+    if transfers.len() > 1 {
+        cx.record.may_touch_less();
+    }
+    cx.record.transfer(|| {
+        let mut all = transfers[0].1.footprint(queue, true);
+        for (_, other) in &transfers[1..] {
+            other.describe(&mut all.accesses);
+            all.updates.extend(other.signals.iter().filter(|signal| !transfers[0].1.signals.contains(signal)));
+        }
+        all
+    });
+    let id = op.block;
+    flow(move |unit| unit.issue(queue, |unit| on_present_ring(unit, ring, id, &transfers).cloned()))
+}
+
+/// The one of a trigger's transfers that belongs to the instance which its queue has now.
+fn on_present_ring<'t>(
+    unit: &Unit,
+    (queue, named): Ring,
+    id: u32,
+    transfers: &'t [(Option<usize>, Arc<Transfer>)],
+) -> Result<&'t Arc<Transfer>> {
+    let present = unit.core.queues.instances[queue].or(named);
+    let found = transfers.binary_search_by_key(&present, |(instance, _)| *instance);
+    found.map(|position| &transfers[position].1).map_err(|_| {
+        let declared = &unit.shared.image.neff.cores[unit.site.core].queues[queue];
+        let (name, ring) = (&declared.name, declared.ring(present));
+        match (present, named) {
+            (None, _) => cause!(Gap, "a trigger of {name:?} before any swap: its first instance is not public"),
+            (_, None) => {
+                cause!(IllegalInstruction, "the queue {name:?} is swapped to {ring:?}, which has no block {id}")
+            }
+            _ => cause!(IllegalInstruction, "the queue {name:?} is swapped to {ring:?}, and not to this instance"),
+        }
+    })
+}
+
+pub(crate) fn swap(cx: &mut Lowering, op: &DmaSwapQueueSet) -> Result<Kernel> {
+    let (queue, instance) = cx.core_image.queues.blocks.ring(&op.instance)?;
+    require!(instance.is_some(), "{:?} is a queue, and not an instance of one", op.instance);
+    let semaphores = cx.core().queues[queue].semaphores.iter().filter(|_| op.reset_semaphores);
+    let resets = Vec::from_iter(semaphores.map(|&index| Update { mode: UpdateMode::WRITE, index, value: 0 }));
+    resets.iter().for_each(|&reset| cx.record.update(cx.site.core, reset));
+    kernel(move |unit| {
+        resets.iter().for_each(|&reset| unit.signal(unit.site.core, reset));
+        unit.core.queues.instances[queue] = instance;
+        Ok(())
+    })
 }
 
 /// A trigger names its block, so there is no ring pointer to rewind.

@@ -1,7 +1,7 @@
 //! The instructions that compute each result from the elements at its position.
 
-use hadal_isa::layout::{ScalarTensorTensor, TensorScalar, TensorTensor, Unary};
-use hadal_isa::{Accumulator, AluOp, Dtype, Engine, Scalar, ScalarForm};
+use hadal_isa::layout::{ExtendedTensorTensor, ScalarTensorTensor, TensorScalar, TensorTensor, Unary};
+use hadal_isa::{Accumulator, AluOp, Dtype, Engine, Pattern, Scalar, ScalarForm};
 use hadal_numerics::Row;
 use hadal_numerics::alu::Operand::{Each, InPlace, Same};
 use hadal_numerics::alu::{Alu, FloatOp};
@@ -11,6 +11,7 @@ use super::arithmetic::{Domain, Family, Step, decode};
 use super::operands::{Order, input, output, paired};
 use super::wide;
 use crate::base::error::Result;
+use crate::base::sizes::PARTITIONS;
 use crate::datapath::per_lane::PerLane;
 use crate::datapath::tile::Tile;
 use crate::lower::kernel::{Kernel, grouped};
@@ -50,6 +51,18 @@ pub(crate) fn tensor_tensor_bf16(cx: &mut Lowering, op: &TensorTensor, implied: 
     let mut general = *op;
     general.op = implied;
     tensor_tensor(cx, &general, Family::Arithmetic)
+}
+
+/// The form that a library of Pool's code provides.
+pub(crate) fn extended_tensor_tensor(cx: &mut Lowering, op: &ExtendedTensorTensor) -> Result<Kernel> {
+    let &ExtendedTensorTensor { op, dst, src0, src1, src0_type, src1_type, dst_type, sixteens, reads, writes, .. } = op;
+    require!([AluOp::ADD, AluOp::MULTIPLY].contains(&op), "it can add or multiply, but not {op}");
+    modelled!(reads && writes, "extended_tensor_tensor without its flags for reading and writing");
+    let [dst, src0, src1] = [dst, src0, src1].map(|Pattern { address, steps: [inner, outer], counts: [near, far] }| {
+        Pattern { address, steps: [inner, outer, 1], counts: [near, far, 1] }
+    });
+    let lanes = if sixteens == 0 { PARTITIONS } else { 16 * sixteens };
+    tensor_tensor(cx, &TensorTensor { op, dst, src0, src1, src0_type, src1_type, dst_type, lanes }, Family::Arithmetic)
 }
 
 /// `dst = (src op0 imm0) op1 imm1`.
