@@ -316,26 +316,28 @@ instructions! {
         "A generated transpose, as loaded";
     0xbe get_sequence_bounds GetSequenceBounds(SequenceBounds), V3_ON, POOL, Documentation,
         (LikeStream, NoFloats), "Finds the bounds of packed sequences";
-    0xbf sb2sb_collective Sb2sbCollective(Sb2sbCollective), V3_ON, POOL, Notes, (),
+    0xbf sb2sb_collective Sb2sbCollective(Sb2sbCollective), V3_ON, POOL, Notes, (Control, Moves),
         "Swaps a tensor with the other core";
 
     0xc1 dma_trigger DmaTrigger(DmaTrigger), V2_ON, PSEUDO, Programs, (Trigger, Computes),
         "Starts a static block of descriptors";
     0xc2 dma_rearm DmaRearm(DmaRearm), V2_ON, PSEUDO, Notes, (Control, NoFloats), "Rewinds a queue";
-    0xc3 dma_barrier DmaBarrier(DmaBarrier), V2_ON, PSEUDO, Notes, (), "A barrier for transfers";
+    0xc3 dma_barrier DmaBarrier(DmaBarrier), V2_ON, PSEUDO, Notes, (Signal, NoFloats),
+        "A barrier for transfers, which the loader drops";
     0xc4 dma_address_list DmaAddressList(DmaAddressList), V2_ON, PSEUDO, Programs, (Descriptors, Moves),
         "Gathers or scatters by address";
     0xc5 semaphore_set SemaphoreSet(Opaque), V2_ON, PSEUDO, Notes, (), "Known by name only";
     0xc6 load_function_set LoadFunctionSet(LoadFunctionSet), V2_ON, PSEUDO, Notes, (TableLoad, NoFloats),
         "Loads activation tables by name";
-    0xc7 trigger_all_reduce TriggerAllReduce(TriggerAllReduce), V2_ON, PSEUDO, Notes, (),
+    0xc7 trigger_all_reduce TriggerAllReduce(TriggerAllReduce), V2_ON, PSEUDO, Notes, (Trigger, Computes),
         "Starts an all-reduce, in the oldest form";
-    0xc8 trigger_collective TriggerCollective(TriggerCollective), V2_ON, PSEUDO, Notes, (),
+    0xc8 trigger_collective TriggerCollective(TriggerCollective), V2_ON, PSEUDO, Notes, (Trigger, Computes),
         "Starts a collective, in the older form";
     0xc9 read_variable_address ReadVariableAddress(Opaque), V2_ON, PSEUDO, Notes, (), "Known by name only";
     0xca trigger_embedding_update TriggerEmbeddingUpdate(Opaque), V2_ON, PSEUDO, Notes, (),
         "Becomes an embedding_update";
-    0xcb send_receive SendReceive(SendReceive), V2_ON, PSEUDO, Notes, (), "Sends to or receives from another rank";
+    0xcb send_receive SendReceive(SendReceive), V2_ON, PSEUDO, Notes, (Trigger, Computes),
+        "Sends to or receives from another rank";
     0xcc label Label(Label), V2_ON, PSEUDO, Programs, (Free, NoFloats), "Names the next instruction";
     0xcd store Store(VariableAccess), V2_ON, PSEUDO, Notes, (ScalarStore, Moves, Synchronous), "Stores into a variable";
     0xce load Load(VariableAccess), V2_ON, PSEUDO, Programs, (ScalarLoad, Moves, Synchronous),
@@ -354,13 +356,14 @@ instructions! {
         "Checks a list of addresses";
     0xd7 trigger_jpeg_decode TriggerJpegDecode(Opaque), V3_ON, PSEUDO, Notes, (), "Becomes a jpeg_decode";
     0xd8 core_barrier CoreBarrier(CoreBarrier), V2_ON, PSEUDO, Programs, (Control, NoFloats), "Meets the other core";
-    0xd9 trigger_collective2 TriggerCollective2(TriggerCollective2), V2_ON, PSEUDO, Notes, (),
+    0xd9 trigger_collective2 TriggerCollective2(TriggerCollective2), V2_ON, PSEUDO, Notes, (Trigger, Computes),
         "Starts a collective, with an extension";
-    0xda collective_extension CollectiveExtension(CollectiveExtension) in Bare after 0xd9, V2_ON, PSEUDO, Notes, (),
-        "More operands for the collective before";
+    0xda collective_extension CollectiveExtension(CollectiveExtension) in Bare after 0xd9, V2_ON, PSEUDO, Notes,
+        (Free, NoFloats), "More operands for the collective before";
     0xda extension Extension(DmaExtension) in Bare, V2_ON, PSEUDO, Programs, (Free, NoFloats),
         "More operands for the transfer before";
-    0xdb rank_id RankId(RankId), V2_ON, PSEUDO, Notes, (), "Loads whose data a ring has brought here";
+    0xdb rank_id RankId(RankId), V2_ON, PSEUDO, Notes, (Control, NoFloats),
+        "Loads whose data a ring has brought here";
     0xdc gid_load GidLoad(GidLoad), V2_ON, PSEUDO, Notes, (Control, NoFloats), "Loads the program's rank";
     0xdd branch_hint BranchHint(BranchHint), V2_ON, PSEUDO, Notes, (Control, NoFloats),
         "Becomes a branch_prefetch_hint";

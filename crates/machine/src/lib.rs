@@ -1,7 +1,7 @@
 //! An open NeuronCore: runs compiled Trainium programs on a CPU.
 //!
 //! A [`Program`] is decoded and validated once, and can then be run any number of times. A [`Machine`] is one run,
-//! which its caller can advance in pieces, step and [observe].
+//! which its caller can advance in pieces, step and [observe]. A [`World`] runs several ranks, with their collectives.
 //!
 //! ```
 //! use hadal_machine::{Options, Tensor};
@@ -31,6 +31,8 @@ mod ops;
 
 mod run;
 
+mod world;
+
 pub use base::error::{Error, ErrorKind, Site};
 pub use base::notice::{FloatFlag, Notice, NoticeKind};
 pub use base::options::{Fill, Options, Schedule};
@@ -43,12 +45,15 @@ pub use hadal_tensors::{Tensor, TensorSpec};
 pub use run::machine::Machine;
 pub use run::program::Program;
 pub use state::generators::Generators;
+pub use world::link::Link;
+pub use world::ranks::World;
 
 /// Watching a run: what an analysis or a debugger is told, and what it can look at.
 pub mod observe {
     pub use hadal_isa::{Overlap, Space, Update, Wait};
 
     pub use crate::base::agent::{Agent, Blocker};
+    pub use crate::base::collective::{Collective, CollectiveKind, InSbuf, Meeting, Reduction, Sizes};
     pub use crate::base::footprint::{Footprint, State, StateAccess, TransferFootprint};
     pub use crate::base::region::{Access, Axis, Memory, Region, Use};
     pub use crate::base::values::{OutOfRange, Values};

@@ -2,6 +2,7 @@
 
 use hadal_isa::{Update, Wait};
 
+use super::collective::Collective;
 use super::region::{Access, Use};
 
 /// State that an engine keeps between instructions, and that has no address. It is that of the instruction's own
@@ -121,6 +122,8 @@ pub struct TransferFootprint {
     pub is_static: bool,
     /// It transposes.
     pub transposes: bool,
+    /// It is a collective, and its queue is a stream. A size that depends on the group is that for a group of one.
+    pub collective: Option<Collective>,
 }
 
 impl Footprint {

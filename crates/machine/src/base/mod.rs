@@ -4,6 +4,7 @@
 pub mod error;
 
 pub mod agent;
+pub mod collective;
 pub mod footprint;
 pub mod notice;
 pub mod options;

@@ -21,6 +21,8 @@ pub enum Stop {
     StrongOrder(Site),
     /// This instruction has halted its engine, which stays so until [`Machine::resume`](crate::Machine::resume).
     Halted(Site),
+    /// It is a rank of a [`World`](crate::World), which has to see to its collectives before it goes on.
+    Blocked,
     /// Every engine has reached its end or halted, and every transfer has landed.
     Finished,
 }

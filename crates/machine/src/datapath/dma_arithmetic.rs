@@ -28,37 +28,62 @@ pub(crate) fn compute(arithmetic: &Arithmetic, mover: &mut Mover, staging: &mut 
     let (simd, is_watched) = (mover.shared.simd, mover.shared.options.watch_values);
     for range in chunks(arithmetic.to.elements(), STAGED_BYTES / Row::WORD as u64) {
         let bytes_of = |side: &Side| range.start * side.format.bytes() as u64..range.end * side.format.bytes() as u64;
-        let totals = room(&mut staging.values, (range.end - range.start).div_ceil(LANES as u64));
-        if let Some(initial) = arithmetic.initial {
-            totals.fill(Row::splat(initial.to_bits()));
+        let rows = room(&mut staging.values, (range.end - range.start).div_ceil(LANES as u64));
+        let mut totals = Totals::new(simd, rows, arithmetic.initial, is_watched);
+        for (source, scale) in &arithmetic.sources {
+            totals.fold(
+                arithmetic.fold,
+                source.format,
+                mover.read(source, bytes_of(source), &mut staging.read),
+                *scale,
+            );
         }
-        let (count, mut in_operands) = ((range.end - range.start) as usize, false);
-        for (position, (source, scale)) in arithmetic.sources.iter().enumerate() {
-            let bytes = mover.read(source, bytes_of(source), &mut staging.read);
-            let mut values = [Row::ZERO; ROWS];
-            for (bytes, totals) in bytes.chunks(BLOCK * source.format.bytes()).zip(totals.chunks_mut(ROWS)) {
-                if position > 0 || arithmetic.initial.is_some() {
-                    widen(simd, source.format, bytes, &mut values[..totals.len()]);
-                    in_operands |= is_watched && has_nan(&values, bytes.len() / source.format.bytes());
-                    combine(arithmetic.fold, simd, totals, &values, *scale);
-                } else {
-                    widen(simd, source.format, bytes, totals);
-                    in_operands |= is_watched && has_nan(totals, bytes.len() / source.format.bytes());
-                    if *scale != 1.0 {
-                        combine(Fold::Multiply, simd, totals, &[Row::splat(scale.to_bits()); ROWS], 1.0);
-                    }
-                }
-            }
-        }
-        mover.values.include(Values::of_nans(in_operands, is_watched && has_nan(totals, count)));
-        let (range, format) = (bytes_of(&arithmetic.to), arithmetic.to.format);
+        let range = bytes_of(&arithmetic.to);
         let bytes = room(&mut staging.written, range.end - range.start);
-        for (bytes, totals) in bytes.chunks_mut(BLOCK * format.bytes()).zip(totals.chunks(ROWS)) {
-            narrow(simd, format, mover.overflow, totals, bytes);
-        }
+        mover.values.include(totals.round(arithmetic.to.format, mover.overflow, bytes));
         mover.write(&arithmetic.to, range, bytes)?;
     }
     Ok(())
+}
+
+/// The fold so far of some runs of packed elements, in fp32.
+pub(crate) struct Totals<'a> {
+    simd: Simd,
+    rows: &'a mut [Row],
+    is_empty: bool,
+    is_watched: bool,
+    has_met_nan: bool,
+}
+
+impl<'a> Totals<'a> {
+    /// `rows` has just the room for one run.
+    pub fn new(simd: Simd, rows: &'a mut [Row], initial: Option<f32>, is_watched: bool) -> Self {
+        initial.iter().for_each(|initial| rows.fill(Row::splat(initial.to_bits())));
+        Self { simd, rows, is_empty: initial.is_none(), is_watched, has_met_nan: false }
+    }
+
+    pub fn fold(&mut self, fold: Fold, format: Format, bytes: &[u8], scale: f32) {
+        let (simd, mut values) = (self.simd, [Row::ZERO; ROWS]);
+        for (bytes, totals) in bytes.chunks(BLOCK * format.bytes()).zip(self.rows.chunks_mut(ROWS)) {
+            let widened = if self.is_empty { &mut *totals } else { &mut values[..totals.len()] };
+            widen(simd, format, bytes, widened);
+            self.has_met_nan |= self.is_watched && has_nan(widened, bytes.len() / format.bytes());
+            if !self.is_empty {
+                combine(fold, simd, totals, &values, scale);
+            } else if scale != 1.0 {
+                combine(Fold::Multiply, simd, totals, &[Row::splat(scale.to_bits()); ROWS], 1.0);
+            }
+        }
+        self.is_empty = false;
+    }
+
+    /// Writes the result as packed elements.
+    pub fn round(self, format: Format, overflow: Overflow, bytes: &mut [u8]) -> Values {
+        for (bytes, totals) in bytes.chunks_mut(BLOCK * format.bytes()).zip(self.rows.chunks(ROWS)) {
+            narrow(self.simd, format, overflow, totals, bytes);
+        }
+        Values::of_nans(self.has_met_nan, self.is_watched && has_nan(self.rows, bytes.len() / format.bytes()))
+    }
 }
 
 fn combine(fold: Fold, simd: Simd, totals: &mut [Row], values: &[Row], scale: f32) {

@@ -6,12 +6,13 @@ use hadal_numerics::Overflow;
 
 use super::dma_kernels;
 use crate::base::error::Result;
+use crate::base::region::{Access, Memory};
 use crate::base::values::Values;
 use crate::image::shape::{Pairing, Shape};
 use crate::image::side::{Side, Store};
 use crate::image::transfer::TransposeTile;
 use crate::state::core::Core;
-use crate::state::on_chip::OnChip;
+use crate::state::on_chip::{OnChip, Span};
 use crate::state::queues::Staging;
 use crate::state::shared::Shared;
 
@@ -40,6 +41,14 @@ pub(crate) fn room<T: Clone + Default>(buffer: &mut Vec<T>, length: u64) -> &mut
 }
 
 impl Mover<'_, '_> {
+    /// Gives an access its garbage where it is new. This must come before the access, and reads before writes.
+    pub fn prepare(&mut self, access: &Access) {
+        match (access.region.memory, Span::of(access)) {
+            (Memory::OnChip { core, .. }, Some(span)) => self.sbuf(core).prepare(span),
+            _ => self.shared.hbm.prepare(access),
+        }
+    }
+
     pub fn copy(&mut self, from: &Side, to: &Side, staging: &mut Staging) -> Result<()> {
         let shared = self.shared;
         match (from.store, to.store) {
@@ -61,6 +70,13 @@ impl Mover<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    pub fn copy_simultaneously(&mut self, copies: &[(Side, Side)], staging: &mut Staging) -> Result<()> {
+        let all = |side: &Side| 0..side.shape.bytes();
+        let sources =
+            Vec::from_iter(copies.iter().map(|(from, _)| self.read(from, all(from), &mut staging.read).to_vec()));
+        copies.iter().zip(sources).try_for_each(|((_, to), bytes)| self.write(to, all(to), &bytes))
     }
 
     pub fn transpose(&mut self, from: &Side, to: &Side, tile: TransposeTile, staging: &mut Staging) -> Result<()> {

@@ -1,6 +1,8 @@
 //! What a loaded program is, without its lowered instructions: placement, outlines, tables and transfers.
 
 pub mod activation_tables;
+pub mod collective;
+pub mod groups;
 pub mod loaded;
 pub mod outline;
 pub mod placement;

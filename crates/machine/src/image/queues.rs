@@ -1,12 +1,23 @@
 //! A core's DMA queues and static blocks, indexed for lowering.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use hadal_isa::{Engine, Name};
+use hadal_isa::{Engine, Instruction, Name};
 
 use super::transfer::Transfer;
 use crate::base::error::Result;
+
+/// The opcodes that start a collective.
+const TRIGGERS: [u8; 4] = [0xc7, 0xc8, 0xcb, 0xd9];
+
+const SWAP: u8 = 0xbf;
+
+const RING_POSITION: u8 = 0xdb;
+
+/// The streams of collectives that the runtime has.
+const STREAMS: usize = 4;
 
 pub(crate) struct QueueIndex {
     pub names: Vec<String>,
@@ -15,6 +26,14 @@ pub(crate) struct QueueIndex {
     /// The queue that serves address lists.
     pub address_lists: Option<usize>,
     pub blocks: BlockIndex,
+    /// The instructions that start collectives.
+    pub triggers: Vec<(Engine, usize)>,
+    /// The queue of each stream of collectives; none without triggers.
+    pub streams: Range<usize>,
+    /// The queue of swaps with the other core, if there are any.
+    pub swaps: usize,
+    /// An instruction looks at the groups.
+    pub uses_groups: bool,
 }
 
 impl QueueIndex {
@@ -28,7 +47,19 @@ impl QueueIndex {
             })
         });
         let address_lists = core.queues.iter().position(|queue| queue.indirect_memcpy);
-        Self { names, generated, address_lists, blocks: BlockIndex::new(core) }
+        let (mut triggers, mut has_swaps, mut uses_groups) = (Vec::new(), false, false);
+        for (engine, stream) in Engine::ALL.into_iter().zip(&core.streams) {
+            for (index, &opcode) in stream.instructions.iter().step_by(Instruction::SIZE).enumerate() {
+                triggers.extend(TRIGGERS.contains(&opcode).then_some((engine, index)));
+                has_swaps |= opcode == SWAP;
+                uses_groups |= opcode == RING_POSITION;
+            }
+        }
+        let streams = names.len()..names.len() + if triggers.is_empty() { 0 } else { STREAMS };
+        names.extend((0..streams.len()).map(|stream| format!("collective stream {stream}")));
+        names.extend(has_swaps.then(|| "swaps".into()));
+        let (swaps, uses_groups, blocks) = (streams.end, uses_groups || !triggers.is_empty(), BlockIndex::new(core));
+        Self { names, generated, address_lists, blocks, triggers, streams, swaps, uses_groups }
     }
 }
 

@@ -34,6 +34,21 @@ impl Side {
         matches!(self.store, Store::Hbm { .. }) || reach.is_some()
     }
 
+    /// Whether the two may share a byte.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let mut overlaps = false;
+        if self.store == other.store {
+            self.describe(Use::Read, &mut |Access { region: one, .. }| {
+                other.describe(Use::Read, &mut |Access { region: two, .. }| {
+                    let (first, second) = (one.extent(), two.extent());
+                    overlaps |=
+                        one.partitions & two.partitions != 0 && first.start < second.end && second.start < first.end;
+                });
+            });
+        }
+        overlaps
+    }
+
     pub fn describe(&self, usage: Use, visit: &mut dyn FnMut(Access)) {
         let Shape { start, run, axes: [x, y, z] } = self.shape;
         let mut push = |region| visit(Access { usage, region, format: self.format });

@@ -2,6 +2,7 @@
 
 use hadal_isa::{Update, UpdateMode};
 
+use super::collective::Participation;
 use super::side::{Side, Store};
 use crate::base::footprint::TransferFootprint;
 use crate::base::region::{Access, Use};
@@ -40,6 +41,8 @@ pub(crate) enum Move {
         tile: TransposeTile,
     },
     Arithmetic(Box<Arithmetic>),
+    /// Small copies, whose sources are all read before any destination is written.
+    Simultaneous(Box<[(Side, Side)]>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +63,10 @@ impl Move {
                 arithmetic.sources.iter().for_each(|(source, _)| visit(source, Use::Read));
                 &arithmetic.to
             }
+            Self::Simultaneous(copies) => {
+                copies.iter().for_each(|(from, _)| visit(from, Use::Read));
+                return copies.iter().for_each(|(_, to)| visit(to, Use::Write));
+            }
         };
         visit(to, Use::Write);
     }
@@ -71,8 +78,10 @@ pub(crate) struct Transfer {
     /// Each with the core that it goes to.
     pub signals: Vec<(usize, Update)>,
     pub work: u64,
-    /// It reaches into another core's SBUF, so it lands while that core stands still.
+    /// It reaches into another core's SBUF or another rank, so it lands while they stand still.
     pub needs_peer: bool,
+    /// A collective has no moves. The world carries it out.
+    pub collective: Option<Box<Participation>>,
 }
 
 impl Transfer {
@@ -85,7 +94,11 @@ impl Transfer {
                 needs_peer |= matches!(store, Store::Sbuf { core: owner } if *owner != core);
             });
         }
-        Self { moves, signals, work, needs_peer }
+        Self { moves, signals, work, needs_peer, collective: None }
+    }
+
+    pub fn of_collective(participation: Participation, signals: Vec<(usize, Update)>) -> Self {
+        Self { moves: Vec::new(), signals, work: OVERHEAD, needs_peer: true, collective: Some(Box::new(participation)) }
     }
 
     pub fn transposes(&self) -> bool {
@@ -93,17 +106,20 @@ impl Transfer {
     }
 
     pub fn keeps_order(&self) -> bool {
-        self.moves.iter().all(|step| matches!(step, Move::Copy { from, to } if from.is_in_order() && to.is_in_order()))
+        let keeps = |step: &Move| matches!(step, Move::Copy { from, to } if from.is_in_order() && to.is_in_order());
+        self.collective.is_none() && self.moves.iter().all(keeps)
     }
 
     pub fn footprint(&self, queue: usize, is_static: bool) -> TransferFootprint {
         let mut accesses = Vec::new();
         self.describe(&mut accesses);
-        TransferFootprint { queue, accesses, updates: self.signals.clone(), is_static, transposes: self.transposes() }
+        let (updates, transposes) = (self.signals.clone(), self.transposes());
+        TransferFootprint { queue, accesses, updates, is_static, transposes, collective: None }
     }
 
     /// Lists each descriptor's sources, and then its destination.
     pub fn describe(&self, accesses: &mut Vec<Access>) {
+        self.collective.iter().for_each(|participation| participation.describe(accesses));
         self.moves
             .iter()
             .for_each(|step| step.each_side(|side, usage| side.describe(usage, &mut |access| accesses.push(access))));

@@ -8,7 +8,7 @@ use super::vector::{
     accumulate, batch_norm, compress, copy, elementwise, gather, positions, ramp, random, reduce, search, select,
     shuffle, wide,
 };
-use super::{activation, control, dma, pe};
+use super::{activation, collective, control, dma, pe};
 use crate::base::error::{Cause, Result};
 use crate::image::activation_tables::set_named;
 use crate::lower::events::{check_update, check_wait};
@@ -28,7 +28,7 @@ pub(crate) struct Lowered {
 pub(crate) fn lower(cx: &mut Lowering) -> Lowered {
     let instruction = Instruction::decode_at(cx.generation, cx.stream(), cx.site.index);
     let (events, kernel) = match admit(cx, &instruction) {
-        Ok(()) => (instruction.events, dispatch(cx, &instruction)),
+        Ok(()) => (collective::trigger::engine_events(cx, &instruction), dispatch(cx, &instruction)),
         Err(cause) => (Events::default(), Err(cause)),
     };
     Lowered { events, kernel, form: instruction.op.form(), has_breakpoint: instruction.has_breakpoint() }
@@ -178,7 +178,6 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
 
         Op::Move(op) => control::registers::copy(cx, op),
         Op::MoveShape(op) => control::registers::move_shape(cx, op),
-        Op::GidLoad(op) => control::registers::gid_load(cx, op),
         Op::Alu(op) => control::alu::lower(cx, op),
 
         Op::Branch(op) => control::branch::compare_and_branch(cx, op),
@@ -202,13 +201,15 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
         Op::CustomOpHeader(_) | Op::CustomOpPayload(_) | Op::Extended(_) => {
             Err(gap(op, "custom operators are code for Pool's own processors, which Hadal does not emulate"))
         }
-        Op::TriggerAllReduce(_)
-        | Op::TriggerCollective(_)
-        | Op::TriggerCollective2(_)
-        | Op::CollectiveExtension(_)
-        | Op::SendReceive(_)
-        | Op::Sb2sbCollective(_)
-        | Op::RankId(_) => Err(gap(op, "collectives need other devices, and Hadal runs one")),
+        Op::TriggerCollective2(op) => collective::trigger::extended(cx, op, instruction.events.update()),
+        Op::TriggerCollective(op) => collective::trigger::older(cx, op, instruction.events.update()),
+        Op::TriggerAllReduce(op) => collective::trigger::all_reduce(cx, op, instruction.events.update()),
+        Op::SendReceive(op) => collective::trigger::send_receive(cx, op, instruction.events.update()),
+        Op::Sb2sbCollective(op) => collective::swap::lower(cx, op),
+        Op::RankId(op) => collective::rank::in_ring(cx, op),
+        Op::GidLoad(op) => collective::rank::own(cx, op),
+        // The trigger before it has already used the one, and the loader makes a no-op of the other.
+        Op::CollectiveExtension(_) | Op::DmaBarrier(_) => nothing(),
 
         Op::DmaTrigger(op) => dma::blocks::trigger(cx, op),
         Op::DmaRearm(op) => dma::blocks::rearm(cx, op),
@@ -250,7 +251,6 @@ fn dispatch(cx: &mut Lowering, instruction: &Instruction) -> Result<Kernel> {
         | Op::TestEventSem(_)
         | Op::CompactControl(_)
         | Op::UcodeConfig(_)
-        | Op::DmaBarrier(_)
         | Op::SemaphoreSet(_)
         | Op::ReadVariableAddress(_)
         | Op::TriggerEmbeddingUpdate(_)

@@ -1,7 +1,5 @@
 //! The turn of a DMA queue.
 
-use hadal_isa::Overlap;
-
 use super::environment::Environment;
 use super::view::View;
 use super::watch::{Actor, Watch};
@@ -23,13 +21,7 @@ pub(crate) fn land(
 ) -> Result<(), Error> {
     let shared = &run.shared;
     let Some((site, transfer)) = core.queues.pop(queue, &shared.options) else { return Ok(()) };
-    let actor = || Actor {
-        agent: Agent::Queue(queue),
-        site,
-        overlap: Overlap::Pipelined,
-        transposes: transfer.transposes(),
-        keeps_order: transfer.keeps_order(),
-    };
+    let actor = || Actor::of_queue(queue, site, &transfer);
     if let Some(watch) = &mut watch {
         watch.record.accesses.clear();
         watch.record.state.clear();

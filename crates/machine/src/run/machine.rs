@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use hadal_files::one_line;
 use hadal_isa::Engine;
@@ -19,7 +20,7 @@ use super::scheduler::Scheduler;
 use super::view::View;
 use super::watch::Watch;
 use crate::base::agent::{Agent, Blocker};
-use crate::base::error::{Error, Result, Site};
+use crate::base::error::{Cause, Error, Result, Site};
 use crate::base::options::{Fill, Options};
 use crate::base::region::{Access, Memory, Region, Use};
 use crate::base::stop::{BreakHandle, Stop};
@@ -27,59 +28,109 @@ use crate::base::unconfirmed::Unconfirmed;
 use crate::base::values::Nans;
 use crate::base::workers::Workers;
 use crate::datapath::record::Record;
+use crate::image::groups::Seat;
 use crate::image::placement::{Buffer, Contents};
 use crate::state::core::Core;
 use crate::state::generators::Generators;
 use crate::state::hbm::Hbm;
-use crate::state::shared::Shared;
+use crate::state::shared::{Offers, Shared};
 
 /// The work of a round: a few hundredths of a second.
-const ROUND: u64 = 1 << 25;
+pub(crate) const ROUND: u64 = 1 << 25;
 
 /// The work of the first round, and the least that pays for starting threads.
 const SHORT_RUN: u64 = 1 << 20;
 
-/// One run of a program.
+/// With more ranks than this in a process, huge pages would cost too much memory that nothing touches.
+const MOST_WITH_HUGE_PAGES: usize = 8;
+
+/// What a machine gets from its world.
+pub(crate) struct Setting {
+    pub seat: Option<Seat>,
+    /// The ranks in this process.
+    pub neighbours: usize,
+    pub workers: Arc<Workers>,
+    pub external_break: BreakHandle,
+}
+
+impl Setting {
+    fn solitary(program: &Program, threads: Option<usize>) -> Self {
+        let workers = Arc::new(Workers::new(threads, program.cores()));
+        Self { seat: None, neighbours: 1, workers, external_break: BreakHandle::new() }
+    }
+}
+
+/// Where a machine stands with its world.
+#[derive(Default)]
+struct Standing {
+    /// Its last round has ended in a way that the world must look at.
+    yields: bool,
+    /// The world has had a chance to carry out the collectives that it holds.
+    has_offered: bool,
+    last_collective: Option<Site>,
+}
+
+/// One run of a program, or one rank of a [`World`](crate::World).
 pub struct Machine<'p> {
-    run: Environment<'p>,
-    cores: Vec<Scheduler>,
+    pub(crate) run: Environment<'p>,
+    pub(crate) cores: Vec<Scheduler>,
+    pub(crate) failure: Option<Error>,
     in_round: bool,
-    failure: Option<Error>,
+    standing: Standing,
 }
 
 impl<'p> Machine<'p> {
-    /// A machine at the start of a run. Inputs are bound by name, and are never written.
+    /// A machine at the start of a run. Inputs are bound by name, and are never written. For a program with
+    /// [collectives](Program::collectives), use a [`World`](crate::World).
     pub fn new(program: &'p Program, inputs: Vec<Tensor>, options: &Options) -> Result<Self, Error> {
-        let fill = options.fill()?;
-        Self::start(program, Some(Hbm::new(&program.image, inputs, fill)?), options, fill)
+        Self::start(program, Some(inputs), options, Setting::solitary(program, options.threads.map(usize::from)))
     }
 
     /// A machine that goes through the same events as any run would, but computes and moves no data. It is for
     /// programs without [need of data](Program::needs_data), and has no outputs.
     pub fn dry(program: &'p Program, options: &Options) -> Result<Self, Error> {
-        match program.needs_data() {
-            true => Err(Error::input("the program's course depends on its data, so it needs inputs")),
-            false => Self::start(program, None, options, Fill::ZEROS),
-        }
+        Self::start(program, None, options, Setting::solitary(program, Some(1)))
     }
 
-    fn start(program: &'p Program, hbm: Option<Hbm>, options: &Options, fill: Fill) -> Result<Self, Error> {
-        let dry = hbm.is_none();
-        let workers = Workers::new(if dry { Some(1) } else { options.threads.map(usize::from) }, program.cores());
+    /// Without inputs it is dry.
+    pub(crate) fn start(
+        program: &'p Program,
+        inputs: Option<Vec<Tensor>>,
+        options: &Options,
+        Setting { seat, neighbours, workers, external_break }: Setting,
+    ) -> Result<Self, Error> {
+        let dry = inputs.is_none();
+        ensure!(!dry || !program.needs_data(), Input, "the program's course depends on its data, so it needs inputs");
+        let fill = if dry { Fill::ZEROS } else { options.fill()? };
+        let hbm = inputs.map_or(Ok(Hbm::EMPTY), |inputs| Hbm::new(&program.image, inputs, fill))?;
         let core = |index| {
-            Ok(Scheduler::new(Core::new(&program.image, index, program.work(index), options, fill)?, options.schedule))
+            let work = if neighbours > MOST_WITH_HUGE_PAGES { 0 } else { program.work(index) };
+            Ok(Scheduler::new(Core::new(&program.image, index, work, options, fill)?, options.schedule))
         };
         let cores = (0..program.cores()).map(core).collect::<Result<_, Error>>()?;
         let shared = Shared {
             image: &program.image,
             options: options.clone(),
             dry,
-            hbm: hbm.unwrap_or(Hbm::EMPTY),
+            hbm,
             workers,
             simd: Simd::best(),
-            external_break: BreakHandle::new(),
+            external_break,
+            seat,
+            offers: Offers::default(),
         };
-        Ok(Self { run: Environment { program, shared }, cores, in_round: false, failure: None })
+        let (run, standing) = (Environment { program, shared }, Standing::default());
+        Ok(Self { run, cores, in_round: false, failure: None, standing })
+    }
+
+    /// The program that it runs.
+    pub fn program(&self) -> &'p Program {
+        self.run.program
+    }
+
+    /// Its number among the ranks of its world; 0 if it runs by itself.
+    pub fn rank(&self) -> usize {
+        self.run.shared.seat.map_or(0, |seat| seat.rank)
     }
 
     /// Runs for a few hundredths of a second, or until the run ends or something stops it. A stop does not change a
@@ -99,7 +150,8 @@ impl<'p> Machine<'p> {
             if watch.is_some_and(|watch| watch.paused) {
                 return Ok(Stop::Paused);
             }
-            Ok(machine.take_stop().unwrap_or(if machine.has_finished() { Stop::Finished } else { Stop::Running }))
+            let unfinished = if machine.standing.yields { Stop::Blocked } else { Stop::Running };
+            Ok(machine.take_stop().unwrap_or(if machine.has_finished() { Stop::Finished } else { unfinished }))
         })
     }
 
@@ -114,7 +166,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Lets one agent take one step, whatever the schedule would choose and despite a breakpoint bit. Returns whether it
-    /// was ready.
+    /// was ready. A collective never is, since only its world can carry it out.
     pub fn step(&mut self, core: usize, agent: Agent, observer: Option<&mut dyn Observer>) -> Result<bool, Error> {
         self.watched(observer, |machine, watch| {
             let Some(scheduler) = machine.cores.get_mut(core) else { return Ok(false) };
@@ -125,7 +177,7 @@ impl<'p> Machine<'p> {
                     scheduler.flush(&machine.run);
                     scheduler.core.stop = None;
                 }
-                Agent::Queue(queue) if scheduler.core.queues.sites(queue).next().is_some() => {
+                Agent::Queue(queue) if scheduler.core.queues.with_transfers().any(|it| it == queue) => {
                     machine.land(core, queue, watch)?
                 }
                 _ => return Ok(false),
@@ -259,7 +311,7 @@ impl<'p> Machine<'p> {
         own.or_else(|| self.run.shared.external_break.take().then_some(Stop::ExternalBreak))
     }
 
-    fn work_done(&self) -> u64 {
+    pub(crate) fn work_done(&self) -> u64 {
         self.cores.iter().map(|scheduler| scheduler.core.work).sum()
     }
 
@@ -267,7 +319,36 @@ impl<'p> Machine<'p> {
         (0..self.cores.len()).map(|core| self.run.program.work(core)).sum()
     }
 
-    fn has_finished(&self) -> bool {
+    pub(crate) fn is_dry(&self) -> bool {
+        self.run.shared.dry
+    }
+
+    /// Whether its turn in a round of the world, which began at this much work, is over. No pause can change that.
+    pub(crate) fn ends_turn(&mut self, since: u64) -> bool {
+        let is_quiet = !self.in_round && self.cores.iter().all(|scheduler| scheduler.core.stop.is_none());
+        let is_spent = self.work_done() - since >= ROUND;
+        self.failure.is_some()
+            || is_quiet && (std::mem::take(&mut self.standing.yields) || is_spent || self.has_finished())
+    }
+
+    pub(crate) fn note_collective(&mut self, site: Site) {
+        (self.standing.has_offered, self.standing.last_collective) = (false, Some(site));
+    }
+
+    pub(crate) fn last_collective(&self) -> Option<Site> {
+        self.standing.last_collective
+    }
+
+    pub(crate) fn fail(&mut self, site: Site, cause: Cause) {
+        self.failure.get_or_insert_with(|| self.run.program.error_at(site, cause));
+    }
+
+    /// Whether nothing but a collective can let it go on.
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.is_stalled() && self.cores.iter().all(|scheduler| scheduler.core.queues.with_transfers().next().is_none())
+    }
+
+    pub(crate) fn has_finished(&self) -> bool {
         self.cores.iter().all(|Scheduler { core, .. }| {
             core.queues.in_flight() == 0 && Engine::ALL.iter().all(|&engine| self.run.has_finished(core, engine))
         })
@@ -278,14 +359,16 @@ impl<'p> Machine<'p> {
         for scheduler in &mut self.cores {
             scheduler.round_end = Some(scheduler.core.work + length);
         }
-        self.in_round = true;
+        (self.in_round, self.standing.yields) = (true, false);
     }
 
     fn run_round(&mut self, mut watch: Option<&mut Watch>) -> Result<(), Error> {
         let worth_threads = self.work_done().max(self.work_expected()) >= SHORT_RUN;
         let (run, cores) = (&self.run, &mut self.cores);
-        let has_work =
-            |core: &Core| core.queues.in_flight() > 0 || Engine::ALL.iter().any(|&engine| run.is_ready(core, engine));
+        let has_work = |core: &Core| {
+            core.queues.with_transfers().next().is_some()
+                || Engine::ALL.iter().any(|&engine| run.is_ready(core, engine))
+        };
         let busy = cores.iter().filter(|scheduler| has_work(&scheduler.core)).count();
         if worth_threads && busy > 1 && watch.is_none() {
             let mut jobs: Vec<_> = cores.iter_mut().map(|core| (core, Ok(()))).collect();
@@ -306,7 +389,9 @@ impl<'p> Machine<'p> {
 
     /// Does what involves more than one core, and what no engine is waiting for.
     fn close_round(&mut self, mut watch: Option<&mut Watch>) -> Result<(), Error> {
-        while let Some((core, queue)) = self.overdue_transfer() {
+        // A new collective goes before the transfers that nothing waits for, which exposes a missing wait for them.
+        let offers = !self.standing.has_offered && self.cores.iter().any(|it| it.core.queues.has_collective());
+        while let Some((core, queue)) = self.overdue_transfer(!offers && self.is_stalled()) {
             if watch.as_ref().is_some_and(|watch| watch.paused) {
                 return Ok(());
             }
@@ -315,20 +400,22 @@ impl<'p> Machine<'p> {
         }
         self.deliver();
         self.in_round = false;
-        if self.is_stalled() && !self.has_finished() && self.cores.iter().all(|it| it.core.queues.in_flight() == 0) {
-            return Err(Error::deadlock(&self.who_waits()));
+        let is_stuck = self.is_blocked() && !self.has_finished();
+        if is_stuck && self.run.shared.seat.is_none() {
+            return Err(self.deadlock());
         }
+        self.standing.yields = offers || is_stuck;
+        self.standing.has_offered |= offers;
         Ok(())
     }
 
     /// A transfer that its own core's round leaves: one that reaches into another core, one that a loop may be
     /// polling for, or any at all once no engine can go on.
-    fn overdue_transfer(&self) -> Option<(usize, usize)> {
-        let stalled = self.is_stalled();
+    fn overdue_transfer(&self, stalled: bool) -> Option<(usize, usize)> {
         let mut queues = self.cores.iter().flat_map(|Scheduler { core, .. }| {
             let is_looping = core.work > self.run.program.work(core.index) + ROUND;
             let is_due = move |&queue: &usize| stalled || is_looping || core.queues.needs_peer(queue);
-            core.queues.occupied().filter(is_due).map(|queue| (core.index, queue))
+            core.queues.with_transfers().filter(is_due).map(|queue| (core.index, queue))
         });
         queues.next()
     }
@@ -352,32 +439,44 @@ impl<'p> Machine<'p> {
         }
     }
 
-    fn who_waits(&self) -> String {
-        let mut text = String::new();
+    pub(crate) fn deadlock(&self) -> Error {
+        Error::deadlock(&self.who_waits("").0)
+    }
+
+    /// A line or two for each engine that waits, and their instructions. `rank` goes before each core.
+    pub(crate) fn who_waits(&self, rank: &str) -> (String, Vec<Site>) {
+        let (program, mut text, mut sites) = (self.run.program, String::new(), Vec::new());
         for (view, engine) in (0..self.cores.len()).flat_map(|core| Engine::ALL.map(|it| (self.view(core), it))) {
             if view.is_halted(engine) {
-                let _ = write!(text, "\n  core {} {engine} has halted", view.core.index);
+                let _ = write!(text, "\n  {rank}core {} {engine} has halted", view.core.index);
             }
             let (Some(site), Some(blocker)) = (view.position(engine), view.blocker(engine)) else { continue };
             let awaited = match blocker {
                 Blocker::Wait(wait) => view.explain(wait),
-                Blocker::Credit(queue) => format!("credit on {}", one_line(&view.program().queues(site.core)[queue])),
+                Blocker::Credit(queue) => format!("credit on {}", one_line(&program.queues(site.core)[queue])),
             };
-            let place = view.program().describe(site);
-            let _ = write!(text, "\n  core {} {engine} waits for {awaited}\n    at {place}", site.core);
+            let place = program.describe(site);
+            let _ = write!(text, "\n  {rank}core {} {engine} waits for {awaited}\n    at {rank}{place}", site.core);
+            sites.push(site);
         }
-        text
+        for site in self.unpaired_collectives() {
+            let (core, place) = (site.core, program.describe(site));
+            let _ = write!(
+                text,
+                "\n  {rank}core {core} has started a collective, and the other core has not\n    at {rank}{place}"
+            );
+            sites.push(site);
+        }
+        (text, sites)
     }
-}
 
-// It is here because a machine needs a program, and the two files must not need each other.
-impl Program {
-    /// Runs to the end, and returns the outputs in their declared order. Inputs are bound by name.
-    ///
-    /// It passes over breakpoints, leaves a halted engine halted, and drops the notices. A [`Machine`] shows all three.
-    pub fn run(&self, inputs: Vec<Tensor>, options: &Options) -> Result<Vec<Tensor>, Error> {
-        let mut machine = Machine::new(self, inputs, options)?;
-        while machine.advance(None)? != Stop::Finished {}
-        Ok(machine.into_outputs())
+    /// Those at the head of a stream that another core of this rank must start too.
+    fn unpaired_collectives(&self) -> Vec<Site> {
+        let streams = |core: usize| self.run.program.image.cores[core].queues.streams.clone();
+        let head = |core: usize, stream| Some(self.cores[core].core.queues.head(streams(core).nth(stream)?)?.0);
+        let needed = || (0..self.cores.len()).filter(|&core| core == 0 || !streams(core).is_empty());
+        let heads =
+            needed().flat_map(|core| (0..streams(core).len()).filter_map(move |it| Some((it, head(core, it)?))));
+        heads.filter(|&(stream, _)| needed().any(|core| head(core, stream).is_none())).map(|(_, site)| site).collect()
     }
 }

@@ -4,6 +4,7 @@ use hadal_isa::{Overlap, Update, Wait};
 
 use super::view::View;
 use crate::base::agent::Agent;
+use crate::base::collective::Meeting;
 use crate::base::error::Site;
 use crate::base::footprint::StateAccess;
 use crate::base::region::Access;
@@ -36,7 +37,8 @@ pub struct Step<'a> {
 /// Is told of everything that happens in a run, in order.
 ///
 /// An instruction gives `passed`, `before`, `after` and `signalled`, in that order; one with further waits, such as a
-/// barrier, goes through them again for each. A transfer gives `before`, `after` and `signalled`.
+/// barrier, goes through them again for each. A transfer gives `before`, `after` and `signalled`, and a collective
+/// gives `met` first.
 #[allow(unused_variables)]
 pub trait Observer: Send {
     /// Whether to pause before an instruction whose wait holds. It is not asked again when the run resumes.
@@ -52,6 +54,9 @@ pub trait Observer: Send {
 
     /// An instruction has put a transfer on a queue, where it will land after the earlier ones.
     fn issued(&mut self, site: Site, queue: usize) {}
+
+    /// The next step of a queue is a collective, which the instruction at `site` has issued.
+    fn met(&mut self, site: Site, queue: usize, meeting: &Meeting) {}
 
     /// A step has happened.
     fn after(&mut self, step: &Step, view: &View) {}

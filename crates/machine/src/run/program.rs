@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use hadal_files::one_line;
-use hadal_isa::{Engine, Generation, Instruction, Location, Space, Update};
+use hadal_isa::{Engine, Generation, Instruction, Location, Op, Space, Update};
 use hadal_neff::{CoreNames, Neff, SourceLine, Tile, TileMemory};
 use hadal_tensors::TensorSpec;
 
@@ -57,6 +57,25 @@ impl Program {
         self.image.neff.cores.len()
     }
 
+    /// The fewest ranks that it can run on: one more than the highest that its groups, pairs, sends and receives name.
+    pub fn ranks(&self) -> usize {
+        let cores = self.image.neff.cores.iter().zip(&self.image.cores).filter(|(_, image)| image.queues.uses_groups);
+        let listed = cores.filter_map(|(core, _)| core.collectives.highest_rank()).map(u64::from);
+        let peers = self.collectives().filter_map(|site| match self.instruction(site)?.op {
+            Op::SendReceive(op) => Some(op.peer),
+            _ => None,
+        });
+        listed.chain(peers).max().map_or(1, |highest| (highest as usize).saturating_add(1))
+    }
+
+    /// The instructions that start a collective, a send or a receive.
+    pub fn collectives(&self) -> impl Iterator<Item = Site> {
+        let cores = self.image.cores.iter().enumerate();
+        cores.flat_map(|(core, image)| {
+            image.queues.triggers.iter().map(move |&(engine, index)| Site { core, engine, index })
+        })
+    }
+
     /// The inputs that a run needs.
     pub fn inputs(&self) -> &[TensorSpec] {
         &self.image.inputs
@@ -80,7 +99,7 @@ impl Program {
     }
 
     /// The names of a core's DMA queues: the NEFF's, then one for each engine that generates transfers without
-    /// owning a queue.
+    /// owning a queue, then any for streams of collectives and for swaps.
     pub fn queues(&self, core: usize) -> &[String] {
         self.image.cores.get(core).map_or(&[], |core| &core.queues.names)
     }

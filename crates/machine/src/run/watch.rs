@@ -8,6 +8,7 @@ use crate::base::agent::Agent;
 use crate::base::error::Site;
 use crate::base::values::Values;
 use crate::datapath::record::{Event, Record};
+use crate::image::transfer::Transfer;
 
 /// An observer, with what it is being told and what it has asked for.
 pub(crate) struct Watch<'o> {
@@ -24,6 +25,13 @@ pub(crate) struct Actor {
     pub overlap: Overlap,
     pub transposes: bool,
     pub keeps_order: bool,
+}
+
+impl Actor {
+    pub fn of_queue(queue: usize, site: Site, transfer: &Transfer) -> Self {
+        let (transposes, keeps_order) = (transfer.transposes(), transfer.keeps_order());
+        Self { agent: Agent::Queue(queue), site, overlap: Overlap::Pipelined, transposes, keeps_order }
+    }
 }
 
 impl Watch<'_> {

@@ -57,6 +57,20 @@ impl Queues {
         self.rings[queue].front().is_some_and(|(_, transfer)| transfer.needs_peer)
     }
 
+    /// The oldest transfer of a queue, with the instruction that issued it.
+    pub fn head(&self, queue: usize) -> Option<&(Site, Arc<Transfer>)> {
+        self.rings.get(queue)?.front()
+    }
+
+    /// The queues that hold transfers other than collectives.
+    pub fn with_transfers(&self) -> impl Iterator<Item = usize> {
+        self.occupied().filter(|&queue| self.head(queue).is_some_and(|(_, transfer)| transfer.collective.is_none()))
+    }
+
+    pub fn has_collective(&self) -> bool {
+        self.with_transfers().count() < self.occupied.len()
+    }
+
     pub fn will_signal(&self, queue: usize, index: u8) -> bool {
         self.owed.get(&(queue, index)).is_some_and(|&count| count > 0)
     }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use hadal_isa::{Form, Membership, Timing};
 use hadal_machine::{Engine, ErrorKind, Generation, Machine, Program, Stop};
 
-use crate::{assembled, own_inputs, root, test_programs};
+use crate::{assembled, root, test_programs, world};
 
 const HEAD: &str =
     "| Opcode | Mnemonic | Generations | Engines | Rests on | What it does |\n|---|---|---|---|---|---|\n";
@@ -16,10 +16,10 @@ fn tested() -> HashSet<*const Form> {
     let mut forms = HashSet::new();
     for loaded in test_programs() {
         let program = Program::new(loaded.neff.clone()).unwrap();
-        let mut machine =
-            Machine::new(&program, own_inputs(loaded, &program), &hadal_loader::options(&loaded.settings)).unwrap();
-        while machine.advance(None).is_ok_and(|stop| stop != Stop::Finished) {}
-        let executed = machine.executed().filter_map(|site| program.instruction(site)?.op.form());
+        let mut world = world(loaded, &program, &hadal_loader::options(&loaded.settings)).unwrap();
+        while world.advance(&mut []).is_ok_and(|stop| stop != Stop::Finished) {}
+        let executed = world.machines().iter().flat_map(Machine::executed);
+        let executed = executed.filter_map(|site| program.instruction(site)?.op.form());
         forms.extend(executed.map(std::ptr::from_ref));
     }
     forms

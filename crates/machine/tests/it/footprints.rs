@@ -1,9 +1,9 @@
 //! A footprint covers all that its instruction and its transfer do in any run.
 
-use hadal_machine::observe::{Access, Agent, Memory, Observer, State, Step, Update, Use, View};
-use hadal_machine::{Engine, Machine, Options, Program, Site, Stop};
+use hadal_machine::observe::{Access, Agent, Meeting, Memory, Observer, State, Step, Update, Use, View};
+use hadal_machine::{Engine, Options, Program, Site, Stop};
 
-use crate::{assembled, own_inputs, test_programs};
+use crate::{assembled, test_programs, world};
 
 fn covers(outer: &Access, inner: &Access) -> bool {
     let (own, other) = (&outer.region, &inner.region);
@@ -18,6 +18,8 @@ struct Auditor<'p> {
     program: &'p Program,
     registers: Vec<u32>,
     inexact: usize,
+    /// Core 0 has done this step for its core.
+    follows: bool,
 }
 
 impl Observer for Auditor<'_> {
@@ -31,7 +33,9 @@ impl Observer for Auditor<'_> {
             Agent::Engine(_) => &footprint.accesses,
             Agent::Queue(_) => &footprint.transfer.as_ref().expect(&place).accesses,
         };
-        if footprint.is_exact {
+        if std::mem::take(&mut self.follows) {
+            assert!(step.accesses.is_empty(), "{place}");
+        } else if footprint.is_exact {
             assert!(step.accesses == promised, "{place}");
         } else {
             self.inexact += 1;
@@ -40,6 +44,10 @@ impl Observer for Auditor<'_> {
         for (number, (old, new)) in self.registers.iter().zip(view.registers(step.site.engine)).enumerate() {
             assert!(old == new || footprint.registers_written >> number & 1 != 0, "r{number} in {place}");
         }
+    }
+
+    fn met(&mut self, _: Site, _: usize, meeting: &Meeting) {
+        self.follows = meeting.follows.is_some();
     }
 
     fn issued(&mut self, site: Site, queue: usize) {
@@ -58,10 +66,12 @@ fn footprints_cover_the_steps_of_every_test_program() {
     let mut inexact = 0;
     for loaded in test_programs().iter().filter(|loaded| loaded.stop.is_none()) {
         let program = Program::new(loaded.neff.clone()).unwrap();
-        let mut auditor = Auditor { program: &program, registers: Vec::new(), inexact: 0 };
-        let mut machine = Machine::new(&program, own_inputs(loaded, &program), &Options::default()).unwrap();
-        while machine.advance(Some(&mut auditor)).unwrap() != Stop::Finished {}
-        inexact += auditor.inexact;
+        let auditor = |_| Auditor { program: &program, registers: Vec::new(), inexact: 0, follows: false };
+        let mut auditors = Vec::from_iter((0..program.ranks()).map(auditor));
+        let mut observers = Vec::from_iter(auditors.iter_mut().map(|auditor| auditor as &mut dyn Observer));
+        let mut world = world(loaded, &program, &Options::default()).unwrap();
+        while world.advance(&mut observers).unwrap() != Stop::Finished {}
+        inexact += auditors[0].inexact;
     }
     assert!(inexact > 0);
 }

@@ -1,11 +1,11 @@
 //! Arbitrary instruction bytes end in a result, a fault or a named gap.
 
-use hadal_machine::{ErrorKind, Options, Program};
+use hadal_machine::{ErrorKind, Options, Program, World};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::{own_inputs, test_programs};
+use crate::{test_programs, world};
 
 /// Small values reach past the first checks more often than uniform ones do.
 fn byte() -> impl Strategy<Value = u8> {
@@ -32,7 +32,8 @@ proptest! {
 
         let (program, mut options) = (Program::new(neff).unwrap(), Options::default());
         options.budget = 20_000;
-        if let Err(error) = program.run(own_inputs(loaded, &program), &options) {
+        prop_assume!(program.ranks() <= 16);
+        if let Err(error) = world(loaded, &program, &options).and_then(World::run) {
             prop_assert_ne!(error.kind(), ErrorKind::Input, "{}", error);
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::root;
 
-const LAYERS: [&str; 7] = ["base", "image", "state", "datapath", "lower", "ops", "run"];
+const LAYERS: [&str; 8] = ["base", "image", "state", "datapath", "lower", "ops", "run", "world"];
 
 /// Each module's code without its comments, by its path: `ops::pe::load`.
 fn modules() -> BTreeMap<String, String> {

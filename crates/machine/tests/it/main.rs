@@ -6,6 +6,7 @@ mod footprints;
 mod fuzz;
 mod layers;
 mod programs;
+mod ranks;
 mod stops;
 mod unwritten;
 mod values;
@@ -13,7 +14,7 @@ mod values;
 use std::path::{Path, PathBuf};
 
 use hadal_asm::Loaded;
-use hadal_machine::{Machine, Options, Program, Stop, Tensor};
+use hadal_machine::{Machine, Options, Program, Stop, Tensor, World};
 
 fn root() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
@@ -40,6 +41,11 @@ fn own_inputs(loaded: &Loaded, program: &Program) -> Vec<Tensor> {
         None => Tensor::zeros(spec.clone()).unwrap(),
     };
     program.inputs().iter().zip(&loaded.inputs).map(tensor).collect()
+}
+
+/// As many ranks as the program needs, each with the file's own inputs.
+fn world<'p>(loaded: &Loaded, program: &'p Program, options: &Options) -> Result<World<'p>, hadal_machine::Error> {
+    World::new((0..program.ranks()).map(|_| (program, own_inputs(loaded, program))).collect(), options)
 }
 
 /// A machine that has run to the end of a program without inputs.

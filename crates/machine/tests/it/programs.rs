@@ -4,14 +4,14 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use hadal_asm::{Loaded, Stop};
-use hadal_machine::{ErrorKind, Machine, Options, Program, Schedule};
+use hadal_machine::{ErrorKind, Machine, Options, Program, Schedule, World};
 
-use crate::{assembled, files, own_inputs};
+use crate::{assembled, files, world};
 
 fn run(loaded: &Loaded, program: &Program, options: &Options) -> Result<(), String> {
-    match (program.run(own_inputs(loaded, program), options), &loaded.stop) {
-        (Ok(outputs), None) => (loaded.expectations.iter())
-            .try_for_each(|expectation| expectation.check(outputs[expectation.output].as_bytes()))
+    match (world(loaded, program, options).and_then(World::run), &loaded.stop) {
+        (Ok(ranks), None) => (ranks.iter().flat_map(|outputs| loaded.expectations.iter().map(move |it| (outputs, it))))
+            .try_for_each(|(outputs, expectation)| expectation.check(outputs[expectation.output].as_bytes()))
             .map_err(|mismatch| mismatch.to_string()),
         (Err(error), None) => Err(error.to_string()),
         (ended, Some(stop)) => {
@@ -25,7 +25,8 @@ fn run(loaded: &Loaded, program: &Program, options: &Options) -> Result<(), Stri
 fn check(path: &Path) -> Result<(), String> {
     let loaded = hadal_asm::open(path).map_err(|error| error.to_string())?;
     if loaded.expectations.is_empty() && loaded.stop.is_none() {
-        return Err("it expects nothing".into());
+        // What a sum over all ranks gives depends on their number. `World`'s example checks this one.
+        return if path.ends_with("examples/all_reduce.hasm") { Ok(()) } else { Err("it expects nothing".into()) };
     }
     let (program, mut options) = (Program::new(loaded.neff.clone()).unwrap(), hadal_loader::options(&loaded.settings));
     if loaded.settings.lazy.is_some() {
@@ -52,7 +53,7 @@ macro_rules! folders {
     )*};
 }
 
-folders!(activation control dma pe vector);
+folders!(activation collective control dma pe vector);
 
 #[test]
 fn examples() {

@@ -1,6 +1,6 @@
 //! Registers as operands, and the instructions that only move words between them.
 
-use hadal_isa::layout::{GidLoad, Move, MoveShape};
+use hadal_isa::layout::{Move, MoveShape};
 use hadal_isa::{Dtype, ShapeMove};
 use hadal_numerics::alu::IntegerOp;
 
@@ -40,11 +40,6 @@ pub(crate) fn copy(cx: &mut Lowering, op: &Move) -> Result<Kernel> {
 }
 
 /// Hadal runs one device, whose rank is 0.
-pub(crate) fn gid_load(cx: &mut Lowering, op: &GidLoad) -> Result<Kernel> {
-    let dst = cx.writable(op.dst)?;
-    assign(cx, dst, Source::ZERO)
-}
-
 pub(crate) fn move_shape(cx: &mut Lowering, op: &MoveShape) -> Result<Kernel> {
     let count = usize::from(op.count);
     require!((1..=op.shapes.len()).contains(&count), "move_shape takes 1 to 4 shapes, not {count}");

@@ -77,7 +77,7 @@ impl Request {
             }
             cx.record.may_touch_less();
             let (queue, updates) = (generated_queue(cx), self.signals(cx.site.core));
-            cx.record.transfer(|| TransferFootprint { queue, accesses, updates, is_static: false, transposes });
+            cx.record.transfer(|| TransferFootprint { queue, accesses, updates, transposes, ..Default::default() });
         }
     }
 
