@@ -14,6 +14,7 @@
 
 mod archive;
 mod collectives;
+mod callers;
 mod core_names;
 mod definition;
 mod descriptor;

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
+use crate::callers::{self, Callers};
 use crate::descriptor::Text;
 use crate::records::{self, Attribute, File};
 use crate::{Archive, INSTRUCTION_BYTES, Stream, json};
@@ -26,6 +27,11 @@ impl SourceLine {
     /// A line outside any kernel function.
     pub fn new(file: Arc<str>, line: u32) -> Self {
         Self { file, line, kernel: None }
+    }
+
+    /// Whether it lies in an installed Python package, and so not in the user's own code.
+    pub fn is_installed(&self) -> bool {
+        self.file.contains("/site-packages/") || self.file.contains("/dist-packages/")
     }
 }
 
@@ -68,11 +74,17 @@ struct Record {
     name: Bytes,
     parent: Option<u64>,
     line: Option<SourceLine>,
+    frame: u32,
 }
 
-/// The lines of the upper levels' records by id, decoded on first use.
+/// What all streams share, decoded on first use.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Origins([OnceLock<HashMap<u64, SourceLine>>; 2]);
+pub(crate) struct Origins {
+    /// The lines of the upper levels' records, by id.
+    levels: [OnceLock<HashMap<u64, SourceLine>>; 2],
+    frames: OnceLock<Vec<Option<SourceLine>>>,
+    kernels: OnceLock<Callers>,
+}
 
 impl Origins {
     pub fn of_instructions<'a>(&self, archive: &Archive, stream: &'a Stream) -> &'a Lines {
@@ -111,13 +123,26 @@ impl Origins {
         })
     }
 
-    /// The line of a record whose parent is in the upper level `above`.
+    /// The line of a record whose parent is in the upper level `above`. It is the user's, if the file has one.
     fn line(&self, archive: &Archive, record: &Record, above: usize) -> Option<SourceLine> {
-        record.line.clone().or_else(|| {
-            let parent = record.parent?;
-            let level = self.0.get(above)?.get_or_init(|| self.by_id(archive, Some(UPPER_LEVELS[above]), above + 1));
-            level.get(&parent).cloned()
-        })
+        let inherited = || {
+            let (parent, level) = (record.parent?, self.levels.get(above)?);
+            level.get_or_init(|| self.by_id(archive, Some(UPPER_LEVELS[above]), above + 1)).get(&parent)
+        };
+        let Some(own) = &record.line else { return inherited().cloned() };
+        let caller = || {
+            if let Some(kernel) = &own.kernel {
+                let callers = self.kernels.get_or_init(|| callers::of_instructions(archive)).get(kernel)?;
+                return callers.get(str::from_utf8(&record.name).ok()?);
+            }
+            let frames = self.frames.get_or_init(|| callers::of_frames(archive));
+            match record.frame {
+                0 if frames.is_empty() => None,
+                0 => inherited().filter(|line| !line.is_installed()),
+                id => frames.get(id as usize - 1)?.as_ref(),
+            }
+        };
+        Some(own.is_installed().then(caller).flatten().unwrap_or(own).clone())
     }
 
     fn by_id(&self, archive: &Archive, member: Option<&str>, above: usize) -> HashMap<u64, SourceLine> {
@@ -144,7 +169,8 @@ fn decode(file: Bytes) -> Option<Vec<Record>> {
             None => (number("source_line").zip(record.attribute("source_file")))
                 .map(|(line, file)| SourceLine::new(file.into(), line)),
         };
-        Record { id: record.id.unwrap_or(0), parent: record.parents.first().copied(), line, name: record.name }
+        let (id, parent) = (record.id.unwrap_or(0), record.parents.first().copied());
+        Record { id, parent, line, frame: record.frame, name: record.name }
     };
     file.records.into_iter().map(|record| Message::decode(record).ok().map(interpret)).collect()
 }
@@ -178,7 +204,7 @@ pub fn encode_source_lines<'a>(
         let attributes = [("kernel_file", file), ("kernel_line", source.line as usize)].into_iter().chain(kernel);
         let attributes = attributes.map(|(key, value)| Attribute { key: key.into(), value: value.to_string().into() });
         let (id, name) = (backend.records.len() as u64 + 1, record_name(source).into());
-        let record = records::Record { id: Some(id), name, parents: Vec::new(), attributes: attributes.collect() };
+        let record = records::Record { id: Some(id), name, attributes: attributes.collect(), ..Default::default() };
         backend.records.push(record.encode_to_vec().into());
         id
     };

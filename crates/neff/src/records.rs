@@ -28,6 +28,43 @@ pub(crate) struct Record {
     pub parents: Vec<u64>,
     #[prost(message, repeated, tag = "7")]
     pub attributes: Vec<Attribute>,
+    /// In the HLO level, the id of a frame of the [`StackFile`].
+    #[prost(uint32, tag = "8")]
+    pub frame: u32,
+}
+
+/// The Python stacks at which a framework made its operations.
+#[derive(Message)]
+pub(crate) struct StackFile {
+    #[prost(message, optional, tag = "6")]
+    pub index: Option<Stacks>,
+}
+
+/// An id is a position in one of these lists, counted from 1.
+#[derive(Message)]
+pub(crate) struct Stacks {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    pub files: Vec<Bytes>,
+    #[prost(message, repeated, tag = "3")]
+    pub places: Vec<Place>,
+    #[prost(message, repeated, tag = "4")]
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Message)]
+pub(crate) struct Place {
+    #[prost(uint32, tag = "1")]
+    pub file: u32,
+    #[prost(uint32, tag = "3")]
+    pub line: u32,
+}
+
+#[derive(Message)]
+pub(crate) struct Frame {
+    #[prost(uint32, tag = "1")]
+    pub place: u32,
+    #[prost(uint32, tag = "2")]
+    pub parent: u32,
 }
 
 #[derive(Message)]

@@ -52,3 +52,41 @@ fn debug_records_give_lines_only_while_they_match_the_stream() {
         assert_eq!(Neff::new(stale).unwrap().source_line(0, 4, 1), None);
     }
 }
+
+const INSTALLED: &str = "/venv/lib/site-packages/nki/language.py";
+
+/// A program whose first instruction is at line 52 of a package, and that record's name.
+fn from_a_package(kernel: Option<&str>) -> (hadal_neff::Archive, String) {
+    let line = SourceLine { file: INSTALLED.into(), line: 52, kernel: kernel.map(Into::into) };
+    let [slots, backend] = encode_source_lines([Some(&line), None], "backend.dbg");
+    let name = format!("{line} {}", kernel.unwrap_or_default());
+    (with(with(sample(), "sg00/slots.dbg", slots), "sg00/backend.dbg", backend), name)
+}
+
+fn first_line(archive: hadal_neff::Archive) -> String {
+    Neff::new(archive).unwrap().source_line(0, 4, 0).unwrap().to_string()
+}
+
+#[test]
+fn a_line_of_nkis_own_gives_way_to_the_users_loop() {
+    let (archive, name) = from_a_package(Some("kernel"));
+    assert_eq!(first_line(archive.clone()), format!("{INSTALLED}:52"));
+    let call = json!({"func": {"line": 39, "file": INSTALLED, "children": [{"inst": {"name": name, "line": 52}}]}});
+    let kernel = json!({"line": 3, "file": "mine.py", "children": [{"iter": {"line": 7, "children": [call]}}]});
+    let list = json!({"debug_info_files": [{"file_name": "tree.json", "kernel_name": "kernel"}]});
+    let archive = with(archive, "tree.json", json!([{"info": [{"func": kernel}]}]).to_string());
+    assert_eq!(first_line(with(archive, "kernel_debug_info.json", list.to_string())), "mine.py:7");
+}
+
+#[test]
+fn a_line_of_a_framework_gives_way_to_the_users_frame() {
+    let field = |tag: u8, bytes: &[u8]| [&[tag << 3 | 2, bytes.len() as u8], bytes].concat();
+    let attribute = |key: &str, value: &str| field(7, &[field(1, key.as_bytes()), field(2, value.as_bytes())].concat());
+    // The record has id 1 and frame 2, which is in the package and has the user's frame 1 as its parent.
+    let record = [vec![8, 1, 8 << 3, 2], attribute("source_file", INSTALLED), attribute("source_line", "52")];
+    let files = [field(1, b"mine.py"), field(1, INSTALLED.as_bytes())];
+    let rest = [field(3, &[8, 1, 24, 9]), field(3, &[8, 2, 24, 52]), field(4, &[8, 1]), field(4, &[8, 2, 16, 1])];
+    let archive = with(from_a_package(None).0, "sg00/backend.dbg", field(3, &record.concat()));
+    let stacks = field(6, &[files.concat(), rest.concat()].concat());
+    assert_eq!(first_line(with(archive, "debug_info/debug_info_stack_frame_index.dbg", stacks)), "mine.py:9");
+}
