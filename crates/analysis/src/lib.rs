@@ -6,5 +6,5 @@ mod profile;
 mod session;
 
 pub use check::{CheckedRun, Finding, Findings, Kind, MissingWait, Remedy, Threshold};
-pub use profile::Profile;
+pub use profile::{Advice, Detail, Profile, Sources};
 pub use session::{Analysis, Error, Mention};

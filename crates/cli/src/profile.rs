@@ -5,11 +5,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use hadal_analysis::Analysis;
+use hadal_analysis::{Analysis, Detail, Sources};
 use hadal_files::{Batch, Files};
 use serde::Serialize;
 
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, Verdict};
 use crate::setup::{Launch, Opened};
 use crate::terminal::ReportFlag;
 use crate::{progress, terminal};
@@ -20,15 +20,24 @@ pub struct Profile {
     /// Show what differs from another version of the program
     #[arg(long, value_name = "OTHER")]
     compare: Option<PathBuf>,
+    /// Fail, with status 1, if the program is slower than the other version by more than this
+    #[arg(long, value_name = "PERCENT", requires = "compare", value_parser = percentage)]
+    max_slowdown: Option<f64>,
+    /// Leave out the advice and the figures of each line and tensor, which is quicker
+    #[arg(long)]
+    no_advice: bool,
     /// Set the times of a device trace (.ntff) beside the prediction
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// Write a trace for ui.perfetto.dev
     #[arg(long, value_name = "FILE")]
     perfetto: Option<PathBuf>,
-    /// Write one self-contained page, with a timeline
+    /// Write one self-contained page, with the advice, the source, a timeline and a map of memory
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Let the page show this source file, or the .py and .hasm files in this folder; may be repeated
+    #[arg(long, value_name = "PATH", requires = "html")]
+    source: Vec<PathBuf>,
     #[command(flatten)]
     report: ReportFlag,
     #[command(flatten)]
@@ -48,17 +57,24 @@ fn about<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Failure {
     move |why| Failure::input(format_args!("{}: {why}", path.display()))
 }
 
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    number.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("expected a percentage, such as 5 or 2.5%")
+}
+
 impl Profile {
     pub fn run(self) -> Outcome {
         let opened = Opened::open(&self.launch.program)?;
         let other = self.compare.as_deref().map(Opened::open).transpose()?;
-        let mut files = Files::reading(&self.trace);
+        let mut files = Files::reading(self.trace.iter().chain(&self.source));
         let mut analysis = self.analysis(&opened, &mut files)?;
         let other = other.as_ref().map(|other| self.analysis(other, &mut files)).transpose()?;
         let [perfetto, html] = [&self.perfetto, &self.html].map(|path| path.as_ref().map(|path| files.claim(path)));
         let (perfetto, html) = (perfetto.transpose()?, html.transpose()?);
+        let sources = self.sources()?;
 
-        let profiles = analysis.profile().and_then(|own| Ok((own, other.map(|mut it| it.profile()).transpose()?)));
+        let other = |own| Ok((own, other.map(|mut it| it.profile_with(self.detail())).transpose()?));
+        let profiles = analysis.profile_with(self.detail()).and_then(other);
         let (mut profile, other) = files.unchanged().map(|()| profiles)??;
         if let Some(path) = &self.trace {
             profile.add_trace(&fs::read(path).map_err(about(path))?).map_err(about(path))?;
@@ -69,17 +85,42 @@ impl Profile {
         }
         if let Some(target) = &html {
             let title = self.launch.program.file_name().unwrap_or_default().to_string_lossy();
-            batch.write(target, |file| file.write_all(profile.html(&title).as_bytes()))?;
+            batch.write(target, |file| file.write_all(profile.html_with(&title, &sources).as_bytes()))?;
         }
         batch.commit()?;
-        Ok(match (&other, self.report.json) {
+        match (&other, self.report.json) {
             (None, _) => self.report.print(&profile),
             (Some(other), false) => terminal::print(&profile.beside(other).to_string()),
             (Some(other), true) => {
                 let change_ns = profile.estimated_ns() as i64 - other.estimated_ns() as i64;
                 terminal::print_json(&Comparison { own: &profile, other, change_ns })
             }
-        }?)
+        }?;
+        other.map_or(Ok(()), |other| self.judge(profile.estimated_ns(), other.estimated_ns()))
+    }
+
+    fn detail(&self) -> Detail {
+        match (self.no_advice, &self.html) {
+            (false, _) => Detail::Advice,
+            (true, Some(_)) => Detail::Figures,
+            (true, None) => Detail::Time,
+        }
+    }
+
+    fn sources(&self) -> Outcome<Sources> {
+        let named =
+            self.source.iter().try_fold(Sources::default(), |all, path| all.place(path).map_err(about(path)))?;
+        Ok(named.near(&self.launch.program, hadal_asm::is_assembly(&self.launch.program)))
+    }
+
+    fn judge(&self, own: u64, other: u64) -> Outcome {
+        let slowdown = 100.0 * (own as f64 - other as f64) / other.max(1) as f64;
+        match self.max_slowdown.filter(|&most| slowdown > most) {
+            Some(most) => {
+                Verdict::Mismatch.outcome(format!("it is {slowdown:.2}% slower than the other, and {most}% is allowed"))
+            }
+            None => Ok(()),
+        }
     }
 
     fn analysis<'p>(&self, opened: &'p Opened, files: &mut Files) -> Outcome<Analysis<'p>> {

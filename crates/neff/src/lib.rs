@@ -13,8 +13,8 @@
 //! ```
 
 mod archive;
-mod collectives;
 mod callers;
+mod collectives;
 mod core_names;
 mod definition;
 mod descriptor;

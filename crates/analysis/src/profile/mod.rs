@@ -1,33 +1,98 @@
 //! Predicts a program's time on the chip, and reads what a chip has measured.
 
-mod html;
+mod advice;
+mod figures;
+mod flow;
 mod model;
 mod occupancy;
+mod page;
 mod perfetto;
 mod report;
+mod study;
 mod text;
 
-use self::model::{Plan, Prediction, Timeline, Trace};
+use hadal_machine::Program;
+use hadal_machine::observe::Step;
+
+pub use self::advice::Advice;
+use self::advice::Adviser;
+use self::figures::Figures;
+use self::flow::Flow;
+use self::model::{Plan, Prediction, Timeline, Trace, Witness, Work};
 use self::occupancy::Occupancy;
+pub use self::page::Sources;
 use self::report::Report;
+use self::study::Study;
 use crate::{Analysis, Error};
 
-/// A program's predicted time, and where that goes. It serialises to the JSON of `hadal profile`, and displays as its
-/// text.
+/// A program's predicted time, where that goes, and what to change. It serialises to the JSON of `hadal profile`, and
+/// displays as its text.
 pub struct Profile<'p> {
     plan: Plan<'p>,
+    study: Option<Study<'p>>,
     report: Report,
     predicted: Timeline,
     measured: Option<Timeline>,
 }
 
+/// How much a profile works out. Each level includes the one before it, and takes longer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// The time and the critical path.
+    Time,
+    /// The figures of each line and tensor, and the page's map of memory.
+    Figures,
+    /// What to change.
+    Advice,
+}
+
+/// What a profile keeps of the memory that a run touches.
+struct Accesses {
+    occupancy: Occupancy,
+    flow: Option<Flow>,
+}
+
+impl Accesses {
+    fn new(program: &Program, detail: Detail) -> Self {
+        Self { occupancy: Occupancy::new(program), flow: (detail >= Detail::Figures).then(Flow::default) }
+    }
+}
+
+impl Witness for Accesses {
+    fn see(&mut self, task: u32, work: &Work, step: &Step) {
+        self.occupancy.see(task, work, step);
+        if let Some(flow) = &mut self.flow {
+            flow.see(task, work, step);
+        }
+    }
+}
+
 impl<'p> Analysis<'p> {
-    /// Predicts the program's time. It computes nothing unless data can steer the program.
+    /// Predicts the program's time, and says what to change. It computes nothing unless data can steer the program.
     pub fn profile(&mut self) -> Result<Profile<'p>, Error> {
-        let mut occupancy = Occupancy::new(self.program);
-        let plan = Plan::record(self, &mut occupancy)?;
-        let Prediction { estimate, timeline: predicted, .. } = plan.variant().predict();
-        Ok(Profile { report: Report::new(&plan, &occupancy, estimate, &predicted), plan, predicted, measured: None })
+        self.profile_with(Detail::Advice)
+    }
+
+    /// The same, with only so much detail.
+    pub fn profile_with(&mut self, detail: Detail) -> Result<Profile<'p>, Error> {
+        let mut accesses = Accesses::new(self.program, detail);
+        let plan = Plan::record(self, &mut accesses)?;
+        let prediction = plan.variant().predict();
+        Ok(Profile::new(plan, accesses, prediction, detail))
+    }
+}
+
+impl<'p> Profile<'p> {
+    fn new(plan: Plan<'p>, accesses: Accesses, prediction: Prediction, detail: Detail) -> Self {
+        let Prediction { estimate, timeline, .. } = prediction;
+        let mut report = Report::new(&plan, &accesses.occupancy, estimate, &timeline);
+        let study = accesses.flow.map(|flow| Study::new(&plan, flow, &timeline));
+        if let Some(study) = &study {
+            let adviser = Adviser { plan: &plan, study, timeline: &timeline, sbuf: &report.sbuf };
+            report.advice = (detail == Detail::Advice).then(|| adviser.advise(estimate));
+            report.figures = Some(Figures::new(&plan, study, &timeline));
+        }
+        Self { plan, study, report, predicted: timeline, measured: None }
     }
 }
 
@@ -40,6 +105,11 @@ impl Profile<'_> {
     /// The same time in a device trace, once one has been added.
     pub fn measured_ns(&self) -> Option<u64> {
         self.report.measured_ns
+    }
+
+    /// What to change, the largest saving first.
+    pub fn advice(&self) -> &[Advice] {
+        self.report.advice.as_deref().unwrap_or_default()
     }
 
     /// Sets the contents of a device trace (an NTFF file) beside the prediction.

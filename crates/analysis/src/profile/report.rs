@@ -7,6 +7,8 @@ use hadal_machine::observe::{Agent, Space};
 use hadal_machine::{Engine, Generation, Site};
 use serde::Serialize;
 
+use super::advice::Advice;
+use super::figures::Figures;
 use super::model::{Basis, DMA_ENGINES, Link, Plan, Timeline, Trace, Work};
 use super::occupancy::Occupancy;
 
@@ -25,6 +27,8 @@ pub(super) struct Report {
     /// The shares of the critical path whose costs are documented, and assumed; the rest are measured.
     pub documented_share: f64,
     pub assumed_share: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<Vec<Advice>>,
     pub instructions: usize,
     /// PE's multiplications and additions.
     pub operations: u64,
@@ -36,6 +40,8 @@ pub(super) struct Report {
     pub predicted: Times,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub measured: Option<Times>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub figures: Option<Figures>,
     /// Every execution that a trace has, in ns from the start of its run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trace: Vec<Record>,
@@ -97,7 +103,7 @@ pub(super) struct Record {
     end_ns: f64,
 }
 
-fn ratio(part: f64, whole: f64) -> f64 {
+pub(super) fn ratio(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { (part / whole * 1e4).round() / 1e4 } else { 0.0 }
 }
 
@@ -108,11 +114,7 @@ impl Part {
 }
 
 /// Sums times by key, and then by the keys' names, longest first.
-pub(super) fn summed<K: Hash + Eq>(
-    times: impl Iterator<Item = (K, f64)>,
-    name: impl Fn(K) -> String,
-    whole: f64,
-) -> Vec<Part> {
+fn summed<K: Hash + Eq>(times: impl Iterator<Item = (K, f64)>, name: impl Fn(K) -> String, whole: f64) -> Vec<Part> {
     let (mut by_key, mut by_name) = (HashMap::new(), HashMap::new());
     times.for_each(|(key, time)| *by_key.entry(key).or_insert(0.0) += time);
     // Whole ps add up alike in any order.
@@ -219,6 +221,8 @@ impl Report {
             psum: memory(Space::Psum),
             predicted: Times::new(plan, timeline),
             measured: None,
+            advice: None,
+            figures: None,
             trace: Vec::new(),
         }
     }

@@ -3,11 +3,13 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::Profile;
+use super::figures::{Line, Traffic};
 use super::report::{Part, Report, Times};
 
 /// The rows of a breakdown that the text shows.
 const SHOWN: usize = 10;
 const LABEL: usize = 44;
+const WIDTH: usize = 100;
 
 /// The figures of one column.
 type Column<'a> = (&'a Report, &'a Times);
@@ -20,11 +22,11 @@ fn time(ns: u64) -> String {
     }
 }
 
-fn size(bytes: u64) -> String {
-    if bytes < 1 << 20 {
-        format!("{:.1} KiB", bytes as f64 / 1024.0)
-    } else {
-        format!("{:.1} MiB", bytes as f64 / 1048576.0)
+pub(super) fn size(bytes: u64) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} B"),
+        1024..1_048_576 => format!("{:.1} KiB", bytes as f64 / 1024.0),
+        _ => format!("{:.1} MiB", bytes as f64 / 1048576.0),
     }
 }
 
@@ -33,6 +35,10 @@ fn percent(share: f64) -> String {
 }
 
 fn row(f: &mut Formatter, label: &str, cells: impl IntoIterator<Item = String>) -> fmt::Result {
+    spaced_row(f, label, 17, cells)
+}
+
+fn spaced_row(f: &mut Formatter, label: &str, width: usize, cells: impl IntoIterator<Item = String>) -> fmt::Result {
     let label = hadal_files::one_line(label);
     // The end of a path says more than its start.
     let excess = label.chars().count().saturating_sub(LABEL);
@@ -42,7 +48,7 @@ fn row(f: &mut Formatter, label: &str, cells: impl IntoIterator<Item = String>) 
         label.to_string()
     };
     write!(f, "{label:<LABEL$}")?;
-    cells.into_iter().try_for_each(|cell| write!(f, " {cell:>17}"))?;
+    cells.into_iter().try_for_each(|cell| write!(f, " {cell:>width$}"))?;
     writeln!(f)
 }
 
@@ -95,21 +101,78 @@ fn table(f: &mut Formatter, columns: &[Column]) -> fmt::Result {
     breakdown(f, "critical path, by source line", columns, |times| &times.critical_path.by_line, SHOWN)
 }
 
+/// Writes a paragraph, indented, in lines of at most [`WIDTH`] characters.
+fn paragraph(f: &mut Formatter, text: &str) -> fmt::Result {
+    let mut line = String::from("   ");
+    for word in text.split(' ') {
+        if line.chars().count() + 1 + word.chars().count() > WIDTH {
+            writeln!(f, "{}", std::mem::replace(&mut line, "   ".into()))?;
+        }
+        line.extend([" ", word]);
+    }
+    writeln!(f, "{line}")
+}
+
+fn advice(f: &mut Formatter, report: &Report) -> fmt::Result {
+    let Some(advice) = &report.advice else { return Ok(()) };
+    if advice.is_empty() {
+        return writeln!(f, "\nno advice: none of the changes that Hadal tries would save 2% of the time");
+    }
+    writeln!(f, "\nadvice, and what each change alone would save")?;
+    advice.iter().try_for_each(|item| {
+        let share = percent(item.saves_ns as f64 / report.estimated_ns as f64);
+        row(f, &format!("  {}", item.kind), [format!("{} {share:>4}", time(item.saves_ns))])?;
+        paragraph(f, &item.message)
+    })
+}
+
+/// A table with a line of titles, unless it has no rows.
+fn list<const N: usize>(
+    f: &mut Formatter,
+    titles: (&str, [&str; N]),
+    rows: impl Iterator<Item = (String, [String; N])>,
+) -> fmt::Result {
+    for (position, (name, cells)) in rows.take(SHOWN).enumerate() {
+        if position == 0 {
+            writeln!(f)?;
+            spaced_row(f, titles.0, 10, titles.1.map(String::from))?;
+        }
+        spaced_row(f, &format!("  {name}"), 10, cells)?;
+    }
+    Ok(())
+}
+
+fn figures(f: &mut Formatter, report: &Report) -> fmt::Result {
+    let Some(figures) = &report.figures else { return Ok(()) };
+    let cells = |it: &Traffic| {
+        let sizes = [it.mean_transfer_bytes, it.mean_run_bytes, it.reloaded_bytes, it.spilled_bytes];
+        let [each, run, reloaded, spilled] = sizes.map(|bytes| if bytes > 0 { size(bytes) } else { "-".into() });
+        [it.transfers.to_string(), each, run, reloaded, spilled]
+    };
+    let titles = ["count", "mean size", "mean run", "reloaded", "spilled"];
+    list(f, ("transfers, by tensor", titles), figures.tensors.iter().map(|it| (it.name.clone(), cells(&it.traffic))))?;
+    let moving = figures.lines.iter().filter(|it| it.traffic.transfers > 0);
+    list(f, ("transfers, by source line", titles), moving.map(|it| (it.name.clone(), cells(&it.traffic))))?;
+    let multiplying = figures.lines.iter().filter(|it| it.transpose_share.is_some());
+    let shares = |it: &Line| [it.tile_fill, it.transpose_share].map(|share| share.map_or("-".into(), percent));
+    list(f, ("PE, by source line", ["tile fill", "transposes"]), multiplying.map(|it| (it.name.clone(), shares(it))))
+}
+
 fn change(from: u64, to: u64) -> String {
     format!("{:+.1}%", 100.0 * (to as f64 / from.max(1) as f64 - 1.0))
 }
 
-const OWN_SCHEDULE: &str = "\nthis is the time of Hadal's schedule, not of AWS's compiler's; \
+const OWN_SCHEDULE: &str = "this is the time of Hadal's schedule, not of AWS's compiler's; \
     against measured kernels it is typically within a fifth (docs/nki-compiler.md)";
 
 impl Report {
-    pub fn confidence(&self) -> String {
+    /// Its lines.
+    pub fn confidence(&self) -> Vec<String> {
         let (documented, assumed) = (percent(self.documented_share), percent(self.assumed_share));
         let caveat = if self.validated { "" } else { "unvalidated: no trace of this chip is public; " };
-        let schedule = if self.scheduled_by_hadal { OWN_SCHEDULE } else { "" };
-        format!(
-            "{caveat}{documented} of the estimate rests on documented costs, and {assumed} on assumed ones{schedule}"
-        )
+        let costs =
+            format!("{caveat}{documented} of the estimate rests on documented costs, and {assumed} on assumed ones");
+        [costs].into_iter().chain(self.scheduled_by_hadal.then(|| OWN_SCHEDULE.into())).collect()
     }
 
     pub fn headline(&self) -> String {
@@ -122,10 +185,15 @@ impl Report {
 impl Display for Profile<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let report = &self.report;
-        writeln!(f, "{}\n{}", report.headline(), report.confidence())?;
-        let Some(measured) = &report.measured else { return table(f, &[(report, &report.predicted)]) };
-        row(f, "", ["predicted", "measured"].map(String::from))?;
-        table(f, &[(report, &report.predicted), (report, measured)])
+        writeln!(f, "{}\n{}", report.headline(), report.confidence().join("\n"))?;
+        advice(f, report)?;
+        if let Some(measured) = &report.measured {
+            row(f, "", ["predicted", "measured"].map(String::from))?;
+            table(f, &[(report, &report.predicted), (report, measured)])?;
+        } else {
+            table(f, &[(report, &report.predicted)])?;
+        }
+        figures(f, report)
     }
 }
 
@@ -136,7 +204,8 @@ impl Profile<'_> {
         fmt::from_fn(move |f| {
             let [own, others] = reports.map(|report| report.estimated_ns);
             writeln!(f, "{}, against {} for the other ({})", reports[0].headline(), time(others), change(others, own))?;
-            writeln!(f, "{}", reports[0].confidence())?;
+            writeln!(f, "{}", reports[0].confidence().join("\n"))?;
+            advice(f, reports[0])?;
             row(f, "", ["this", "other"].map(String::from))?;
             table(f, &reports.map(|report| (report, &report.predicted)))
         })

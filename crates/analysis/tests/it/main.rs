@@ -1,5 +1,6 @@
 //! Tests of the analyses, on programs that are for Trn2 unless they name a target.
 
+mod advice;
 mod cam;
 mod check;
 mod fuzz;
