@@ -57,23 +57,31 @@ def iterate(x, columns, rounds):
 
 
 @nki.jit
-def multiply(lhs, rhs, depth=128, width=512, transposes=False):
-    """Both operands stay in SBUF. If the kernel transposes `lhs`, that must be square."""
-    (K, N), M = rhs.shape, lhs.shape[1]
+def multiply(lhs, rhs, depth=128, width=512):
+    (K, M), N = lhs.shape, rhs.shape[1]
     out = output((M, N), nl.bfloat16)
     rights, lefts = ([nl.load(it[k : k + depth]) for k in range(0, K, depth)] for it in (rhs, lhs))
     for m in range(0, M, 128):
-        if transposes:
-            tiles = [turned(lefts[m // 128][:, k : k + 128]) for k in range(0, K, 128)]
-        else:
-            tiles = [left[:, m : m + 128] for left in lefts]
         result = nl.ndarray((128, N), nl.bfloat16)
         for n in range(0, N, width):
             total = nl.ndarray((128, width), nl.float32, buffer=nl.psum)
-            for left, right in zip(tiles, rights, strict=True):
-                nisa.nc_matmul(total, left, right[:, n : n + width])
+            for left, right in zip(lefts, rights, strict=True):
+                nisa.nc_matmul(total, left[:, m : m + 128], right[:, n : n + width])
             nisa.tensor_copy(result[:, n : n + width], total)
         nl.store(out[m : m + 128], result)
+    return out
+
+
+@nki.jit
+def by_blocks(lhs, rhs, transposes):
+    """Unless the kernel transposes them, each 128 by 128 block of `lhs` is transposed already."""
+    out, right = output((lhs.shape[0], 128), nl.bfloat16), nl.load(rhs)
+    for m in range(0, lhs.shape[0], 128):
+        left, total = nl.load(lhs[m : m + 128]), nl.ndarray((128, 128), nl.float32, buffer=nl.psum)
+        for k in range(0, lhs.shape[1], 128):
+            block = left[:, k : k + 128]
+            nisa.nc_matmul(total, turned(block) if transposes else block, right[:, k : k + 128])
+        nl.store(out[m : m + 128], nl.copy(total, nl.bfloat16))
     return out
 
 
@@ -171,8 +179,8 @@ TWINS = {
     "small-tiles: a shallow sum": (call(multiply, LHS, RHS, 32), call(multiply, LHS, RHS)),
     "small-tiles: arithmetic": (call(iterate, (128, 2048, F32), 16, 4), call(iterate, (128, 2048, F32), 1024, 4)),
     "transposes: of the stationary operand": (
-        call(multiply, (1024, 1024, F32), (1024, 128, F32), 128, 128, True),
-        call(multiply, (1024, 1024, F32), (1024, 128, F32), 128, 128),
+        call(by_blocks, (2048, 2048, BF16), (128, 2048, BF16), True),
+        call(by_blocks, (2048, 2048, BF16), (128, 2048, BF16), False),
     ),
     "transposes: before each product": (call(chain, (128, 512, BF16), True), call(chain, (128, 512, BF16), False)),
     "wide-types: a matmul": (call(multiply, (512, 1024, F32), (512, 1024, F32)), call(multiply, LHS, RHS)),
