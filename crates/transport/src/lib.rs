@@ -53,6 +53,20 @@ pub trait Transport: Send {
     }
 }
 
+impl<T: Transport + ?Sized> Transport for Box<T> {
+    fn rank(&self) -> usize {
+        (**self).rank()
+    }
+
+    fn ranks(&self) -> usize {
+        (**self).ranks()
+    }
+
+    fn exchange(&mut self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]) -> io::Result<()> {
+        (**self).exchange(sends, receives)
+    }
+}
+
 /// Sends this rank's one of `pieces` to all the others, and fills theirs.
 fn share(transport: &mut (impl Transport + ?Sized), pieces: &mut [Vec<u8>]) -> io::Result<()> {
     let mut receives: Vec<_> = pieces.iter_mut().map(Vec::as_mut_slice).enumerate().collect();

@@ -196,7 +196,7 @@ impl Member {
     ///
     /// Fails with [`ErrorKind::InvalidInput`] if the numbers do not fit those of the ranks that are known to have
     /// joined, and otherwise if the folder is not private or cannot be used.
-    pub fn join(parent: &Path, name: &str, rank: usize, ranks: usize) -> io::Result<Self> {
+    pub fn join(parent: &Path, name: &str, rank: usize, ranks: usize) -> io::Result<Arc<Self>> {
         let invalid = |message| io::Error::new(ErrorKind::InvalidInput, message);
         if rank >= ranks || ranks > MOST_RANKS {
             return Err(invalid(format!("there is no rank {rank} of {ranks}, in a job of at most {MOST_RANKS}")));
@@ -219,7 +219,7 @@ impl Member {
         if admitted.is_err() && is_first {
             job.close();
         }
-        admitted.map(|()| Self { job, rank }).map_err(invalid)
+        admitted.map(|()| Arc::new(Self { job, rank })).map_err(invalid)
     }
 
     /// The number of this rank in the job.

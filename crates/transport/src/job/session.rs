@@ -1,25 +1,25 @@
 //! One piece of joint work among some ranks of a job.
 
 use std::io::{self, ErrorKind};
-use std::sync::{Condvar, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::link::{Frame, Route};
 use super::{Member, Place, State, TICK};
 use crate::{Transport, check_peers, deliver, ended};
 
-type Watch<'a> = Box<dyn FnMut(&[usize], Duration) -> io::Result<()> + Send + 'a>;
+type Watch = Box<dyn FnMut(&[usize], Duration) -> io::Result<()> + Send>;
 
 /// A transport among some ranks of a job, which it numbers by their positions in the list of its members.
 ///
 /// The sessions of two ranks on one channel match in order. When one is dropped, a peer that still waits for it gets an
 /// error, and what it left unread is discarded. So the next session starts afresh, however this one ended.
-pub struct Session<'a> {
-    member: &'a Member,
+pub struct Session {
+    member: Arc<Member>,
     channel: usize,
     members: Vec<usize>,
     position: usize,
-    watch: Watch<'a>,
+    watch: Watch,
 }
 
 impl Member {
@@ -33,12 +33,12 @@ impl Member {
     ///
     /// Fails with [`ErrorKind::InvalidInput`] unless `members` are distinct ranks of the job, with this one among them,
     /// and the ranks that joined agree on their numbers. Fails too if a member has ended while others are still absent.
-    pub fn session<'a>(
-        &'a self,
+    pub fn session(
+        self: &Arc<Self>,
         channel: usize,
         members: Vec<usize>,
-        watch: impl FnMut(&[usize], Duration) -> io::Result<()> + Send + 'a,
-    ) -> io::Result<Session<'a>> {
+        watch: impl FnMut(&[usize], Duration) -> io::Result<()> + Send + 'static,
+    ) -> io::Result<Session> {
         let (rank, ranks) = (self.rank, self.ranks());
         let are_ranks = (members.iter().enumerate()).all(|(at, it)| *it < ranks && !members[..at].contains(it));
         let Some(position) = members.iter().position(|&it| it == rank).filter(|_| are_ranks) else {
@@ -53,7 +53,7 @@ impl Member {
             }
             let absent = state.ranks_that(|place| matches!(place, Place::Absent));
             if absent.is_empty() {
-                return Ok(Session { member: self, channel, members, position, watch });
+                return Ok(Session { member: self.clone(), channel, members, position, watch });
             }
             if let Some(&gone) = members.iter().find(|&&it| matches!(state.places[it], Place::Ended)) {
                 return Err(ended(gone));
@@ -88,7 +88,7 @@ impl<'a> Wait<'a> {
     }
 }
 
-impl Session<'_> {
+impl Session {
     fn route(&self, from: usize, to: usize) -> Route {
         Route { from: self.members[from], to: self.members[to], channel: self.channel }
     }
@@ -130,7 +130,7 @@ impl Session<'_> {
     }
 }
 
-impl Transport for Session<'_> {
+impl Transport for Session {
     fn rank(&self) -> usize {
         self.position
     }
@@ -143,7 +143,8 @@ impl Transport for Session<'_> {
         check_peers(self, sends, receives)?;
         sends.iter().filter(|(_, piece)| !piece.is_empty()).try_for_each(|&(to, piece)| self.send(to, piece))?;
         let mut wanted: Vec<_> = receives.iter_mut().filter(|(_, buffer)| !buffer.is_empty()).collect();
-        let (member, mut wait) = (self.member, Wait::start(self.member));
+        let member = self.member.clone();
+        let mut wait = Wait::start(&member);
         while !wanted.is_empty() {
             let (mut state, mut arrived) = (member.job.state(), Vec::new());
             for receive in std::mem::take(&mut wanted) {
@@ -168,7 +169,7 @@ impl Transport for Session<'_> {
     }
 }
 
-impl Drop for Session<'_> {
+impl Drop for Session {
     fn drop(&mut self) {
         let job = &self.member.job;
         for peer in (0..self.members.len()).filter(|&peer| peer != self.position) {

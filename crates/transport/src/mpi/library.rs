@@ -4,16 +4,25 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::io;
 use std::path::Path;
+use std::process;
 use std::ptr::null_mut;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+
+use crate::ended;
 
 /// MPI counts in `int`, so a piece goes as messages of this size. Each that completes also shows that bytes are moving.
 const MESSAGE: usize = 1 << 20;
 /// MPI's own waits spin, which starves ranks that share a processor. This wait spins only so long, and then naps.
 const SPIN: Duration = Duration::from_millis(2);
 const NAP: Duration = Duration::from_micros(250);
+/// How long the last bytes of a rank that has said goodbye may still be on their way.
+const GRACE: Duration = Duration::from_secs(5);
+/// The tags of messages.
+const DATA: c_int = 0;
+const GOODBYE: c_int = 1;
 /// Any thread may call, one at a time. Both interfaces give it this number.
 const THREAD_SERIALIZED: c_int = 2;
 
@@ -22,7 +31,8 @@ pub trait Connection: Send {
     /// This process's rank, and how many there are.
     fn place(&self) -> io::Result<(usize, usize)>;
     fn exchange(&mut self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]);
-    fn finalize(&mut self) -> io::Result<()>;
+    /// Waits until all `peers` leave too.
+    fn leave(&mut self, peers: &[usize]);
 }
 
 /// Loads a library for good, since it leaves threads and handlers behind.
@@ -50,16 +60,13 @@ fn symbol<T: Copy>(library: &'static Library, name: &str) -> io::Result<T> {
 }
 
 fn check(function: &str, code: c_int) -> io::Result<()> {
-    if code == 0 { Ok(()) } else { Err(io::Error::other(format!("{function} fails with the code {code}"))) }
+    if code == 0 { Ok(()) } else { Err(io::Error::other(format!("{function} fails with MPI's code {code}"))) }
 }
 
 /// Takes a buffer, a count, a type, a peer, a tag and a communicator, and gives a request.
 type Post<Handle> = unsafe extern "C" fn(*mut c_void, c_int, Handle, c_int, c_int, Handle, *mut Handle) -> c_int;
 
 /// A `Handle` is an `int` in MPICH and its relatives, and an address in Open MPI.
-///
-/// MPI's default handler stays in place, so an error in the library ends the whole job. That is the only sound end for
-/// requests that still point into a caller's buffers.
 struct Interface<Handle> {
     library: &'static Library,
     world: Handle,
@@ -68,12 +75,15 @@ struct Interface<Handle> {
     send: Post<Handle>,
     receive: Post<Handle>,
     test: unsafe extern "C" fn(*mut Handle, *mut c_int, usize) -> c_int,
+    probe: unsafe extern "C" fn(c_int, c_int, Handle, *mut c_int, usize) -> c_int,
+    finalize: unsafe extern "C" fn() -> c_int,
 }
 
 impl<Handle: Copy + Default> Interface<Handle> {
     fn start(library: &'static Library, world: Handle, byte: Handle, status_ignore: usize) -> io::Result<Self> {
         let (send, receive) = (symbol(library, "MPI_Isend")?, symbol(library, "MPI_Irecv")?);
-        let test = symbol(library, "MPI_Test")?;
+        let (test, probe) = (symbol(library, "MPI_Test")?, symbol(library, "MPI_Iprobe")?);
+        let finalize = symbol(library, "MPI_Finalize")?;
         let init: unsafe extern "C" fn(*mut c_int, *mut *mut *mut c_char, c_int, *mut c_int) -> c_int =
             symbol(library, "MPI_Init_thread")?;
         let mut provided = 0;
@@ -82,7 +92,7 @@ impl<Handle: Copy + Default> Interface<Handle> {
         if provided < THREAD_SERIALIZED {
             return Err(io::Error::other("it was built without support for threads"));
         }
-        Ok(Self { library, world, byte, status_ignore, send, receive, test })
+        Ok(Self { library, world, byte, status_ignore, send, receive, test, probe, finalize })
     }
 
     fn ask(&self, function: &str) -> io::Result<usize> {
@@ -92,38 +102,56 @@ impl<Handle: Copy + Default> Interface<Handle> {
         check(function, unsafe { ask(self.world, &raw mut answer) }).map(|()| answer as usize)
     }
 
-    /// # Safety
-    /// The bytes stay valid, and untouched by others, until the request is complete.
-    unsafe fn post(&self, post: Post<Handle>, peer: usize, bytes: *mut u8, length: usize) -> Handle {
-        let mut request = Handle::default();
-        // SAFETY: the caller's promise.
-        let code =
-            unsafe { post(bytes.cast(), length as c_int, self.byte, peer as c_int, 0, self.world, &mut request) };
-        abort_on(code);
-        request
+    fn transfer(&self, tag: c_int, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]) {
+        let incoming = receives.iter_mut().flat_map(|(peer, buffer)| {
+            buffer.chunks_mut(MESSAGE).map(|it| (self.receive, *peer, it.as_mut_ptr(), it.len()))
+        });
+        let outgoing = sends.iter().flat_map(|&(peer, piece)| {
+            piece.chunks(MESSAGE).map(move |it| (self.send, peer, it.as_ptr().cast_mut(), it.len()))
+        });
+        let post = |(post, peer, bytes, length): (Post<Handle>, usize, *mut u8, usize)| {
+            let (mut request, length) = (Handle::default(), length as c_int);
+            // SAFETY: this function holds the buffers until every request is complete, and a send only reads.
+            require(unsafe { post(bytes.cast(), length, self.byte, peer as c_int, tag, self.world, &raw mut request) });
+            (peer, request)
+        };
+        for (peer, request) in Vec::from_iter(incoming.chain(outgoing).map(post)) {
+            self.wait(peer, request);
+        }
     }
 
-    fn wait(&self, mut request: Handle) {
-        let started = Instant::now();
+    fn wait(&self, peer: usize, mut request: Handle) {
+        let (started, mut left) = (Instant::now(), None);
         loop {
-            let mut is_complete = 0;
+            let (mut is_complete, mut has_left) = (0, 0);
             // SAFETY: the request is live. Testing it moves all the others on too.
-            abort_on(unsafe { (self.test)(&raw mut request, &raw mut is_complete, self.status_ignore) });
-            match is_complete {
-                0 if started.elapsed() < SPIN => std::thread::yield_now(),
-                0 => std::thread::sleep(NAP),
-                _ => return,
+            require(unsafe { (self.test)(&raw mut request, &raw mut is_complete, self.status_ignore) });
+            if is_complete != 0 {
+                return;
             }
+            if started.elapsed() < SPIN {
+                thread::yield_now();
+                continue;
+            }
+            // SAFETY: it writes one `int`.
+            require(unsafe { (self.probe)(peer as c_int, GOODBYE, self.world, &raw mut has_left, self.status_ignore) });
+            if has_left != 0 && left.get_or_insert_with(Instant::now).elapsed() > GRACE {
+                end_job(&ended(peer));
+            }
+            thread::sleep(NAP);
         }
     }
 }
 
-/// For a launcher that has replaced MPI's default handler.
-fn abort_on(code: c_int) {
-    if let Err(why) = check("an MPI request", code) {
-        eprintln!("error: {why}");
-        std::process::abort();
-    }
+/// A request that cannot complete still points into its caller's buffer, so the process must not go on. The launcher
+/// then ends the others.
+fn end_job(why: &io::Error) -> ! {
+    eprintln!("error: {why}");
+    process::exit(1)
+}
+
+fn require(code: c_int) {
+    check("a request", code).unwrap_or_else(|why| end_job(&why));
 }
 
 impl<Handle: Copy + Default + Send> Connection for Interface<Handle> {
@@ -132,25 +160,13 @@ impl<Handle: Copy + Default + Send> Connection for Interface<Handle> {
     }
 
     fn exchange(&mut self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]) {
-        let mut requests = Vec::new();
-        for (peer, buffer) in receives {
-            for message in buffer.chunks_mut(MESSAGE) {
-                // SAFETY: this function holds the buffers until every request is complete.
-                requests.push(unsafe { self.post(self.receive, *peer, message.as_mut_ptr(), message.len()) });
-            }
-        }
-        for &(peer, piece) in sends {
-            for message in piece.chunks(MESSAGE) {
-                // SAFETY: as above, and a send only reads.
-                requests.push(unsafe { self.post(self.send, peer, message.as_ptr().cast_mut(), message.len()) });
-            }
-        }
-        requests.into_iter().for_each(|request| self.wait(request));
+        self.transfer(DATA, sends, receives);
     }
 
-    fn finalize(&mut self) -> io::Result<()> {
-        let finalize: unsafe extern "C" fn() -> c_int = symbol(self.library, "MPI_Finalize")?;
-        // SAFETY: no request is live outside `exchange`.
-        check("MPI_Finalize", unsafe { finalize() })
+    fn leave(&mut self, peers: &[usize]) {
+        let (sends, mut bytes) = (Vec::from_iter(peers.iter().map(|&peer| (peer, &[0][..]))), vec![0; peers.len()]);
+        self.transfer(GOODBYE, &sends, &mut Vec::from_iter(peers.iter().copied().zip(bytes.chunks_mut(1))));
+        // SAFETY: no request is live outside `transfer`.
+        require(unsafe { (self.finalize)() });
     }
 }

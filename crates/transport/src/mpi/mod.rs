@@ -16,7 +16,8 @@ use crate::{Transport, check_peers};
 
 /// This process's rank in the MPI job that started it.
 ///
-/// It is the launcher that notices a dead peer: when a process ends without [`finish`](Self::finish), it ends the rest.
+/// Dropping it waits until all ranks have dropped theirs. An exchange never returns the loss of a peer, since MPI cannot
+/// take requests back: the launcher ends the job when a process dies, and a rank ends it when one that it needs has left.
 pub struct Mpi {
     connection: Box<dyn Connection>,
     rank: usize,
@@ -64,14 +65,13 @@ impl Mpi {
     pub fn ranks_on_this_host(&self) -> Option<usize> {
         launcher::processes_here()
     }
+}
 
-    /// Leaves the job in good order. Every rank must call it.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the library does.
-    pub fn finish(mut self) -> io::Result<()> {
-        self.connection.finalize()
+impl Drop for Mpi {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.connection.leave(&Vec::from_iter((0..self.ranks).filter(|&peer| peer != self.rank)));
+        }
     }
 }
 

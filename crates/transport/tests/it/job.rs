@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::{env, fs, thread};
 
 use hadal_transport::{Member, Session, Transport};
@@ -11,11 +12,11 @@ use tempfile::tempdir;
 
 use crate::{all_to_all, ignored};
 
-fn with_all(member: &Member) -> io::Result<Session<'_>> {
+fn with_all(member: &Arc<Member>) -> io::Result<Session> {
     member.session(0, (0..member.ranks()).collect(), |_, _| Ok(()))
 }
 
-fn exchange_on_threads(members: &[Member]) {
+fn exchange_on_threads(members: &[Arc<Member>]) {
     thread::scope(|scope| {
         for member in members {
             scope.spawn(|| all_to_all(&mut with_all(member).unwrap()));

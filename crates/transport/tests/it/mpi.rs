@@ -14,6 +14,10 @@ fn process() {
     let mut mpi = Mpi::join().unwrap();
     if task == "exchange" {
         all_to_all(&mut mpi);
+    } else if task == "leave" {
+        if mpi.rank() == 0 {
+            mpi.gather(b"unanswered").unwrap();
+        }
     } else {
         // Pages of zeros that are only read take no memory.
         let mut piece = vec![0; (1 << 31) + 5];
@@ -27,25 +31,36 @@ fn process() {
     }
     let place = format!("<{} of {}>", mpi.rank(), mpi.ranks());
     eprintln!("{place}");
-    mpi.finish().unwrap();
 }
 
-fn launch(ranks: usize, task: &str) {
+/// Whether the job succeeds, and what it says.
+fn launch(ranks: usize, task: &str) -> (bool, String) {
     let mut command = Command::new("mpirun");
     let output = command.args(["-n", &ranks.to_string()]).args(ignored("mpi::process")).env("TASK", task).output();
     let output = output.expect("mpirun is on the path");
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && (0..ranks).all(|rank| said.contains(&format!("<{rank} of {ranks}>"))), "{said}");
+    (output.status.success(), String::from_utf8_lossy(&output.stderr).into())
+}
+
+fn succeeds(ranks: usize, task: &str) {
+    let (has_succeeded, said) = launch(ranks, task);
+    assert!(has_succeeded && (0..ranks).all(|rank| said.contains(&format!("<{rank} of {ranks}>"))), "{said}");
 }
 
 #[test]
 #[ignore = "needs mpirun"]
 fn mpirun_processes_exchange_pieces_in_order() {
-    launch(3, "exchange");
+    succeeds(3, "exchange");
 }
 
 #[test]
 #[ignore = "needs mpirun"]
 fn mpirun_moves_a_piece_of_over_two_gibibytes() {
-    launch(2, "large");
+    succeeds(2, "large");
+}
+
+#[test]
+#[ignore = "needs mpirun"]
+fn mpirun_ends_when_a_rank_that_is_needed_has_left() {
+    let (has_succeeded, said) = launch(2, "leave");
+    assert!(!has_succeeded && said.contains("error: rank 1 has ended"), "{said}");
 }
