@@ -74,6 +74,11 @@ impl Breakpoint {
         }
     }
 
+    /// Whether it is for every core of every rank.
+    pub fn is_everywhere(&self) -> bool {
+        matches!(self, Self::Opcode(_) | Self::Line(..))
+    }
+
     pub fn is_before(&self, site: Site, program: &Program) -> bool {
         match self {
             Self::Instruction(own) => *own == site,

@@ -5,18 +5,18 @@ use std::sync::atomic::AtomicBool;
 
 use hadal_files::Files;
 use hadal_machine::observe::{Agent, Memory, Region, Use, View};
-use hadal_machine::{Engine, Error, Format, Site, Stop};
+use hadal_machine::{Engine, Error, Format, Program, Site, Stop};
 use hadal_tensors::{Destination, Tensor, TensorSpec};
 
 use super::breakpoint::{self, Breakpoint};
-use super::replay::Replay;
+use super::replay::{Focus, Replay};
 use super::show;
 use crate::subject::{Moment, Subject, is_name, number};
 
 type Answer<T = String> = Result<T, String>;
 
 /// A command, its arguments and what it does. Any start of a name stands for the first that has it.
-const COMMANDS: [(&str, &str, &str); 17] = [
+const COMMANDS: [(&str, &str, &str); 18] = [
     ("continue", "", "Run to a breakpoint or to the end"),
     ("step", "[ENGINE|dma|all] [N]", "Take the schedule's next step, or one of an engine, of the queues, or of each"),
     ("break", "[WHERE]", "Stop at pe:40, matmul, kernel.py:31, 31, s5>=16, or `write PLACE`; alone, list them"),
@@ -33,6 +33,7 @@ const COMMANDS: [(&str, &str, &str); 17] = [
     ("queues", "", "Show the transfers in flight"),
     ("core", "N", "Choose the core that the other commands mean"),
     ("resume", "ENGINE", "Let a halted engine go on"),
+    ("rank", "[N]", "Choose the rank that the other commands mean; alone, show the collective that each is in"),
     ("help", "", "Show this"),
 ];
 
@@ -53,6 +54,7 @@ fn text(error: impl ToString) -> String {
 
 pub struct Debugger<'p> {
     run: Replay<'p>,
+    rank: usize,
     core: usize,
     /// Those that the run reads, which `save` must not replace.
     pub files: Files,
@@ -60,7 +62,7 @@ pub struct Debugger<'p> {
 
 impl<'p> Debugger<'p> {
     pub fn new(run: Replay<'p>, files: Files) -> Self {
-        Self { run, core: 0, files }
+        Self { run, rank: 0, core: 0, files }
     }
 
     /// A flag that ends the command in progress.
@@ -74,7 +76,23 @@ impl<'p> Debugger<'p> {
     }
 
     fn view(&self) -> View<'_> {
-        self.run.machine.view(self.core)
+        self.run.world.machines()[self.rank].view(self.core)
+    }
+
+    fn program(&self) -> &'p Program {
+        self.run.world.machines()[self.rank].program()
+    }
+
+    fn choose(&mut self, rank: usize) {
+        self.rank = rank;
+        self.core = self.core.min(self.program().cores() - 1);
+    }
+
+    fn breakpoint(&self, (rank, breakpoint): &(usize, Breakpoint)) -> String {
+        match breakpoint.is_everywhere() || self.run.world.ranks() == 1 {
+            true => breakpoint.to_string(),
+            false => format!("{breakpoint} on rank {rank}"),
+        }
     }
 
     /// The answer to a line; `None` if it is to quit.
@@ -113,16 +131,21 @@ impl<'p> Debugger<'p> {
             ("break", []) => {
                 let all = self.run.watcher.breakpoints.iter().zip(1..);
                 show::lines(
-                    all.filter_map(|(it, number)| Some(format!("{number}: {}", it.as_ref()?))),
+                    all.filter_map(|(it, number)| Some(format!("{number}: {}", self.breakpoint(it.as_ref()?)))),
                     "there are no breakpoints",
                 )
             }
             ("break", [first, rest @ ..]) => {
                 let breakpoint = match first.eq_ignore_ascii_case("write") && !rest.is_empty() {
                     true => Breakpoint::Write(rest.concat(), self.place(&rest.concat(), Moment::Any)?.1),
-                    false => Breakpoint::parse(self.run.program, self.core, &arguments.concat())?,
+                    false => Breakpoint::parse(self.program(), self.core, &arguments.concat())?,
                 };
-                let answer = format!("breakpoint {}: {breakpoint}\n", self.run.watcher.breakpoints.len() + 1);
+                let breakpoint = (self.rank, breakpoint);
+                let answer = format!(
+                    "breakpoint {}: {}\n",
+                    self.run.watcher.breakpoints.len() + 1,
+                    self.breakpoint(&breakpoint)
+                );
                 self.run.watcher.breakpoints.push(Some(breakpoint));
                 answer
             }
@@ -130,14 +153,19 @@ impl<'p> Debugger<'p> {
             ("delete", [which]) => {
                 let removed =
                     self.run.watcher.breakpoints.get_mut(number(which)?.wrapping_sub(1)).and_then(Option::take);
-                format!("removed {}\n", removed.ok_or_else(|| format!("there is no breakpoint {which}"))?)
+                format!(
+                    "removed {}\n",
+                    self.breakpoint(&removed.ok_or_else(|| format!("there is no breakpoint {which}"))?)
+                )
             }
             ("where", []) => {
-                let (program, machine) = (self.run.program, &self.run.machine);
+                let (program, machine) = (self.program(), &self.run.world.machines()[self.rank]);
                 let engines = (0..program.cores()).flat_map(|core| Engine::ALL.map(|engine| (core, engine)));
                 let used = engines.filter(|&(core, engine)| program.instruction_count(core, engine) > 0);
                 show::lines(
-                    used.map(|(core, engine)| show::engine(&machine.view(core), engine)),
+                    used.map(|(core, engine)| {
+                        show::rank(&self.run.world, self.rank) + &show::engine(&machine.view(core), engine)
+                    }),
                     "the program is empty",
                 )
             }
@@ -153,21 +181,31 @@ impl<'p> Debugger<'p> {
                 Destination::npy(&mut self.files.clone(), file).and_then(|it| it.save(&[tensor])).map_err(text)?;
                 answer
             }
-            ("who", [_, ..]) => match self.run.writer(self.place(&arguments.concat(), self.now())?.1).map_err(text)? {
-                Some(deed) => format!("last written in {}\n", show::deed(self.run.program, deed)),
-                None => "nothing has written it\n".into(),
-            },
+            ("who", [_, ..]) => {
+                match self.run.writer(self.rank, self.place(&arguments.concat(), self.now())?.1).map_err(text)? {
+                    Some(deed) => format!("last written in {}\n", show::deed(&self.run.world, deed)),
+                    None => "nothing has written it\n".into(),
+                }
+            }
             ("registers", []) => show::registers(&self.view(), Engine::ALL.into_iter()),
             ("registers", [name]) => show::registers(&self.view(), [engine(name)?].into_iter()),
             ("semaphores", []) => show::semaphores(&self.view()),
             ("queues", []) => show::queues(&self.view()),
             ("core", [core]) => {
-                let last = self.run.program.cores() - 1;
+                let last = self.program().cores() - 1;
                 self.core =
                     Some(number(core)?).filter(|&core| core <= last).ok_or(format!("the last core is {last}"))?;
                 format!("core {}\n", self.core)
             }
-            ("resume", [name]) if self.run.resume(self.core, engine(name)?) => {
+            ("rank", []) => show::lines(self.run.world.machines().iter().map(show::standing), ""),
+            ("rank", [rank]) => {
+                let last = self.run.world.ranks() - 1;
+                self.choose(
+                    Some(number(rank)?).filter(|&rank| rank <= last).ok_or(format!("the last rank is {last}"))?,
+                );
+                format!("rank {}\n", self.rank)
+            }
+            ("resume", [name]) if self.run.resume((self.rank, self.core), engine(name)?) => {
                 show::engine(&self.view(), engine(name)?) + "\n"
             }
             ("resume", [name]) => return Err(format!("{name} has not halted")),
@@ -179,20 +217,28 @@ impl<'p> Debugger<'p> {
         self.run
             .watcher
             .last
-            .map_or("at the start\n".into(), |deed| format!("after {}\n", show::deed(self.run.program, deed)))
+            .map_or("at the start\n".into(), |deed| format!("after {}\n", show::deed(&self.run.world, deed)))
     }
 
     fn advance(&mut self, steps: u64) -> String {
-        let (stop, program) = (self.run.advance(steps), self.run.program);
+        let stop = self.run.advance(steps);
+        // What is looked at next is most likely in the rank that has stopped.
+        if matches!(stop, Ok(Stop::InstructionBreak(_) | Stop::Halted(_))) {
+            self.choose(self.run.world.active());
+        }
+        self.run.watcher.hit.into_iter().for_each(|(_, rank)| self.choose(rank));
         let (watcher, latest) = (&self.run.watcher, self.latest());
-        let hit = watcher.hit.and_then(|number| Some((number + 1, watcher.breakpoints[number].as_ref()?)));
+        let hit = watcher.hit.and_then(|(number, _)| Some((number + 1, watcher.breakpoints[number].as_ref()?)));
+        let instruction = |site| show::instruction(&self.run.world, self.rank, site);
         match (stop, hit, watcher.brink) {
             (Err(error), ..) => format!("{error}\n"),
-            (_, Some((number, _)), Some(site)) => format!("breakpoint {number}, before {}\n", program.describe(site)),
-            (_, Some((number, breakpoint)), _) => format!("breakpoint {number}, {breakpoint}, {latest}"),
+            (_, Some((number, _)), Some(site)) => format!("breakpoint {number}, before {}\n", instruction(site)),
+            (_, Some((number, breakpoint)), _) => {
+                format!("breakpoint {number}, {}, {latest}", self.breakpoint(breakpoint))
+            }
             (Ok(Stop::Finished), ..) => format!("the program has finished, after {} steps\n", watcher.steps),
             (Ok(Stop::InstructionBreak(site)), ..) => {
-                format!("the program's own breakpoint, before {}\n", program.describe(site))
+                format!("the program's own breakpoint, before {}\n", instruction(site))
             }
             (Ok(Stop::Halted(_)), ..) => format!("halted {latest}"),
             (Ok(Stop::StrongOrder(_)), ..) => format!("in strong order {latest}"),
@@ -201,21 +247,22 @@ impl<'p> Debugger<'p> {
     }
 
     fn force(&mut self, who: &str, count: usize) -> Answer {
-        let (program, core) = (self.run.program, self.core);
-        let queues = |core| (0..program.queues(core).len()).map(Agent::Queue);
+        let (own, machines) = ((self.rank, self.core), self.run.world.machines());
+        let queues = |(rank, core): Focus| (0..machines[rank].program().queues(core).len()).map(Agent::Queue);
         let agents: Vec<_> = match &*who.to_lowercase() {
-            "dma" => queues(core).map(|queue| (core, queue)).collect(),
+            "dma" => queues(own).map(|queue| (own, queue)).collect(),
             "all" => {
-                let of = |core| queues(core).chain(Engine::ALL.map(Agent::Engine)).map(move |agent| (core, agent));
-                (0..program.cores()).flat_map(of).collect()
+                let of = |focus| queues(focus).chain(Engine::ALL.map(Agent::Engine)).map(move |agent| (focus, agent));
+                let cores = machines.iter().flat_map(|it| (0..it.program().cores()).map(|core| (it.rank(), core)));
+                cores.flat_map(of).collect()
             }
-            name => vec![(core, Agent::Engine(engine(name)?))],
+            name => vec![(own, Agent::Engine(engine(name)?))],
         };
         let (mut answer, mut round) = (String::new(), Ok::<_, Error>(true));
         for _ in 0..count {
             let mut done = String::new();
-            round = agents.iter().try_fold(false, |any, &(core, agent)| {
-                let moved = self.run.force(core, agent)?;
+            round = agents.iter().try_fold(false, |any, &(focus, agent)| {
+                let moved = self.run.force(focus, agent)?;
                 done.extend(moved.then(|| self.latest()));
                 Ok(any | moved)
             });
@@ -227,7 +274,7 @@ impl<'p> Debugger<'p> {
         Ok(match (round, &agents[..]) {
             (Ok(true), _) => answer,
             (Ok(false), &[(_, Agent::Engine(engine))]) => format!("{answer}{}\n", show::engine(&self.view(), engine)),
-            // Nothing at all can move, so the schedule only says why: the end, a halt or a deadlock.
+            // Nothing at all can move, so the schedule carries out a collective, or says why: the end, a halt or a deadlock.
             (Ok(false), _) if who.eq_ignore_ascii_case("all") => answer + &self.advance(1),
             (Ok(false), _) => answer + "none of them can go on\n",
             (Err(error), _) => format!("{answer}{error}\n"),
@@ -236,9 +283,9 @@ impl<'p> Debugger<'p> {
 
     /// `ENGINE:INDEX`, or an engine's next instruction, or else its last.
     fn site(&self, text: &str) -> Answer<Site> {
-        breakpoint::site(self.run.program, self.core, text).unwrap_or_else(|| {
+        breakpoint::site(self.program(), self.core, text).unwrap_or_else(|| {
             let (core, engine) = (self.core, engine(text)?);
-            let last = Site { core, engine, index: self.run.program.instruction_count(core, engine).saturating_sub(1) };
+            let last = Site { core, engine, index: self.program().instruction_count(core, engine).saturating_sub(1) };
             Ok(self.view().position(engine).unwrap_or(last))
         })
     }
@@ -253,7 +300,7 @@ impl<'p> Debugger<'p> {
                 Some((name, index)) => (name, Some(index.split(',').map(number).collect::<Answer<Vec<_>>>()?)),
                 None => (text, None),
             };
-        let (program, mut subject) = (self.run.program, name.parse::<Subject>()?);
+        let (program, mut subject) = (self.program(), name.parse::<Subject>()?);
         if !is_name(program, self.core, &subject.what) {
             subject.typed.get_or_insert((Format::F32, vec![1, 1]));
         }
@@ -274,7 +321,7 @@ impl<'p> Debugger<'p> {
     }
 
     fn arrays(&self, words: &[&str]) -> Answer<Vec<(TensorSpec, Vec<u8>)>> {
-        let (view, is_variable) = (self.view(), is_name(self.run.program, self.core, words[0]));
+        let (view, is_variable) = (self.view(), is_name(self.program(), self.core, words[0]));
         let read = |(spec, region): (TensorSpec, Region)| {
             let bytes = view.read(&region).ok_or("it lies outside its memory")?;
             // An operand packs two 4-bit values into a byte, where a tensor has one.

@@ -4,6 +4,7 @@ mod breakpoint;
 mod commands;
 mod replay;
 mod show;
+mod watcher;
 
 use std::io::{self, BufRead, IsTerminal};
 
@@ -32,7 +33,7 @@ impl Debug {
         if inputs.arbitrary {
             terminal::print("the inputs are those of --random 0\n")?;
         }
-        let debugger = Debugger::new(Replay::new(&opened.program, inputs.tensors, options)?, inputs.files);
+        let debugger = Debugger::new(Replay::new(vec![(&opened.program, inputs.tensors)], options)?, inputs.files);
         if io::stdin().is_terminal() { converse(debugger) } else { follow_script(debugger) }
     }
 }

@@ -1,12 +1,20 @@
 //! A run that remembers how it was driven. Runs are deterministic, so going back is going forward again, less far.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
-use hadal_machine::observe::{Agent, Observer, Region, Step, Use, View};
-use hadal_machine::{Engine, Error, Machine, Options, Program, Site, Stop, Tensor};
+use hadal_machine::observe::{Agent, Region};
+use hadal_machine::{Engine, Error, Options, Program, Stop, Tensor, World};
 
-use super::breakpoint::{Breakpoint, overlap};
+use super::watcher::{Deed, Watcher};
+
+/// A rank, and a core of it.
+pub type Focus = (usize, usize);
+
+type Ranks<'p> = Vec<(&'p Program, Vec<Tensor>)>;
+
+fn share<'p>(ranks: &mut Ranks<'p>) -> Ranks<'p> {
+    ranks.iter_mut().map(|(program, inputs)| (*program, inputs.iter_mut().map(Tensor::share).collect())).collect()
+}
 
 #[derive(Clone, Copy)]
 enum Move {
@@ -15,86 +23,37 @@ enum Move {
         steps: u64,
         to_the_brink: bool,
     },
-    Forced(usize, Agent),
-    Resumed(usize, Engine),
+    Forced(Focus, Agent),
+    Resumed(Focus, Engine),
     /// The last step has failed.
     Failed,
 }
 
-/// An instruction, or the transfer that it issued, with the number of its step.
-pub type Deed = (u64, Agent, Site);
-
-#[derive(Default)]
-pub struct Watcher {
-    pub breakpoints: Vec<Option<Breakpoint>>,
-    /// The position of the breakpoint that was hit.
-    pub hit: Option<usize>,
-    pub last: Option<Deed>,
-    pub interrupted: Arc<AtomicBool>,
-    pub steps: u64,
-    until: u64,
-    to_the_brink: bool,
-    /// The instruction that the run has stopped before.
-    pub brink: Option<Site>,
-    /// Bytes to follow, and their last writer.
-    followed: Option<(Region, Option<Deed>)>,
-}
-
-impl Watcher {
-    fn test(&mut self, mut holds: impl FnMut(&mut Breakpoint) -> bool) -> bool {
-        for (number, breakpoint) in self.breakpoints.iter_mut().enumerate() {
-            self.hit = self.hit.or(breakpoint.as_mut().is_some_and(&mut holds).then_some(number));
-        }
-        self.hit.is_some()
-    }
-}
-
-impl Observer for Watcher {
-    fn breaks_at(&mut self, site: Site, view: &View) -> bool {
-        let breaks = self.steps >= self.until || self.test(|it| it.is_before(site, view.program()));
-        self.brink = breaks.then_some(site);
-        breaks
-    }
-
-    fn after(&mut self, step: &Step, _: &View) {
-        self.last = Some((self.steps + 1, step.agent, step.site));
-        let writes =
-            |region: &Region| step.accesses.iter().any(|it| it.usage != Use::Read && overlap(&it.region, region));
-        if let Some((_, writer)) = self.followed.as_mut().filter(|(region, _)| writes(region)) {
-            *writer = self.last;
-        }
-        self.test(|breakpoint| matches!(breakpoint, Breakpoint::Write(_, region) if writes(region)));
-    }
-
-    fn pauses(&mut self, view: &View) -> bool {
-        self.steps += 1;
-        let is_hit = self.test(|breakpoint| breakpoint.has_come_true(view));
-        is_hit || self.steps >= self.until && !self.to_the_brink || self.interrupted.load(Ordering::Relaxed)
-    }
-}
-
 pub struct Replay<'p> {
-    pub program: &'p Program,
-    pub machine: Machine<'p>,
+    pub world: World<'p>,
     pub watcher: Watcher,
     /// The exit status of the first fault or gap that a step has met, even if that step has been undone.
     pub failed: Option<u8>,
-    inputs: Vec<Tensor>,
+    ranks: Ranks<'p>,
     options: Options,
     moves: Vec<Move>,
 }
 
 impl<'p> Replay<'p> {
-    pub fn new(program: &'p Program, mut inputs: Vec<Tensor>, options: Options) -> Result<Self, Error> {
-        let machine = Machine::new(program, inputs.iter_mut().map(Tensor::share).collect(), &options)?;
-        Ok(Self { program, machine, watcher: Watcher::default(), failed: None, inputs, options, moves: Vec::new() })
+    pub fn new(mut ranks: Ranks<'p>, options: Options) -> Result<Self, Error> {
+        let world = World::new(share(&mut ranks), &options)?;
+        Ok(Self { world, watcher: Watcher::default(), failed: None, ranks, options, moves: Vec::new() })
     }
 
     fn arm(&mut self, until: u64) {
-        let Self { watcher, machine, .. } = self;
+        let Self { watcher, world, .. } = self;
         (watcher.hit, watcher.until, watcher.brink) = (None, until, None);
         watcher.interrupted.store(false, Ordering::Relaxed);
-        watcher.breakpoints.iter_mut().flatten().for_each(|breakpoint| breakpoint.arm(machine));
+        watcher
+            .breakpoints
+            .iter_mut()
+            .flatten()
+            .for_each(|(rank, breakpoint)| breakpoint.arm(&world.machines()[*rank]));
     }
 
     fn note<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
@@ -110,7 +69,7 @@ impl<'p> Replay<'p> {
         let before = self.watcher.steps;
         self.arm(before.saturating_add(steps));
         let stop = loop {
-            match self.machine.advance(Some(&mut self.watcher)) {
+            match self.watcher.advance(&mut self.world) {
                 Ok(Stop::Running) => {}
                 stop => break stop,
             }
@@ -122,19 +81,20 @@ impl<'p> Replay<'p> {
     }
 
     /// Lets one agent take a step. Returns whether it could.
-    pub fn force(&mut self, core: usize, agent: Agent) -> Result<bool, Error> {
+    pub fn force(&mut self, focus @ (rank, core): Focus, agent: Agent) -> Result<bool, Error> {
         // A step that is asked for by name passes over breakpoints.
         let breakpoints = std::mem::take(&mut self.watcher.breakpoints);
         self.arm(u64::MAX);
-        let moved = self.machine.step(core, agent, Some(&mut self.watcher));
+        self.watcher.rank = rank;
+        let moved = self.world.machines_mut()[rank].step(core, agent, Some(&mut self.watcher));
         self.watcher.breakpoints = breakpoints;
-        self.moves.extend((moved == Ok(true)).then_some(Move::Forced(core, agent)));
+        self.moves.extend((moved == Ok(true)).then_some(Move::Forced(focus, agent)));
         self.note(moved)
     }
 
-    pub fn resume(&mut self, core: usize, engine: Engine) -> bool {
-        self.moves.push(Move::Resumed(core, engine));
-        self.machine.resume(core, engine)
+    pub fn resume(&mut self, focus @ (rank, core): Focus, engine: Engine) -> bool {
+        self.moves.push(Move::Resumed(focus, engine));
+        self.world.machines_mut()[rank].resume(core, engine)
     }
 
     pub fn back(&mut self, mut count: u64) -> Result<(), Error> {
@@ -159,15 +119,14 @@ impl<'p> Replay<'p> {
         Ok(())
     }
 
-    /// The last step so far that wrote any of these bytes.
-    pub fn writer(&mut self, region: Region) -> Result<Option<Deed>, Error> {
-        Ok(self.again(&self.moves.clone(), Some(region))?.watcher.followed.and_then(|(_, writer)| writer))
+    /// The last step so far that wrote any of these bytes of a rank.
+    pub fn writer(&mut self, rank: usize, region: Region) -> Result<Option<Deed>, Error> {
+        Ok(self.again(&self.moves.clone(), Some((rank, region)))?.watcher.followed.and_then(|(.., writer)| writer))
     }
 
-    fn again(&mut self, moves: &[Move], followed: Option<Region>) -> Result<Self, Error> {
-        let inputs = self.inputs.iter_mut().map(Tensor::share).collect();
-        let mut again = Self::new(self.program, inputs, self.options.clone())?;
-        again.watcher.followed = followed.map(|region| (region, None));
+    fn again(&mut self, moves: &[Move], followed: Option<(usize, Region)>) -> Result<Self, Error> {
+        let mut again = Self::new(share(&mut self.ranks), self.options.clone())?;
+        again.watcher.followed = followed.map(|(rank, region)| (rank, region, None));
         for &step in moves {
             match step {
                 Move::Scheduled { steps, to_the_brink } => {
@@ -178,8 +137,8 @@ impl<'p> Replay<'p> {
                     }
                     again.watcher.to_the_brink = false;
                 }
-                Move::Forced(core, agent) => _ = again.force(core, agent)?,
-                Move::Resumed(core, engine) => _ = again.resume(core, engine),
+                Move::Forced(focus, agent) => _ = again.force(focus, agent)?,
+                Move::Resumed(focus, engine) => _ = again.resume(focus, engine),
                 Move::Failed => {}
             }
         }

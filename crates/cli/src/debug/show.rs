@@ -1,9 +1,9 @@
 //! The state of a machine, as text.
 
-use hadal_machine::observe::{Agent, Blocker, View};
-use hadal_machine::{Engine, Format, Program, Site, TensorSpec};
+use hadal_machine::observe::{Blocker, View};
+use hadal_machine::{Engine, Format, Machine, Site, TensorSpec, World};
 
-use super::replay::Deed;
+use super::watcher::Deed;
 
 /// Of more rows or columns than twice this, only the first and the last so many are shown.
 const EDGE: usize = 4;
@@ -13,12 +13,31 @@ pub fn lines(lines: impl IntoIterator<Item = String>, if_none: &str) -> String {
     if text.is_empty() { format!("{if_none}\n") } else { text }
 }
 
-pub fn deed(program: &Program, (step, agent, site): Deed) -> String {
-    format!(
-        "step {step}, {}{}",
-        if matches!(agent, Agent::Queue(_)) { "the transfer of " } else { "" },
-        program.describe(site)
-    )
+/// What goes before anything of a rank's, unless that is the only one.
+pub fn rank(world: &World, rank: usize) -> String {
+    if world.ranks() > 1 { format!("rank {rank} ") } else { String::new() }
+}
+
+pub fn instruction(world: &World, own: usize, site: Site) -> String {
+    rank(world, own) + &world.machines()[own].program().describe(site)
+}
+
+pub fn deed(world: &World, Deed { step, rank, site, maker }: Deed) -> String {
+    format!("step {step}, {maker}{}", instruction(world, rank, site))
+}
+
+/// How far a rank is, in one line.
+pub fn standing(machine: &Machine) -> String {
+    let (program, rank) = (machine.program(), machine.rank());
+    let views = || (0..program.cores()).map(|core| machine.view(core));
+    let mut pending = views()
+        .flat_map(|view| (0..program.queues(view.core()).len()).flat_map(move |it| Vec::from_iter(view.pending(it))));
+    let is_running = views().any(|view| Engine::ALL.iter().any(|&engine| view.position(engine).is_some()));
+    match pending.find(|&site| program.collectives().any(|collective| collective == site)) {
+        Some(site) => format!("rank {rank} has started {}", program.describe(site)),
+        None if is_running => format!("rank {rank} is in no collective"),
+        None => format!("rank {rank} has finished"),
+    }
 }
 
 pub fn engine(view: &View, engine: Engine) -> String {
