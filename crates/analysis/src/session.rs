@@ -1,8 +1,8 @@
-//! What every analysis works with: a program, its inputs, and a way to run it as often as need be.
+//! What every analysis works with: the programs and inputs of the ranks, and a way to run them as often as need be.
 
 use hadal_machine::observe::Observer;
-use hadal_machine::{Machine, Options, Program, Site, Stop, Tensor};
-use serde::Serialize;
+use hadal_machine::{Engine, Link, Options, Program, Site, Stop, Tensor, World};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 /// Why an analysis has no result.
 #[derive(Debug, thiserror::Error)]
@@ -49,17 +49,47 @@ pub(crate) const MOST_EVENTS: usize = 1 << 24;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Analysis<'a> {
-    pub(crate) program: &'a Program,
-    pub(crate) inputs: Vec<Tensor>,
+    /// Those that are in this process.
+    pub(crate) ranks: Vec<Rank<'a>>,
+    /// The way to the others, if they are elsewhere.
+    pub(crate) link: Option<Link>,
     pub(crate) options: Options,
     pub(crate) inputs_are_meaningful: bool,
     progress: Box<dyn FnMut(f64) -> bool + 'a>,
 }
 
+pub(crate) struct Rank<'a> {
+    pub program: &'a Program,
+    pub inputs: Vec<Tensor>,
+}
+
+impl<'a> Rank<'a> {
+    pub fn share(&mut self) -> (&'a Program, Vec<Tensor>) {
+        (self.program, self.inputs.iter_mut().map(Tensor::share).collect())
+    }
+}
+
 impl<'a> Analysis<'a> {
     /// With the inputs of a run. A profile needs them only if the program [needs data](Program::needs_data).
     pub fn new(program: &'a Program, inputs: Vec<Tensor>) -> Self {
-        Self { program, inputs, options: Options::default(), inputs_are_meaningful: true, progress: Box::new(|_| true) }
+        Self::of_ranks(vec![(program, inputs)])
+    }
+
+    /// For several ranks, each with its program and its inputs.
+    pub fn of_ranks(ranks: Vec<(&'a Program, Vec<Tensor>)>) -> Self {
+        let ranks = ranks.into_iter().map(|(program, inputs)| Rank { program, inputs }).collect();
+        Self {
+            ranks,
+            link: None,
+            options: Options::default(),
+            inputs_are_meaningful: true,
+            progress: Box::new(|_| true),
+        }
+    }
+
+    /// For the rank at this end of a link. All ranks must run or check together, and all get the same report.
+    pub fn joined(program: &'a Program, inputs: Vec<Tensor>, link: &Link) -> Self {
+        Self { link: Some(link.clone()), ..Self::new(program, inputs) }
     }
 
     /// Sets the options of its runs.
@@ -77,47 +107,38 @@ impl<'a> Analysis<'a> {
         Self { progress: Box::new(progress), ..self }
     }
 
-    pub(crate) fn start(&mut self) -> Result<Machine<'a>, Error> {
+    pub(crate) fn start(&mut self) -> Result<World<'a>, Error> {
         self.start_with(&self.options.clone())
     }
 
-    pub(crate) fn start_with(&mut self, options: &Options) -> Result<Machine<'a>, Error> {
-        Ok(Machine::new(self.program, self.inputs.iter_mut().map(Tensor::share).collect(), options)?)
+    pub(crate) fn start_with(&mut self, options: &Options) -> Result<World<'a>, Error> {
+        let ranks = self.ranks.iter_mut().map(Rank::share).collect();
+        self.start_on(ranks, options)
+    }
+
+    pub(crate) fn start_on(
+        &self,
+        mut ranks: Vec<(&'a Program, Vec<Tensor>)>,
+        options: &Options,
+    ) -> Result<World<'a>, Error> {
+        let Some(link) = &self.link else { return Ok(World::new(ranks, options)?) };
+        let (program, inputs) = ranks.remove(0);
+        Ok(World::join(program, inputs, link, options)?)
     }
 
     /// Runs a short piece, and reports the progress.
-    pub(crate) fn round(&mut self, machine: &mut Machine, observer: Option<&mut dyn Observer>) -> Result<Stop, Error> {
-        let stop = machine.advance(observer)?;
-        if stop == Stop::Finished || (self.progress)(machine.progress()) { Ok(stop) } else { Err(Error::Interrupted) }
+    pub(crate) fn round(&mut self, world: &mut World, observers: &mut [&mut dyn Observer]) -> Result<Stop, Error> {
+        let stop = world.advance(observers)?;
+        if stop == Stop::Finished || (self.progress)(world.progress()) { Ok(stop) } else { Err(Error::Interrupted) }
     }
 
-    /// Runs until the observer pauses or the program ends. Returns whether it has ended.
-    pub(crate) fn advance(
-        &mut self,
-        machine: &mut Machine,
-        mut observer: Option<&mut dyn Observer>,
-    ) -> Result<bool, Error> {
+    /// Runs until an observer pauses or the program ends. Returns whether it has ended.
+    pub(crate) fn advance(&mut self, world: &mut World, observers: &mut [&mut dyn Observer]) -> Result<bool, Error> {
         loop {
-            match self.round(machine, observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer))? {
+            match self.round(world, observers)? {
                 Stop::Finished => return Ok(true),
                 Stop::Paused => return Ok(false),
                 _ => {}
-            }
-        }
-    }
-
-    /// Runs past any pause. Returns the fault or the gap that has ended the run, if one has.
-    pub(crate) fn finish(
-        &mut self,
-        machine: &mut Machine,
-        mut observer: Option<&mut dyn Observer>,
-    ) -> Result<Option<hadal_machine::Error>, Error> {
-        loop {
-            match self.advance(machine, observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer)) {
-                Ok(true) => return Ok(None),
-                Ok(false) => {}
-                Err(Error::Run(failure)) => return Ok(Some(failure)),
-                Err(error) => return Err(error),
             }
         }
     }
@@ -127,6 +148,9 @@ impl<'a> Analysis<'a> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Mention {
+    /// Its rank, if the run has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<usize>,
     /// The physical core.
     pub core: usize,
     /// The engine's name.
@@ -149,12 +173,32 @@ impl Mention {
     pub(crate) fn new(program: &Program, site: Site) -> Self {
         let (Site { core, engine, index }, source) = (site, program.source_line(site).map(ToString::to_string));
         let tiles = program.tiles(site).map(|tile| tile.name.clone()).collect();
-        Self { core, engine: engine.name(), index, text: program.disassembly(site), tiles, source, site }
+        Self { rank: None, core, engine: engine.name(), index, text: program.disassembly(site), tiles, source, site }
+    }
+}
+
+impl<'de> Deserialize<'de> for Mention {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Fields {
+            rank: Option<usize>,
+            core: usize,
+            engine: String,
+            index: usize,
+            text: String,
+            #[serde(default)]
+            tiles: Vec<String>,
+            source: Option<String>,
+        }
+        let Fields { rank, core, engine, index, text, tiles, source } = Fields::deserialize(deserializer)?;
+        let engine: Engine = engine.parse().map_err(de::Error::custom)?;
+        Ok(Self { rank, core, engine: engine.name(), index, text, tiles, source, site: Site { core, engine, index } })
     }
 }
 
 impl std::fmt::Display for Mention {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.rank.iter().try_for_each(|rank| write!(f, "rank {rank} "))?;
         write!(f, "core {} {} #{}: {}", self.core, self.engine, self.index, hadal_files::one_line(&self.text))?;
         if !self.tiles.is_empty() {
             write!(f, "  [{}]", hadal_files::one_line(&self.tiles.join(", ")))?;

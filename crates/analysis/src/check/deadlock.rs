@@ -15,6 +15,8 @@ struct Waiter {
     most: Option<u64>,
     /// The positions of the waiters that have updates of it still to make.
     suppliers: Vec<usize>,
+    /// A collective that has been started, and would update it.
+    collective: Option<Site>,
 }
 
 impl Waiter {
@@ -47,10 +49,20 @@ impl Waiter {
         touches
     }
 
+    /// Adds what a collective that is not complete would do to the semaphore.
+    fn count_collective(&mut self, program: &Program, site: Site) {
+        let mut updates = program.updates(site).into_iter();
+        if !self.is_for_event()
+            && updates.any(|(core, update)| (core, update.index) == (self.site.core, self.wait.index))
+        {
+            (self.most, self.collective) = (self.most.map(|most| most + 1), self.collective.or(Some(site)));
+        }
+    }
+
     fn is_hopeless(&self) -> bool {
         let needs = u64::from(self.wait.value) + u64::from(self.wait.mode == WaitMode::GT);
         let rises = matches!(self.wait.mode, WaitMode::GE | WaitMode::GT | WaitMode::EQ);
-        self.suppliers.is_empty() || rises && self.most.is_some_and(|most| most < needs)
+        self.suppliers.is_empty() && self.collective.is_none() || rises && self.most.is_some_and(|most| most < needs)
     }
 
     fn text(&self) -> String {
@@ -69,15 +81,20 @@ fn name(site: Site) -> String {
     format!("core {} {}", site.core, site.engine)
 }
 
-pub(super) fn finding(program: &Program, machine: &Machine) -> Finding {
+pub(super) fn finding(machine: &Machine) -> Finding {
+    let program = machine.program();
     let engines = (0..program.cores()).flat_map(|core| Engine::ALL.map(|engine| (machine.view(core), engine)));
     let mut waiters = Vec::from_iter(engines.filter_map(|(view, engine)| {
         let (site, Blocker::Wait(wait)) = view.position(engine).zip(view.blocker(engine))? else { return None };
         let value = view.semaphores()[usize::from(wait.index)];
-        Some(Waiter { site, wait, value, most: Some(value.into()), suppliers: Vec::new() })
+        Some(Waiter { site, wait, value, most: Some(value.into()), suppliers: Vec::new(), collective: None })
     }));
     let sites = Vec::from_iter(waiters.iter().map(|waiter| waiter.site));
+    // Every transfer has landed by now, so what the queues hold are collectives.
+    let queues = (0..program.cores()).flat_map(|core| (0..program.queues(core).len()).map(move |queue| (core, queue)));
+    let started = Vec::from_iter(queues.flat_map(|(core, queue)| Vec::from_iter(machine.view(core).pending(queue))));
     for waiter in &mut waiters {
+        started.iter().for_each(|&site| waiter.count_collective(program, site));
         waiter.suppliers = (0..sites.len()).filter(|&other| waiter.count_updates(program, sites[other])).collect();
     }
 
@@ -90,8 +107,11 @@ pub(super) fn finding(program: &Program, machine: &Machine) -> Finding {
     };
     let remarks = waiters.iter().map(|waiter| {
         let suppliers = Vec::from_iter(waiter.suppliers.iter().map(|&other| name(sites[other]))).join(" and ");
-        let from =
-            if suppliers.is_empty() { "no update is left".into() } else { format!("updates are left on {suppliers}") };
+        let from = match waiter.collective {
+            Some(site) => format!("the collective of {site} would update it"),
+            None if suppliers.is_empty() => "no update is left".into(),
+            None => format!("updates are left on {suppliers}"),
+        };
         format!("{} waits for {}; {from}", name(waiter.site), waiter.text())
     });
     let facts = Vec::from_iter(waiters.iter().map(|it @ Waiter { site, wait, value, most, .. }| {
@@ -103,8 +123,12 @@ pub(super) fn finding(program: &Program, machine: &Machine) -> Finding {
             }),
         }
     }));
-    Finding::new(Kind::Deadlock, message, program, &sites)
-        .remarks(remarks)
+    let heads =
+        Vec::from_iter((0..program.cores()).filter_map(|core| started.iter().find(|site| site.core == core).copied()));
+    let incomplete =
+        heads.iter().map(|site| format!("{site} has started a collective that the other core or another rank has not"));
+    Finding::new(Kind::Deadlock, message, program, &[&sites[..], &heads].concat())
+        .remarks(remarks.chain(incomplete))
         .with("waiters", json!(facts))
         .with("cycle", json!(cycle))
 }

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use hadal_files::one_line;
-use hadal_machine::{ErrorKind, Program, Site};
-use serde::Serialize;
+use hadal_machine::{Program, Site};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Mention;
@@ -13,7 +13,8 @@ use crate::Mention;
 const SHOWN: usize = 20;
 
 /// The kinds of bug.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Kind {
     /// Two accesses to the same bytes, one of them a write, that no wait orders.
@@ -22,7 +23,7 @@ pub enum Kind {
     UnawaitedStore,
     /// Two cores meet at barriers that have different ids.
     Barrier,
-    /// Engines wait for what can no longer happen.
+    /// Engines or ranks wait for what can no longer happen.
     Deadlock,
     /// An output depends on memory that nothing wrote.
     Uninitialised,
@@ -40,6 +41,10 @@ pub enum Kind {
     OutOfBounds,
     /// Any other fault that ends the run.
     Fault,
+    /// Ranks, or the two cores of one, start collectives that do not fit together.
+    CollectiveMismatch,
+    /// A rank finishes without doing its part in a collective.
+    AbsentRank,
 }
 
 impl Kind {
@@ -58,18 +63,14 @@ impl Kind {
             Self::Nan => "nan",
             Self::OutOfBounds => "out-of-bounds",
             Self::Fault => "fault",
+            Self::CollectiveMismatch => "collective-mismatch",
+            Self::AbsentRank => "absent-rank",
         }
     }
 }
 
-impl Serialize for Kind {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
 /// A wait until a semaphore has reached a count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Threshold {
     pub semaphore: u8,
@@ -83,7 +84,7 @@ impl fmt::Display for Threshold {
 }
 
 /// An order between two instructions that a program lacks.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MissingWait {
     /// The instruction that has to wait.
@@ -99,7 +100,7 @@ pub struct MissingWait {
 }
 
 /// One way to end a race.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Remedy {
     /// What the program's author must have meant for this to be right; `None` if nothing else can have been meant.
@@ -109,7 +110,7 @@ pub struct Remedy {
 }
 
 /// One cause of trouble.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// Its kind.
@@ -121,10 +122,13 @@ pub struct Finding {
     /// Further lines: operands, waits, or what would mend it.
     pub remarks: Vec<String>,
     /// For a race, the ways to end it, the likeliest first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remedies: Vec<Remedy>,
     /// How often the same cause was met.
     pub occurrences: usize,
+    /// If the run has several ranks, those that have it. The rest is about the first of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<usize>,
     /// The facts of the message, for programs.
     #[serde(flatten)]
     details: Map<String, Value>,
@@ -133,16 +137,17 @@ pub struct Finding {
 impl Finding {
     pub(super) fn new(kind: Kind, message: String, program: &Program, sites: &[Site]) -> Self {
         let instructions = sites.iter().map(|&site| Mention::new(program, site)).collect();
-        let (remarks, remedies, details) = Default::default();
-        Self { kind, message, instructions, remarks, remedies, occurrences: 1, details }
+        let (remarks, remedies, ranks, details) = Default::default();
+        Self { kind, message, instructions, remarks, remedies, occurrences: 1, ranks, details }
     }
 
-    pub(super) fn of_fault(program: &Program, error: &hadal_machine::Error) -> Self {
-        let (kind, message) = match error.kind() {
-            ErrorKind::OutOfBounds => (Kind::OutOfBounds, error.message().into()),
-            other => (Kind::Fault, format!("{other}: {}", error.message())),
-        };
-        Self::new(kind, message, program, error.site().as_slice())
+    /// Says that it is a rank's, as are its instructions unless they name another.
+    pub(super) fn on(mut self, rank: Option<usize>) -> Self {
+        let waits = self.remedies.iter_mut().flat_map(|remedy| &mut remedy.waits);
+        let mentions = waits.flat_map(|wait| [&mut wait.waiter, &mut wait.awaited]).chain(&mut self.instructions);
+        mentions.for_each(|mention| mention.rank = mention.rank.or(rank));
+        self.ranks.extend(rank);
+        self
     }
 
     pub(super) fn with(mut self, key: &str, value: Value) -> Self {
@@ -170,6 +175,9 @@ impl fmt::Display for Finding {
         if self.occurrences > 1 {
             writeln!(f, "  and {} more of the same cause", self.occurrences - 1)?;
         }
+        if !self.ranks.is_empty() {
+            writeln!(f, "  on {}", ranks_text(&self.ranks))?;
+        }
         Ok(())
     }
 }
@@ -182,22 +190,6 @@ pub struct Findings {
     pub findings: Vec<Finding>,
     /// What is suspicious but reaches no output, and what was not looked for.
     pub notes: Vec<String>,
-}
-
-impl Findings {
-    /// Adds a finding, or only a note if what it is about reaches no output.
-    pub(super) fn add(&mut self, finding: Finding, reaches_an_output: bool) {
-        if reaches_an_output {
-            return self.findings.push(finding);
-        }
-        let lines = Vec::from_iter(finding.instructions.iter().take(2).filter_map(|it| it.source.as_deref()));
-        let lines = if lines.is_empty() { String::new() } else { format!(" ({})", lines.join(", ")) };
-        self.notes.push(format!("{} that reaches no output: {}{lines}", finding.kind.name(), finding.message));
-    }
-
-    pub(super) fn has(&self, kind: Kind) -> bool {
-        self.findings.iter().any(|finding| finding.kind == kind)
-    }
 }
 
 impl fmt::Display for Findings {
@@ -215,6 +207,15 @@ impl fmt::Display for Findings {
             count => writeln!(f, "{count} findings"),
         }
     }
+}
+
+/// Some ranks, in rising order, as `rank 2` or `ranks 0 to 3, 8`.
+pub(super) fn ranks_text(ranks: &[usize]) -> String {
+    let stretches = ranks.chunk_by(|one, next| one + 1 == *next).flat_map(|stretch| match stretch {
+        [first, _, .., last] => vec![format!("{first} to {last}")],
+        few => few.iter().map(ToString::to_string).collect(),
+    });
+    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, Vec::from_iter(stretches).join(", "))
 }
 
 /// What makes instructions count as one cause: their opcode and their source line.

@@ -4,14 +4,18 @@ use std::collections::{BTreeMap, HashSet};
 
 use hadal_isa::{Function, Op, ScalarForm};
 use hadal_machine::observe::{Agent, Observer, OutOfRange, State, Step, Use, View};
-use hadal_machine::{Engine, Fill, Machine, Program, Site};
+use hadal_machine::{Engine, Fill, Program, Site};
 use hadal_numerics::activation::ValidRange;
 use serde_json::json;
 
-use super::experiment::{Experiments, Garbage, Injection, Outcome};
-use super::finding::{Finding, Findings, Kind, cause, grouped};
+use super::draft::Draft;
+use super::experiment::{Experiments, Outcome};
+use super::finding::{Finding, Kind, cause};
+use super::injection::Injection;
 use super::marks::StaleMarks;
+use super::operands::result_lanes;
 use super::span::Span;
+use super::trace::Trace;
 use crate::Error;
 
 /// The executions that are kept. A program with more is not given the benefit of the doubt.
@@ -33,8 +37,8 @@ pub(super) struct Hazards<'p> {
     /// The activations that copy and take their bias from memory.
     biased_copies: HashSet<Site>,
     suspects: Vec<Suspect>,
-    /// For each engine whose accumulator has been used, the instruction that did so first, unless that reset it.
-    accumulators: BTreeMap<(usize, Engine), Option<Site>>,
+    /// For each engine's accumulator, the lanes that have been reset, and the first instruction that has used another.
+    accumulators: BTreeMap<(usize, Engine), (u128, Option<Site>)>,
     /// The first argument out of range of each activation, and garbage for its result.
     out_of_range: BTreeMap<Site, (u64, OutOfRange, Injection)>,
 }
@@ -74,8 +78,9 @@ impl Observer for Hazards<'_> {
             }
         }
         if let Some(access) = step.state.iter().find(|access| access.state == State::Accumulator) {
-            let reader = (access.usage != Use::Write).then_some(step.site);
-            self.accumulators.entry((step.site.core, step.site.engine)).or_insert(reader);
+            let (reset, reader) = self.accumulators.entry((step.site.core, step.site.engine)).or_default();
+            *reset |= if access.usage == Use::Write { result_lanes(step) } else { 0 };
+            *reader = reader.or((result_lanes(step) & !*reset != 0).then_some(step.site));
         }
     }
 
@@ -127,18 +132,6 @@ impl<'p> Hazards<'p> {
         self.suspects.iter().filter(|it| it.kind == Kind::PsumMarks).map(|it| it.site).collect()
     }
 
-    pub fn report(&self, experiments: &mut Experiments, report: &mut Findings) -> Result<(), Error> {
-        let mut groups = grouped(&self.suspects, |it| (it.kind, cause(self.program, it.site)));
-        groups.sort_by_key(|group| group[0].kind as u8);
-        let injections = |group: &Vec<&Suspect>| group.iter().map(|it| it.injection.clone()).collect();
-        let reach = experiments.which_reach_an_output(&Vec::from_iter(groups.iter().map(injections)))?;
-        for (group, reaches) in groups.iter().zip(reach) {
-            report
-                .add(self.describe(group[0]).occurrences(group.len()), reaches || self.suspects.len() == MOST_SUSPECTS);
-        }
-        self.report_ranges(experiments, report)
-    }
-
     fn describe(&self, Suspect { kind, site, at, .. }: &Suspect) -> Finding {
         let bytes = at.text_at(self.program, *site);
         let (message, remark) = match kind {
@@ -155,57 +148,88 @@ impl<'p> Hazards<'p> {
         Finding::new(*kind, message, self.program, &[*site]).remarks([remark.into()]).with("at", at.json(self.program))
     }
 
-    fn report_ranges(&self, experiments: &mut Experiments, report: &mut Findings) -> Result<(), Error> {
-        if self.out_of_range.is_empty() {
-            return Ok(());
-        }
-        let mut all = Vec::from_iter(&self.out_of_range);
-        all.sort_by_key(|(_, (tick, ..))| *tick);
-        let groups = grouped(all, |(site, _)| cause(self.program, **site));
-        let (mut options, mut any_reaches) = (experiments.filled_with(Fill::ZEROS), false);
-        for result in [f32::NAN, f32::MAX, f32::MIN] {
-            options.out_of_range = Some(Fill(result.to_bits()));
-            any_reaches = any_reaches || {
-                let outcome = experiments.run(&options, &[], Garbage::Nan)?;
-                outcome.difference(experiments.control()?, self.program).is_some()
-            };
-        }
-        // Only one argument of each instruction is known. If none of those reaches an output, any other may be it.
-        let injections = groups.iter().map(|group| group.iter().map(|(_, (.., it))| it.clone()).collect());
-        let mut reach = vec![any_reaches; groups.len()];
-        if any_reaches && groups.len() > 1 {
-            let known = experiments.which_reach_an_output(&Vec::from_iter(injections))?;
-            reach = if known.contains(&true) { known } else { reach };
-        }
-        for (group, reaches) in groups.iter().zip(reach) {
-            let (&site, &(_, OutOfRange { function, argument, lane, element, .. }, _)) = group[0];
-            let range = ValidRange::of(function.0).map(|range| format!(" of {range}")).unwrap_or_default();
-            let message = format!(
-                "{site} takes {function} of {argument:?} in lane {lane}, element {element}, outside the valid range{range}"
-            );
-            let remark =
-                "the chip gives a wrong value there, which Hadal does not reproduce; scale or reduce the argument";
-            let finding = Finding::new(Kind::OutOfRange, message, self.program, &[site]).remarks([remark.into()]);
-            let finding =
-                finding.with("argument", json!(argument)).with("lane", json!(lane)).with("element", json!(element));
-            report.add(finding.occurrences(group.len()), reaches);
-        }
-        Ok(())
+    fn describe_range(&self, site: Site, found: &OutOfRange) -> Finding {
+        let OutOfRange { function, argument, lane, element, .. } = *found;
+        let range = ValidRange::of(function.0).map(|range| format!(" of {range}")).unwrap_or_default();
+        let message = format!(
+            "{site} takes {function} of {argument:?} in lane {lane}, element {element}, outside the valid range{range}"
+        );
+        let remark = "the chip gives a wrong value there, which Hadal does not reproduce; scale or reduce the argument";
+        let finding = Finding::new(Kind::OutOfRange, message, self.program, &[site]).remarks([remark.into()]);
+        finding.with("argument", json!(argument)).with("lane", json!(lane)).with("element", json!(element))
     }
+}
 
-    /// An accumulator that is used before any reset, if the outputs depend on what it held. Nothing else that is
-    /// unwritten may reach them.
-    pub fn unset_accumulator(&self, experiments: &mut Experiments, ended: &Machine) -> Result<Option<Finding>, Error> {
-        let sites = Vec::from_iter(self.accumulators.values().flatten().copied());
-        let Some(site) = sites.first() else { return Ok(None) };
-        for fill in [Fill::ZEROS, Fill::HUGE] {
-            let outcome = experiments.run(&experiments.filled_with(fill), &[], Garbage::Nan)?;
-            if let Some(effect) = outcome.difference(&Outcome::of(ended), self.program) {
-                let message = format!("{site} uses its engine's accumulator, which nothing has reset");
-                let finding = Finding::new(Kind::Uninitialised, message, self.program, &sites);
-                return Ok(Some(finding.remarks([format!("with other contents there, {effect}")])));
-            }
+pub(super) fn report(experiments: &mut Experiments, traces: &[Trace], draft: &mut Draft) -> Result<(), Error> {
+    let suspects = traces.iter().enumerate().flat_map(|(local, trace)| {
+        let mut own = Vec::from_iter(&trace.hazards.suspects);
+        own.sort_by_key(|suspect| suspect.kind as u8);
+        own.into_iter().map(move |suspect| (local, suspect))
+    });
+    let groups = experiments.analysis.pool(suspects, |local, it| (it.kind, cause(traces[local].program, it.site)))?;
+    let injections =
+        groups.iter().map(|group| group.iter().map(|(local, it)| (*local, it.injection.clone())).collect());
+    for (group, reaches) in groups.iter().zip(experiments.which_reach_an_output(&Vec::from_iter(injections))?) {
+        for own in group.chunk_by(|one, other| one.0 == other.0) {
+            let Trace { hazards, rank, .. } = &traces[own[0].0];
+            let finding = hazards.describe(own[0].1).occurrences(own.len()).on(*rank);
+            draft.add(finding, reaches || hazards.suspects.len() == MOST_SUSPECTS);
         }
-        Ok(None)
     }
+    report_ranges(experiments, traces, draft)
+}
+
+fn report_ranges(experiments: &mut Experiments, traces: &[Trace], draft: &mut Draft) -> Result<(), Error> {
+    let all = traces.iter().enumerate().flat_map(|(local, trace)| {
+        let mut own = Vec::from_iter(&trace.hazards.out_of_range);
+        own.sort_by_key(|(_, (tick, ..))| *tick);
+        own.into_iter().map(move |it| (local, it))
+    });
+    let groups = experiments.analysis.pool(all, |local, (site, _)| cause(traces[local].program, **site))?;
+    let (mut options, mut any_reaches) = (experiments.filled_with(Fill::ZEROS), false);
+    for result in [f32::NAN, f32::MAX, f32::MIN].into_iter().filter(|_| !groups.is_empty()) {
+        options.out_of_range = Some(Fill(result.to_bits()));
+        any_reaches = any_reaches || {
+            let outcome = experiments.observe(&options, &mut [])?;
+            experiments.against_control(&outcome)?.is_some()
+        };
+    }
+    // Only one argument of each instruction is known. If none of those reaches an output, any other may be it.
+    let injections = groups.iter().map(|group| group.iter().map(|(local, (_, it))| (*local, it.2.clone())).collect());
+    let mut reach = vec![any_reaches; groups.len()];
+    if any_reaches && groups.len() > 1 {
+        let known = experiments.which_reach_an_output(&Vec::from_iter(injections))?;
+        reach = if known.contains(&true) { known } else { reach };
+    }
+    for (group, reaches) in groups.iter().zip(reach) {
+        for own in group.chunk_by(|one, other| one.0 == other.0) {
+            let (local, (&site, (_, found, _))) = own[0];
+            let finding = traces[local].hazards.describe_range(site, found).occurrences(own.len());
+            draft.add(finding.on(traces[local].rank), reaches);
+        }
+    }
+    Ok(())
+}
+
+/// The accumulators that are used before any reset, if the outputs depend on what they held. Nothing else that is
+/// unwritten may reach them.
+pub(super) fn unset_accumulators(
+    experiments: &mut Experiments,
+    traces: &[Trace],
+    usual: &Outcome,
+) -> Result<Vec<Finding>, Error> {
+    let readers = |trace: &Trace| Vec::from_iter(trace.hazards.accumulators.values().filter_map(|(_, reader)| *reader));
+    let is_needed = experiments.analysis.any(traces.iter().any(|trace| !readers(trace).is_empty()))?;
+    for fill in [Fill::ZEROS, Fill::HUGE].into_iter().filter(|_| is_needed) {
+        let outcome = experiments.observe(&experiments.filled_with(fill), &mut [])?;
+        let Some(effect) = outcome.difference(usual, experiments.analysis)? else { continue };
+        let finding = |trace: &Trace| {
+            let sites = readers(trace);
+            let message = format!("{} uses its engine's accumulator, which nothing has reset", sites.first()?);
+            let finding = Finding::new(Kind::Uninitialised, message, trace.program, &sites);
+            Some(finding.remarks([format!("with other contents there, {effect}")]).on(trace.rank))
+        };
+        return Ok(traces.iter().filter_map(finding).collect());
+    }
+    Ok(Vec::new())
 }

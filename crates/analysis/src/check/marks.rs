@@ -28,6 +28,11 @@ pub(super) fn is_psum(memory: Memory) -> bool {
     matches!(memory, Memory::OnChip { space: Space::Psum, .. })
 }
 
+/// The lanes of a set of quadrants.
+pub(super) fn lanes_of(quadrants: u8) -> u128 {
+    (0..4).filter(|it| quadrants >> it & 1 != 0).fold(0, |all, it| all | u128::from(u32::MAX) << (32 * it))
+}
+
 fn psum_writes<'s>(step: &Step<'s>) -> impl Iterator<Item = &'s Access> + use<'s> {
     step.accesses.iter().filter(|it| it.usage != Use::Read && is_psum(it.region.memory))
 }
@@ -48,8 +53,7 @@ impl StaleMarks {
     pub fn before(&mut self, step: &Step, view: &View) -> Vec<Span> {
         for access in step.state.iter().filter(|access| access.usage == Use::Write) {
             if let State::Marks { quadrants, start, end } = access.state {
-                let lanes = (0..4).filter(|quadrant| quadrants >> quadrant & 1 != 0);
-                self.open(lanes.fold(0, |all, it| all | u128::from(u32::MAX) << (32 * it)), start.into()..end.into());
+                self.open(lanes_of(quadrants), start.into()..end.into());
             }
         }
         let mut doubtful = Vec::new();

@@ -227,11 +227,19 @@ impl<'t> Order<'t> {
         let (mut released, mut changed, mut given) = (0, false, Vec::new());
         for (position, event) in trace.events.iter().enumerate() {
             let (agent, now, epoch) = (event.agent as usize, 2 * position as u32, self.epoch_of[position] as usize);
+            if let Act::Follow(leader) = event.act {
+                given.clone_from(&clocks[leader as usize]);
+                given[leader as usize] = now;
+            }
             let (clock, mut dispatch) = (&mut clocks[agent], Dispatch(agents + agent, now + 1));
             clock[agents + agent] = now + 1;
             match event.act {
                 Act::Pass(wait) => {
                     self.acquire(&self.epochs[epoch], wait, dispatch, released, clock);
+                    continue;
+                }
+                Act::Follow(_) => {
+                    join(clock, &given);
                     continue;
                 }
                 Act::Drain => {

@@ -68,7 +68,7 @@ impl RadixMap {
             child += count.max(1);
         }
         let value = self.nodes[node][0];
-        if self.nodes[node] != [value; FAN] {
+        if self.nodes[node].iter().fold(0, |differences, other| differences | other ^ value) != 0 {
             return node as u32 | SPLIT;
         }
         self.nodes[node] = [0; FAN];

@@ -56,7 +56,7 @@ impl Visitor for () {
 
 pub(super) struct ShadowMemory<'p> {
     program: &'p Program,
-    /// The cell of each byte: of each buffer, and then of each core's SBUF and PSUM.
+    /// By memory, the cell of each byte.
     maps: Vec<Option<RadixMap>>,
     /// The reads of buffers that nothing has written so far. Most never are, and then need no map.
     deferred: Vec<Option<Vec<(Region, Stamp)>>>,
@@ -82,7 +82,7 @@ impl<'p> ShadowMemory<'p> {
         let buffers = program.buffers().len();
         Self {
             program,
-            maps: (0..buffers + 2 * program.cores()).map(|_| None).collect(),
+            maps: (0..memory_count(program)).map(|_| None).collect(),
             deferred: (0..buffers).map(|buffer| starts_filled(program, Memory::Hbm(buffer)).then(Vec::new)).collect(),
             deferred_reads: 0,
             cells: vec![Cell::default()],
@@ -177,13 +177,22 @@ impl<'p> ShadowMemory<'p> {
     }
 }
 
-fn map_of<'m>(maps: &'m mut [Option<RadixMap>], program: &Program, memory: Memory) -> &'m mut RadixMap {
-    let (position, size) = match memory {
+pub(super) fn memory_count(program: &Program) -> usize {
+    program.buffers().len() + 2 * program.cores()
+}
+
+/// A memory's position among them all, and its size. The buffers come first, and then each core's SBUF and PSUM.
+pub(super) fn memory_slot(program: &Program, memory: Memory) -> (usize, u64) {
+    match memory {
         Memory::Hbm(buffer) => (buffer, program.buffers()[buffer].size),
         Memory::OnChip { core, space } => (
             program.buffers().len() + 2 * core + usize::from(space == Space::Psum),
             program.generation().geometry().partition_bytes(space).into(),
         ),
-    };
+    }
+}
+
+fn map_of<'m>(maps: &'m mut [Option<RadixMap>], program: &Program, memory: Memory) -> &'m mut RadixMap {
+    let (position, size) = memory_slot(program, memory);
     maps[position].get_or_insert_with(|| RadixMap::new(size))
 }

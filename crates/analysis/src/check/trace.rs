@@ -1,14 +1,15 @@
 //! The observer of a check. It logs what orders the agents, and which pairs of accesses need an order.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use hadal_machine::observe::{Agent, Contents, Memory, Observer, Step, Update, Use, View, Wait};
+use hadal_machine::observe::{Agent, Contents, Meeting, Memory, Observer, Step, Update, Use, View, Wait};
 use hadal_machine::{Engine, Program, Site};
 
-use super::equality::{BlindTest, tests_equality};
 use super::hazards::Hazards;
+use super::instrument::Instrument;
 use super::shadow::{ShadowMemory, Stamp, Visitor};
 use super::span::Span;
+use super::taint::Taint;
 use crate::session::MOST_EVENTS;
 
 /// The earlier instructions that an engine may still be working on. AWS's compiler waits for a result that is this
@@ -27,6 +28,8 @@ pub(super) enum Act {
     Drain,
     /// It has put a transfer on the queue that is this agent.
     Issue(u32),
+    /// Its next step is a collective that this agent, on another core, has just carried out for it.
+    Follow(u32),
     /// An early update comes before its instruction's writes.
     Signal { core: u8, update: Update, is_early: bool },
 }
@@ -72,6 +75,8 @@ pub(super) enum Keep {
 
 pub(super) struct Trace<'p> {
     pub program: &'p Program,
+    /// `None` for the only rank.
+    pub rank: Option<usize>,
     /// Each with its core, in the order of their first events.
     pub agents: Vec<(usize, Agent)>,
     pub events: Vec<Event>,
@@ -81,13 +86,15 @@ pub(super) struct Trace<'p> {
     pub first_reads: Vec<FirstRead>,
     /// The instructions that read unwritten bytes which another had read before, each with the first such bytes.
     pub repeated_reads: HashMap<Site, Span>,
-    pub blind_tests: Vec<BlindTest>,
     /// By queue, its last transfer to an output, and that output's buffer.
     pub last_stores: BTreeMap<u32, (Stamp, usize)>,
     pub hazards: Hazards<'p>,
+    pub taint: Taint<'p>,
     /// The bytes that all steps have touched, as a measure of what a further run costs.
     pub traffic: u64,
     keep: Keep,
+    /// The agents that are streams of collectives.
+    streams: BTreeSet<u32>,
     /// By core, the number of each engine and then of each queue.
     ids: Vec<Vec<Option<u32>>>,
     /// For each agent, the time of the latest access of each other that is among the conflicts.
@@ -114,20 +121,22 @@ pub(super) fn needs_a_wait_for_itself(agent: Agent, earlier: Stamp, later: Stamp
 }
 
 impl<'p> Trace<'p> {
-    pub fn new(program: &'p Program, keep: Keep) -> Self {
+    pub fn new(program: &'p Program, rank: Option<usize>, keep: Keep) -> Self {
         Self {
             program,
+            rank,
             agents: Vec::new(),
             events: Vec::new(),
             conflicts: Vec::new(),
             shadow: ShadowMemory::new(program),
             first_reads: Vec::new(),
             repeated_reads: HashMap::new(),
-            blind_tests: Vec::new(),
             last_stores: BTreeMap::new(),
             hazards: Hazards::new(program),
+            taint: Taint::new(program, false),
             traffic: 0,
             keep,
+            streams: BTreeSet::new(),
             ids: (0..program.cores()).map(|core| vec![None; Engine::ALL.len() + program.queues(core).len()]).collect(),
             latest: Vec::new(),
             turns: vec![[0; 5]; program.cores()],
@@ -137,7 +146,7 @@ impl<'p> Trace<'p> {
 
     /// Whether it has reached its limit, and the run must go on without it.
     pub fn is_full(&self) -> bool {
-        let ranges = self.conflicts.len() + self.shadow.deferred_reads + self.first_read_spans + self.blind_tests.len();
+        let ranges = self.conflicts.len() + self.shadow.deferred_reads + self.first_read_spans;
         self.events.len() + RANGE_WEIGHT * ranges > MOST_EVENTS
     }
 
@@ -149,10 +158,18 @@ impl<'p> Trace<'p> {
         self.agents[stamp.agent as usize].1
     }
 
+    pub fn is_collective(&self, stamp: Stamp) -> bool {
+        self.streams.contains(&stamp.agent)
+    }
+
     /// The maker of an access, in words.
     pub fn name(&self, stamp: Stamp) -> String {
-        let is_transfer = matches!(self.agent(stamp), Agent::Queue(_));
-        format!("{}{}", if is_transfer { "the transfer of " } else { "" }, self.site(stamp))
+        let maker = match self.agent(stamp) {
+            _ if self.is_collective(stamp) => "the collective of ",
+            Agent::Queue(_) => "the transfer of ",
+            Agent::Engine(_) => "",
+        };
+        format!("{maker}{}", self.site(stamp))
     }
 
     fn id(&mut self, core: usize, agent: Agent) -> u32 {
@@ -204,12 +221,8 @@ impl<'p> Trace<'p> {
                 latest: &mut self.latest[agent as usize],
                 untouched: Vec::new(),
                 read_again: None,
-                unwritten: Vec::new(),
             };
             self.shadow.record(region, stamp, &mut search);
-            if !search.unwritten.is_empty() && tests_equality(self.program, step.site) {
-                self.blind_tests.extend(BlindTest::new(step, self.hazards.tick, region, search.unwritten));
-            }
             if let Some(span) = search.read_again {
                 self.repeated_reads.entry(step.site).or_insert(span);
             }
@@ -240,8 +253,6 @@ struct Search<'a> {
     latest: &'a mut Vec<u32>,
     untouched: Vec<Span>,
     read_again: Option<Span>,
-    /// All that it reads of unwritten memory.
-    unwritten: Vec<Span>,
 }
 
 impl Visitor for Search<'_> {
@@ -270,7 +281,6 @@ impl Visitor for Search<'_> {
         if !self.reads {
             return;
         }
-        self.unwritten.push(at.clone());
         if at.partitions != untouched {
             self.read_again.get_or_insert_with(|| at.clone()).cover(&at);
         }
@@ -298,8 +308,19 @@ impl Observer for Trace<'_> {
         self.log(Agent::Engine(site.engine), site, Act::Issue(queue));
     }
 
+    fn met(&mut self, site: Site, queue: usize, meeting: &Meeting) {
+        self.taint.met(site, queue, meeting);
+        let stream = self.id(site.core, Agent::Queue(queue));
+        self.streams.insert(stream);
+        if let Some(leader) = meeting.follows {
+            let leader = self.id(0, Agent::Queue(leader));
+            self.log(Agent::Queue(queue), site, Act::Follow(leader));
+        }
+    }
+
     fn after(&mut self, step: &Step, view: &View) {
         self.hazards.after(step, view);
+        self.taint.after(step, view);
         let is_engine = matches!(step.agent, Agent::Engine(_));
         let turn = &mut self.turns[step.site.core][step.site.engine as usize];
         *turn = turn.wrapping_add(is_engine.into());
@@ -324,5 +345,11 @@ impl Observer for Trace<'_> {
 
     fn pauses(&mut self, view: &View) -> bool {
         self.hazards.pauses(view) | self.is_full()
+    }
+}
+
+impl Instrument for Trace<'_> {
+    fn is_done(&self) -> bool {
+        self.is_full()
     }
 }

@@ -75,7 +75,7 @@ impl<'p> Analysis<'p> {
 
     /// The same, with only so much detail.
     pub fn profile_with(&mut self, detail: Detail) -> Result<Profile<'p>, Error> {
-        let mut accesses = Accesses::new(self.program, detail);
+        let mut accesses = Accesses::new(self.ranks[0].program, detail);
         let plan = Plan::record(self, &mut accesses)?;
         let prediction = plan.variant().predict();
         Ok(Profile::new(plan, accesses, prediction, detail))

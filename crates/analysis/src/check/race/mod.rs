@@ -10,11 +10,14 @@ use hadal_machine::Fill;
 use hadal_machine::observe::{Contents, Memory};
 
 use self::pairs::{Pair, Races};
-use super::experiment::{Experiments, Garbage, Injection};
-use super::finding::{Cause, Findings, cause, grouped};
+use super::agreement::Local;
+use super::draft::Draft;
+use super::experiment::Experiments;
+use super::finding::{Cause, cause, grouped};
+use super::injection::{Garbage, Injection};
 use super::order::Order;
 use super::span::Span;
-use super::trace::{Conflict, Keep, Trace};
+use super::trace::{Keep, Trace};
 use crate::Error;
 
 /// The causes that are reported.
@@ -37,87 +40,122 @@ struct Group<'r> {
     pairs: Vec<&'r Pair>,
 }
 
-/// Reports the races of a trace.
-pub(super) fn report(
-    experiments: &mut Experiments,
-    trace: &Trace,
-    order: &mut Order,
-    report: &mut Findings,
-) -> Result<(), Error> {
-    let mut found = judge(experiments, trace, order)?;
-    let is_in_one_core = |race: &&Conflict| trace.site(race.earlier).core == trace.site(race.later).core;
-    if found.findings.is_empty() && order.races.iter().any(is_in_one_core) {
-        // A harmless race can hide another between the same agents.
-        let (mut full, mut machine) = (Trace::new(trace.program, Keep::All), experiments.analysis.start()?);
-        if !experiments.analysis.advance(&mut machine, Some(&mut full))? {
-            return Err(Error::TooLong);
-        }
-        drop(machine);
-        let mut full_order = Order::new(&full);
-        if full_order.races.len() > order.races.len() {
-            found = judge(experiments, &full, &mut full_order)?;
-        }
+/// Reports the races of each rank's trace.
+pub(super) fn report(experiments: &mut Experiments, traces: &[Trace], orders: &mut [Order]) -> Result<Draft, Error> {
+    let found = judge(experiments, traces, orders)?;
+    let is_in_one_core = traces.iter().zip(&*orders).any(|(trace, order)| {
+        order.races.iter().any(|race| trace.site(race.earlier).core == trace.site(race.later).core)
+    });
+    if found.has_findings(experiments.analysis)? || !experiments.analysis.any(is_in_one_core)? {
+        return Ok(found);
     }
-    report.findings.extend(found.findings);
-    report.notes.extend(found.notes);
-    Ok(())
-}
-
-fn judge(experiments: &mut Experiments, trace: &Trace, order: &mut Order) -> Result<Findings, Error> {
-    let (mut races, mut report) = (Races::find(experiments.analysis, trace, order)?, Findings::default());
-    if let [first, ..] = &races.take_same_values(experiments.analysis)?[..] {
-        let [one, other] = first.accesses.map(|access| trace.name(races.log[access].stamp));
-        let at = Span::covering(&first.shared).text(trace.program);
-        report.notes.push(format!("the cores race where they have the same values, first {one} and {other} at {at}"));
-    }
-    let (groups, left) = races.groups();
-    let is_complete = races.is_complete && left == 0;
-    let reach = if is_complete { races.which_reach_an_output(experiments, &groups)? } else { vec![true; groups.len()] };
-    groups.iter().zip(reach).for_each(|(group, reaches)| report.add(races.describe(group), reaches));
-    if !is_complete && report.findings.is_empty() {
+    // A harmless race can hide another between the same agents.
+    let (mut full, world) = (experiments.analysis.traces(Keep::All), experiments.analysis.start()?);
+    experiments.conduct(world, &mut full, &mut [])?;
+    if experiments.analysis.any(full.iter().any(Trace::is_full))? {
         return Err(Error::TooLong);
     }
-    report.notes.extend((!is_complete).then(|| "the program has too many races for all to be reported".into()));
-    Ok(report)
+    let mut full_orders = Vec::from_iter(full.iter().map(Order::new));
+    let has_more = full_orders.iter().zip(orders).any(|(full, order)| full.races.len() > order.races.len());
+    if experiments.analysis.any(has_more)? { judge(experiments, &full, &mut full_orders) } else { Ok(found) }
+}
+
+fn judge(experiments: &mut Experiments, traces: &[Trace], orders: &mut [Order]) -> Result<Draft, Error> {
+    let (mut all, mut draft) = (Races::find(experiments, traces, orders)?, Draft::default());
+    let options = experiments.analysis.options.clone();
+    for (samples, races) in samples::take(experiments, &all, &options, Races::is_between_cores)?.iter().zip(&mut all) {
+        if let [first, ..] = &races.take_same_values(samples)[..] {
+            let [one, other] = first.accesses.map(|access| races.trace.name(races.log[access].stamp));
+            let at = Span::covering(&first.shared).text(races.trace.program);
+            let note = format!("the cores race where they have the same values, first {one} and {other} at {at}");
+            draft.notes.push((races.trace.rank, note));
+        }
+    }
+    let (groups, left): (Vec<_>, Vec<_>) = all.iter().map(Races::groups).unzip();
+    let is_partial = all.iter().zip(left).any(|(races, left)| !races.is_complete || left > 0);
+    let is_partial = experiments.analysis.any(is_partial)?;
+    let reach = match is_partial {
+        true => groups.iter().map(|groups| vec![true; groups.len()]).collect(),
+        false => which_reach_an_output(experiments, &all, &groups)?,
+    };
+    for ((races, groups), reach) in all.iter().zip(&groups).zip(reach) {
+        groups
+            .iter()
+            .zip(reach)
+            .for_each(|(group, reaches)| draft.add(races.describe(group).on(races.trace.rank), reaches));
+    }
+    if is_partial && !draft.has_findings(experiments.analysis)? {
+        return Err(Error::TooLong);
+    }
+    draft.notes.extend(is_partial.then(|| (None, "the program has too many races for all to be reported".into())));
+    Ok(draft)
+}
+
+/// Says it of each group of each rank.
+fn which_reach_an_output(
+    experiments: &mut Experiments,
+    all: &[Races],
+    groups: &[Vec<Group>],
+) -> Result<Vec<Vec<bool>>, Error> {
+    let (mut suspects, mut reach) = (Vec::new(), vec![Vec::new(); all.len()]);
+    for (local, (races, groups)) in all.iter().zip(groups).enumerate() {
+        for (owner, group) in groups.iter().enumerate() {
+            // On the chip a collective takes its time, and may use its buffers in ways that no run here shows.
+            let has_collective = group.pairs.iter().any(|pair| races.has_a_collective(pair));
+            reach[local].push(has_collective);
+            let repeats = grouped(group.pairs.iter().copied().filter(|_| !has_collective), |pair| races.key(pair));
+            suspects.extend(repeats.into_iter().map(|pairs| (local, (owner, pairs))));
+        }
+    }
+    let suspects = experiments.analysis.pool(suspects, |local, (owner, pairs)| {
+        let mut key = all[local]
+            .key(pairs[0])
+            .map(|(agent, writes, cause)| (all[local].trace.agents[agent as usize], writes, cause));
+        key.sort_by_key(|&((core, _), writes, cause)| (core, writes, cause));
+        (*owner, key)
+    })?;
+    let injections = |suspect: &Local<(usize, Vec<&Pair>)>| {
+        let pairs = suspect.iter().flat_map(|(local, (_, pairs))| pairs.iter().map(|pair| (*local, *pair)));
+        Vec::from_iter(pairs.map(|(local, pair)| (local, all[local].injection(pair))))
+    };
+    let injections = Vec::from_iter(suspects.iter().map(injections));
+    let mut verdicts = experiments.which_reach_an_output(&injections)?;
+
+    // Such a read sees the caller's data or the other core's, and never leftovers, so a weight of zero does hide it.
+    let has_others = all.iter().any(|races| !races.pairs.iter().all(|pair| races.rewrites_an_input(pair)));
+    if verdicts.contains(&true) && !experiments.analysis.any(has_others)? {
+        let reaches = experiments.effect(&injections.concat(), Garbage::Finite)?.is_some();
+        verdicts.iter_mut().for_each(|verdict| *verdict &= reaches);
+    }
+    if !verdicts.is_empty() && !verdicts.contains(&true) && does_the_order_matter(experiments, all)? {
+        verdicts.fill(true);
+    }
+    for (suspect, reaches) in suspects.iter().zip(verdicts) {
+        suspect.iter().for_each(|(local, (owner, _))| reach[*local][*owner] |= reaches);
+    }
+    Ok(reach)
+}
+
+/// Garbage shows nothing where this run's order has already given a value as wrong as any, as in a test for
+/// equality. So the values of the other order, and other schedules, are tried too.
+fn does_the_order_matter(experiments: &mut Experiments, all: &[Races]) -> Result<bool, Error> {
+    let samples = samples::take(experiments, all, &experiments.filled_with(Fill::ZEROS), |_, _| true)?;
+    let swapped = all.iter().zip(&samples).enumerate().flat_map(|(local, (races, samples))| {
+        races.pairs.iter().zip(samples).map(move |(pair, samples)| {
+            let mut injection = races.injection(pair);
+            injection.given = Some(races.in_the_other_order(pair, samples)?.to_vec());
+            Some((local, injection))
+        })
+    });
+    let swapped = swapped.collect::<Option<Vec<_>>>();
+    Ok(experiments.analysis.any(swapped.is_none())?
+        || experiments.effect(&swapped.unwrap_or_default(), Garbage::Given)?.is_some()
+        || experiments.depends_on_the_schedule()?)
 }
 
 impl Races<'_> {
-    fn which_reach_an_output(&self, experiments: &mut Experiments, groups: &[Group]) -> Result<Vec<bool>, Error> {
-        let (mut owners, mut suspects, mut reach) = (Vec::new(), Vec::new(), vec![false; groups.len()]);
-        for (owner, group) in groups.iter().enumerate() {
-            for repeats in grouped(&group.pairs, |pair| self.key(pair)) {
-                owners.push(owner);
-                suspects.push(repeats.iter().map(|pair| self.injection(pair)).collect());
-            }
-        }
-        for (owner, reaches) in owners.into_iter().zip(experiments.which_reach_an_output(&suspects)?) {
-            reach[owner] |= reaches;
-        }
-        // Such a read sees the caller's data or the other core's, and never leftovers, so a weight of zero does hide it.
-        if reach.contains(&true) && self.pairs.iter().all(|pair| self.rewrites_an_input(pair)) {
-            let all = Vec::from_iter(self.pairs.iter().map(|pair| self.injection(pair)));
-            if experiments.effect(&all, Garbage::Finite)?.is_none() {
-                reach.fill(false);
-            }
-        }
-        if !reach.is_empty() && !reach.contains(&true) && self.does_the_order_matter(experiments)? {
-            reach.fill(true);
-        }
-        Ok(reach)
-    }
-
-    /// Garbage shows nothing where this run's order has already given a value as wrong as any, as in a test for
-    /// equality. So the values of the other order, and other schedules, are tried too.
-    fn does_the_order_matter(&self, experiments: &mut Experiments) -> Result<bool, Error> {
-        let options = experiments.filled_with(Fill::ZEROS);
-        let samples = self.sample(experiments.analysis, &options, |_| true)?;
-        let swapped = self.pairs.iter().zip(&samples).map(|(pair, samples)| {
-            let mut injection = self.injection(pair);
-            injection.given = Some(self.in_the_other_order(pair, samples)?.to_vec());
-            Some(injection)
-        });
-        let Some(swapped) = swapped.collect::<Option<Vec<_>>>() else { return Ok(true) };
-        Ok(experiments.effect(&swapped, Garbage::Given)?.is_some() || experiments.depends_on_the_schedule()?)
+    fn has_a_collective(&self, pair: &Pair) -> bool {
+        pair.accesses.iter().any(|&access| self.trace.is_collective(self.log[access].stamp))
     }
 
     /// Whether one core reads bytes of an input that the other updates in place, as with a cache of keys and values.
@@ -127,9 +165,7 @@ impl Races<'_> {
             let Memory::Hbm(buffer) = span.memory else { return false };
             matches!(self.trace.program.buffers()[buffer].contents, Contents::Output { input: Some(_), .. })
         };
-        self.trace.site(one).core != self.trace.site(other).core
-            && one.writes != other.writes
-            && pair.shared.iter().all(is_in_place)
+        self.is_between_cores(pair) && one.writes != other.writes && pair.shared.iter().all(is_in_place)
     }
 
     /// Lets a read's wait also serve the reads that follow it with no wait between, if they race with the same agent.

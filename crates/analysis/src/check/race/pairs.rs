@@ -5,12 +5,14 @@ use std::collections::{HashMap, HashSet};
 
 use hadal_machine::observe::{Observer, Region, Step, Use, View};
 
+use crate::Error;
+use crate::check::experiment::Experiments;
 use crate::check::finding::grouped;
+use crate::check::instrument::observers;
 use crate::check::order::{Moment, Order};
 use crate::check::shadow::Stamp;
 use crate::check::span::{Span, intersection};
 use crate::check::trace::{Act, Trace, is_logged, needs_a_wait_for_itself};
-use crate::{Analysis, Error};
 
 /// Limits that keep the work on a program with little order in proportion to its length.
 const MOST_SPANS: usize = 1 << 8;
@@ -55,6 +57,18 @@ struct Logger<'t> {
     log: Vec<Logged>,
 }
 
+impl<'t> Logger<'t> {
+    fn new(trace: &'t Trace, order: &Order) -> Self {
+        let mut spans = Vec::from_iter(HashSet::<_>::from_iter(order.races.iter().map(|race| race.at.clone())));
+        if spans.len() > MOST_SPANS {
+            spans = grouped(spans, |span| span.memory).iter().map(|same| Span::covering(same)).collect();
+        }
+        let first_races = order.races.iter().take(MOST_PAIRS);
+        let known = first_races.flat_map(|race| [race.earlier.event, race.later.event]).collect();
+        Self { trace, spans, known, next_event: 0, tick: 0, log: Vec::new() }
+    }
+}
+
 impl Observer for Logger<'_> {
     fn after(&mut self, step: &Step, _: &View) {
         if !is_logged(step) {
@@ -97,24 +111,29 @@ fn rounds(trace: &Trace, logged: &HashMap<u32, Moment>) -> HashMap<u32, u32> {
 }
 
 impl<'t> Races<'t> {
-    pub fn find<'o: 't>(analysis: &mut Analysis, trace: &'t Trace, order: &'t mut Order<'o>) -> Result<Self, Error> {
-        let mut spans = Vec::from_iter(HashSet::<_>::from_iter(order.races.iter().map(|race| race.at.clone())));
-        if spans.len() > MOST_SPANS {
-            spans = grouped(spans, |span| span.memory).iter().map(|same| Span::covering(same)).collect();
-        }
-        let first_races = order.races.iter().take(MOST_PAIRS);
-        let known = first_races.flat_map(|race| [race.earlier.event, race.later.event]).collect();
-        let mut logger = Logger { trace, spans, known, next_event: 0, tick: 0, log: Vec::new() };
-        let mut machine = analysis.start()?;
-        analysis.finish(&mut machine, Some(&mut logger))?;
+    /// Those of each rank.
+    pub fn find<'o: 't>(
+        experiments: &mut Experiments,
+        traces: &'t [Trace],
+        orders: &'t mut [Order<'o>],
+    ) -> Result<Vec<Self>, Error> {
+        let mut loggers = Vec::from_iter(traces.iter().zip(&*orders).map(|(trace, order)| Logger::new(trace, order)));
+        experiments.observe(&experiments.analysis.options.clone(), &mut observers(&mut loggers))?;
+        Ok(loggers.into_iter().zip(orders).map(|(logger, order)| Self::new(logger, order)).collect())
+    }
 
-        let Logger { known, log, .. } = logger;
+    fn new<'o: 't>(Logger { trace, known, log, .. }: Logger<'t>, order: &'t mut Order<'o>) -> Self {
         let is_complete = log.len() < MOST_LOGGED && order.races.len() < MOST_PAIRS;
         let moments = order.moments(log.iter().map(|it| it.stamp.event));
         let mut races =
             Self { trace, order, log, rounds: rounds(trace, &moments), moments, pairs: Vec::new(), is_complete };
         races.pair_up(&known);
-        Ok(races)
+        races
+    }
+
+    pub fn is_between_cores(&self, pair: &Pair) -> bool {
+        let [one, other] = pair.accesses.map(|access| self.trace.site(self.log[access].stamp).core);
+        one != other
     }
 
     pub fn moment(&self, access: usize) -> &Moment {

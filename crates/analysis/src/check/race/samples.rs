@@ -6,7 +6,9 @@ use hadal_machine::Options;
 use hadal_machine::observe::{Observer, Step, View};
 
 use super::pairs::{Pair, Races};
-use crate::{Analysis, Error};
+use crate::Error;
+use crate::check::experiment::Experiments;
+use crate::check::instrument::observers;
 
 /// The bytes that are sampled at most. A race without its samples stays a finding.
 const MOST_BYTES: usize = 1 << 28;
@@ -46,34 +48,31 @@ impl Observer for Sampler<'_> {
 
     fn pauses(&mut self, _: &View) -> bool {
         self.tick += 1;
-        self.due.last_key_value().is_none_or(|(&last, _)| self.tick > last)
+        false
     }
 }
 
-impl Races<'_> {
-    /// Makes a further run, if any pair is wanted, and gives the samples of each pair.
-    pub(super) fn sample(
-        &self,
-        analysis: &mut Analysis,
-        options: &Options,
-        is_wanted: impl Fn(&Pair) -> bool,
-    ) -> Result<Vec<Samples>, Error> {
+/// Makes a further run, if any pair is wanted, and gives the samples of each pair of each rank.
+pub(super) fn take<'t>(
+    experiments: &mut Experiments,
+    all: &[Races<'t>],
+    options: &Options,
+    is_wanted: impl Fn(&Races<'t>, &Pair) -> bool,
+) -> Result<Vec<Vec<Samples>>, Error> {
+    let mut samplers = Vec::from_iter(all.iter().map(|races| {
         let mut due = BTreeMap::<_, Vec<_>>::new();
-        for (position, pair) in self.pairs.iter().enumerate().filter(|(_, pair)| is_wanted(pair)) {
-            (0..2).for_each(|side| due.entry(self.log[pair.accesses[side]].tick).or_default().push((position, side)));
+        for (position, pair) in races.pairs.iter().enumerate().filter(|(_, pair)| is_wanted(races, pair)) {
+            (0..2).for_each(|side| due.entry(races.log[pair.accesses[side]].tick).or_default().push((position, side)));
         }
-        let samples = vec![Samples::default(); self.pairs.len()];
-        let mut sampler = Sampler { pairs: &self.pairs, due, tick: 0, bytes: 0, samples };
-        if !sampler.due.is_empty() {
-            let mut machine = analysis.start_with(options)?;
-            match analysis.advance(&mut machine, Some(&mut sampler)) {
-                Ok(_) | Err(Error::Run(_)) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(sampler.samples)
+        Sampler { pairs: &races.pairs, due, tick: 0, bytes: 0, samples: vec![Samples::default(); races.pairs.len()] }
+    }));
+    if experiments.analysis.any(samplers.iter().any(|sampler| !sampler.due.is_empty()))? {
+        experiments.observe(options, &mut observers(&mut samplers))?;
     }
+    Ok(samplers.into_iter().map(|sampler| sampler.samples).collect())
+}
 
+impl Races<'_> {
     fn writes(&self, pair: &Pair) -> [bool; 2] {
         pair.accesses.map(|access| self.log[access].stamp.writes)
     }
@@ -89,11 +88,8 @@ impl Races<'_> {
 
     /// Takes out, and returns, the races between cores that cannot change a byte because both write the same values.
     /// Kernels do that when each core computes a small result for itself. Within a core, it is likelier to be chance.
-    pub(super) fn take_same_values(&mut self, analysis: &mut Analysis) -> Result<Vec<Pair>, Error> {
-        let core = |access: usize| self.trace.site(self.log[access].stamp).core;
-        let is_between_cores = |pair: &Pair| core(pair.accesses[0]) != core(pair.accesses[1]);
-        let samples = self.sample(analysis, &analysis.options.clone(), is_between_cores)?;
-        let sampled = || self.pairs.iter().zip(&samples);
+    pub(super) fn take_same_values(&mut self, samples: &[Samples]) -> Vec<Pair> {
+        let sampled = || self.pairs.iter().zip(samples);
         let agree = |one: &Option<Vec<u8>>, other: &Option<Vec<u8>>| one.is_some() && one == other;
         // By write, the races that it has with a later write of the same values.
         let mut twins = HashMap::<_, Vec<_>>::new();
@@ -116,6 +112,6 @@ impl Races<'_> {
             }
         };
         let mut harmless = Vec::from_iter(sampled().map(is_harmless)).into_iter();
-        Ok(self.pairs.extract_if(.., |_| harmless.next() == Some(true)).collect())
+        self.pairs.extract_if(.., |_| harmless.next() == Some(true)).collect()
     }
 }

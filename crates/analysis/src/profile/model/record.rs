@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use hadal_isa::{Fp32Mode, Op, UpdateMode, WaitMode};
 use hadal_machine::observe::{Agent, Observer, Overlap, Step, Update, View, Wait};
-use hadal_machine::{Engine, Machine, Program, Schedule, Site};
+use hadal_machine::{Engine, Program, Schedule, Site, World};
 
 use super::costs::Basis;
 use super::plan::{Plan, Task, Track, track_of};
@@ -61,18 +61,18 @@ impl<'p> Plan<'p> {
     pub fn record(analysis: &mut Analysis<'p>, witness: &mut impl Witness) -> Result<Self, Error> {
         // The chip's own order is nearest to this one.
         analysis.options.schedule = Schedule::Eager;
-        let program = analysis.program;
+        let program = analysis.ranks[0].program;
         let start = |analysis: &mut Analysis<'p>| match program.needs_data() {
             true => analysis.start(),
-            false => Ok(Machine::dry(program, &analysis.options)?),
+            false => Ok(World::dry(&[program], &analysis.options)?),
         };
         let (mut recorder, mut machine) = (Recorder::new(program, witness), start(analysis)?);
-        if !analysis.advance(&mut machine, Some(&mut recorder))? {
+        if !analysis.advance(&mut machine, &mut [&mut recorder])? {
             // A run without an observer keeps no record, and so finds an endless loop in bounded memory.
             let mut unobserved = start(analysis)?;
-            analysis.advance(&mut unobserved, None)?;
+            analysis.advance(&mut unobserved, &mut [])?;
             recorder.most_tasks = MOST_EVENTS;
-            if !analysis.advance(&mut machine, Some(&mut recorder))? {
+            if !analysis.advance(&mut machine, &mut [&mut recorder])? {
                 return Err(Error::TooLong);
             }
         }

@@ -1,0 +1,61 @@
+//! The operands of a step, by their roles.
+
+use hadal_isa::{AluOp, Condition, Op};
+use hadal_machine::observe::{Access, Region, Step, Use};
+
+pub(super) fn sources<'s>(step: &Step<'s>) -> impl Iterator<Item = &'s Access> + use<'s> {
+    step.accesses.iter().filter(|it| it.usage == Use::Read)
+}
+
+pub(super) fn results<'s>(step: &Step<'s>) -> impl Iterator<Item = &'s Access> + use<'s> {
+    step.accesses.iter().filter(|it| it.usage != Use::Read)
+}
+
+/// The lanes of an instruction that writes something. Lane 0 is the first partition of its results.
+pub(super) fn result_lanes(step: &Step) -> u128 {
+    let partitions = results(step).fold(0, |all, it| all | it.region.partitions);
+    partitions.unbounded_shr(partitions.trailing_zeros())
+}
+
+/// Those that an engine's operand has in each lane.
+pub(super) fn elements(region: &Region) -> u64 {
+    region.bytes() / region.run
+}
+
+/// A bit for each of the first sources that an instruction compares; it compares any further ones if any at all.
+pub(super) fn compared(op: &Op) -> u8 {
+    let any = |ops: &[AluOp]| {
+        let compares = |op: &AluOp| {
+            let ranges = [AluOp::EQ..=AluOp::LT, AluOp::NE..=AluOp::NE, AluOp::INT_EQ..=AluOp::INT_NE];
+            let orders = [AluOp::INT_GT..=AluOp::INT_LT, AluOp::UINT_GT..=AluOp::UINT_LT];
+            ranges.iter().chain(&orders).any(|range| range.contains(op))
+        };
+        if ops.iter().any(compares) { u8::MAX } else { 0 }
+    };
+    match op {
+        Op::TensorTensor(op) | Op::TensorTensorBitwise(op) => any(&[op.op]),
+        Op::TensorScalar(op)
+        | Op::TensorScalarBitwise(op)
+        | Op::TensorScalarPtr(op)
+        | Op::TensorScalarPtrBitwise(op)
+        | Op::TransposeTensorScalar(op)
+        | Op::TensorScalarCacheReduce(op)
+        | Op::TensorScalarCacheCumulative(op) => any(&[op.op0, op.op1]),
+        // The second tensor comes in only with the second operation.
+        Op::ScalarTensorTensor(op) | Op::ScalarTensorTensorBitwise(op) => any(&[op.op0]) & !2 | any(&[op.op1]),
+        Op::TensorTensorScan(op) => any(&[op.op0, op.op1]),
+        Op::TensorScalarAddr(op) => any(&[op.op0, op.op1]),
+        Op::TensorReduce(op)
+        | Op::TensorReduceBitwise(op)
+        | Op::TransposeTensorReduce(op)
+        | Op::TransposeTensorReduceBitwise(op)
+        | Op::TensorCumulative(op)
+        | Op::TensorCumulativeBitwise(op) => any(&[op.op]),
+        // It compares its bounds, and not its data.
+        Op::RangeSelect(_) => !1,
+        Op::MatchValueLoad(_) | Op::FindIndex8(_) | Op::MatchReplace8(_) | Op::GetSequenceBounds(_) => u8::MAX,
+        Op::Alu(op) => any(&[op.op]),
+        Op::Branch(op) if op.condition != Condition::ALWAYS => u8::MAX,
+        _ => 0,
+    }
+}
