@@ -2,6 +2,7 @@
 
 use hadal_isa::{AluOp, Condition, Op};
 use hadal_machine::observe::{Access, Region, Step, Use};
+use hadal_machine::{Program, Site};
 
 pub(super) fn sources<'s>(step: &Step<'s>) -> impl Iterator<Item = &'s Access> + use<'s> {
     step.accesses.iter().filter(|it| it.usage == Use::Read)
@@ -15,6 +16,13 @@ pub(super) fn results<'s>(step: &Step<'s>) -> impl Iterator<Item = &'s Access> +
 pub(super) fn result_lanes(step: &Step) -> u128 {
     let partitions = results(step).fold(0, |all, it| all | it.region.partitions);
     partitions.unbounded_shr(partitions.trailing_zeros())
+}
+
+/// The SBUF that a collective lets the runtime overwrite.
+pub(super) fn scratch<'s>(program: &Program, collective: &Step<'s>) -> Option<&'s Access> {
+    let next = program.instruction(Site { index: collective.site.index + 1, ..collective.site })?;
+    let Op::CollectiveExtension(extension) = next.op else { return None };
+    collective.accesses.last().filter(|_| extension.scratch_bytes > 0 && extension.scratch_partitions > 0)
 }
 
 /// Those that an engine's operand has in each lane.

@@ -7,6 +7,7 @@ use hadal_machine::{Engine, Program, Site};
 
 use super::hazards::Hazards;
 use super::instrument::Instrument;
+use super::operands::scratch;
 use super::shadow::{ShadowMemory, Stamp, Visitor};
 use super::span::Span;
 use super::taint::Taint;
@@ -57,10 +58,13 @@ pub(super) struct Conflict {
     pub at: Span,
 }
 
-/// The bytes that one operand was the first to read, before anything wrote them.
+/// The bytes that one operand was the first to read, before anything wrote them. A collective's scratch counts as such
+/// too, since it is left with garbage.
 pub(super) struct FirstRead {
     pub site: Site,
     pub spans: Vec<Span>,
+    /// For scratch, the tick of its collective.
+    pub clobbered_at: Option<u64>,
 }
 
 /// Which conflicts a trace keeps.
@@ -198,13 +202,17 @@ impl<'p> Trace<'p> {
                 self.shadow
                     .visit(&hull, |bytes, is_written| spans.extend((!is_written).then_some(Span { bytes, ..hull })));
             }
-            self.first_reads.extend((!spans.is_empty()).then_some(FirstRead { site, spans }));
+            self.first_reads.extend((!spans.is_empty()).then_some(FirstRead { site, spans, clobbered_at: None }));
         }
     }
 
     fn log_accesses(&mut self, step: &Step, turn: u32) {
         let (event, first) = (self.events.len() as u32, self.conflicts.len());
         let agent = self.log(step.agent, step.site, Act::Step { turn });
+        if let Some(scratch) = self.streams.contains(&agent).then(|| scratch(self.program, step)).flatten() {
+            let spans = vec![Span::hull(&scratch.region)];
+            self.first_reads.push(FirstRead { site: step.site, spans, clobbered_at: Some(self.hazards.tick) });
+        }
         // An instruction reads before it writes, whatever the order of its operands.
         let is_transfer = matches!(step.agent, Agent::Queue(_));
         let early = step.accesses.iter().filter(|it| is_transfer || it.usage == Use::Read);
@@ -228,7 +236,7 @@ impl<'p> Trace<'p> {
             }
             if !search.untouched.is_empty() {
                 self.first_read_spans += search.untouched.len();
-                self.first_reads.push(FirstRead { site: step.site, spans: search.untouched });
+                self.first_reads.push(FirstRead { site: step.site, spans: search.untouched, clobbered_at: None });
             }
             if let Memory::Hbm(buffer) = region.memory
                 && is_transfer

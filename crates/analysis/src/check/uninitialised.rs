@@ -60,7 +60,11 @@ pub(super) fn suspects<'t>(analysis: &Analysis, traces: &'t [Trace]) -> Result<V
 }
 
 pub(super) fn garbage_under(reads: &[(usize, &FirstRead)]) -> Local<Injection> {
-    reads.iter().map(|(local, read)| (*local, Injection::at_the_start(read.spans.clone()))).collect()
+    let garbage = |read: &FirstRead| match read.clobbered_at {
+        Some(tick) => Injection::after(tick, read.spans.clone()),
+        None => Injection::at_the_start(read.spans.clone()),
+    };
+    reads.iter().map(|(local, read)| (*local, garbage(read))).collect()
 }
 
 /// Whether the outputs of the first run, whose unwritten memory held NaNs, change with other contents.
@@ -159,13 +163,17 @@ impl<'t> Culprit<'t> {
         let (local, read) = self.read?;
         let (trace @ Trace { program, .. }, at) = (&traces[local], Span::covering(&read.spans));
         // The first read of some bytes need not be the one through which they reach the output.
-        let again = trace.repeated_reads.iter().filter(|(_, span)| span.overlaps(&at));
+        let again = trace.repeated_reads.iter().filter(|(_, span)| read.clobbered_at.is_none() && span.overlaps(&at));
         let mut others: Vec<Site> = again.map(|(site, _)| *site).collect();
         others.sort();
         let readers = grouped([read.site].into_iter().chain(others), |&site| cause(program, site));
         let sites = Vec::from_iter(readers.iter().map(|same| same[0]));
 
-        let message = format!("{} reads {}, which nothing has written", read.site, at.text_at(program, read.site));
+        let (site, bytes) = (read.site, at.text_at(program, read.site));
+        let message = match read.clobbered_at {
+            Some(_) => format!("{site} lets the runtime overwrite {bytes}, and they are read afterwards"),
+            None => format!("{site} reads {bytes}, which nothing has written"),
+        };
         let readers = (sites.len() > 1).then(|| "each of these instructions reads some of those bytes".into());
         let ranks = (!self.others.is_empty())
             .then(|| format!("unwritten memory is read there on {} too", ranks_text(&self.others)));

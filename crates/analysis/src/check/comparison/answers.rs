@@ -124,13 +124,10 @@ impl Observer for Examiner<'_> {
         if changes.is_none() && (self.held.values().all(|held| held.1 == 0) || matches!(step.agent, Agent::Queue(_))) {
             return;
         }
-        let (program, is_changed, changes) = (view.program(), changes.is_some(), changes.unwrap_or_default());
-        let flow = match program.footprint(step.site).is_exact {
-            true => program.instruction(step.site).and_then(|it| Flow::of(&it.op)),
-            false => Some(Flow::Anywhere),
-        };
+        let (flow, is_changed, changes) = (Flow::of(step, view), changes.is_some(), changes.unwrap_or_default());
         let lanes = changes.iter().flatten().fold(0, |all, lanes| all | lanes);
         let carried = self.carry(step, flow, lanes);
+        let is_search = step.state.iter().any(|access| access.state == State::MatchValues);
         let answers = results(step).map(|result| {
             let count = elements(&result.region) as usize;
             let mut answers = vec![carried.map_or(0, |(_, lanes)| lanes); count];
@@ -144,7 +141,7 @@ impl Observer for Examiner<'_> {
                             .for_each(|it| *it |= lanes);
                     }
                 }
-                Some(Flow::Anywhere) if lanes != 0 => answers.fill(u128::MAX),
+                Some(Flow::Anywhere) | None if lanes != 0 && !is_search => answers.fill(u128::MAX),
                 _ => answers.iter_mut().for_each(|it| *it |= lanes),
             }
             (*result, answers)

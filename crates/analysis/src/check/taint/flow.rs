@@ -1,8 +1,9 @@
 //! Which of an instruction's results each element of its sources can change.
 
 use hadal_isa::{Op, PerformanceMode};
+use hadal_machine::observe::{Step, View};
 
-/// How the sources of an instruction with direct operands reach its results.
+/// How the sources of an instruction reach its results.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::check) enum Flow {
     /// Each reaches those at the same part of the walk, in its own lane: one to one, a window to one, or a scalar to
@@ -21,7 +22,17 @@ pub(in crate::check) enum Flow {
 impl Flow {
     /// `None` if the sources may do more than that: reach other state, steer the program, or make it fail. That is
     /// always a safe answer, and only costs further runs.
-    pub fn of(op: &Op) -> Option<Self> {
+    pub fn of(step: &Step, view: &View) -> Option<Self> {
+        let op = view.program().instruction(step.site)?.op;
+        // Indices are sources too, and can make the run fail. What they reach is not among an instruction's operands.
+        let is_direct = match &op {
+            Op::StreamShuffle(op) | Op::StreamTranspose(op) => !op.src.is_indirect() && !op.dst.is_indirect(),
+            _ => view.operands(step.site) == step.accesses,
+        };
+        Self::with_direct_operands(&op).filter(|_| is_direct)
+    }
+
+    fn with_direct_operands(op: &Op) -> Option<Self> {
         Some(match op {
             Op::Ldweights(op) if op.tagged => return None,
             Op::Ldweights(op) if op.performance == PerformanceMode::NONE => Self::Columns,

@@ -14,8 +14,8 @@ use hadal_machine::{Engine, Program, Site};
 
 use self::bytes::{ByteSet, Stretch, append, ones};
 pub(super) use self::flow::Flow;
-use super::marks::lanes_of;
-use super::operands::{compared, elements, result_lanes, results, sources};
+use super::marks::{is_psum, lanes_of};
+use super::operands::{compared, elements, result_lanes, results, scratch, sources};
 use super::shadow::{memory_count, memory_slot, starts_filled};
 use super::span::{Span, runs};
 
@@ -130,6 +130,7 @@ impl<'p> Taint<'p> {
         self.is_sent |= self.is_read_by(step);
         let lanes = if self.distrusts_peers { !0 } else { 0 };
         results(step).for_each(|result| self.write(result, Vec::from_iter(whole(&result.region, lanes))));
+        scratch(self.program, step).into_iter().for_each(|it| self.write(it, Vec::from_iter(whole(&it.region, !0))));
     }
 
     /// One descriptor, whose sides may cut the same stream into partitions of other lengths.
@@ -164,17 +165,15 @@ impl<'p> Taint<'p> {
     }
 
     /// How a step's tainted sources reach its results. Where that is not known, its engine is lost.
-    fn flow(&mut self, step: &Step) -> Flow {
-        let op = self.program.instruction(step.site).map(|it| it.op);
-        self.is_compared |= op.as_ref().is_some_and(|op| compared(op) != 0);
-        // An index is a source too, and can make the run fail.
-        let flow = op.as_ref().and_then(Flow::of).filter(|_| self.program.footprint(step.site).is_exact);
+    fn flow(&mut self, step: &Step, view: &View) -> Flow {
+        self.is_compared |= self.program.instruction(step.site).is_some_and(|it| compared(&it.op) != 0);
+        let flow = Flow::of(step, view);
         let is_lost = &mut self.cores[step.site.core].is_lost[step.site.engine as usize];
         *is_lost |= flow.is_none();
         flow.filter(|_| !*is_lost).unwrap_or(Flow::Anywhere)
     }
 
-    fn instruction(&mut self, step: &Step) {
+    fn instruction(&mut self, step: &Step, view: &View) {
         let (core, engine) = (step.site.core, step.site.engine as usize);
         let lanes = result_lanes(step);
         let accumulator = step.state.iter().find(|it| it.state == State::Accumulator).map(|it| it.usage);
@@ -182,7 +181,7 @@ impl<'p> Taint<'p> {
             Some(Use::Read | Use::Update) => self.cores[core].accumulators[engine] & lanes,
             _ => 0,
         };
-        let flow = (held != 0 || self.is_read_by(step)).then(|| self.flow(step));
+        let flow = (held != 0 || self.is_read_by(step)).then(|| self.flow(step, view));
         let mut read = Vec::new();
         for Access { region, .. } in sources(step).filter(|_| flow.is_some_and(|it| it != Flow::Anywhere)) {
             read.extend(self.set(region.memory).stretches(region).into_iter().map(|it| (it, region)));
@@ -241,7 +240,7 @@ impl<'p> Taint<'p> {
                 _ => {}
             }
         }
-        results(step).for_each(|it| self.mark(core, &it.region));
+        results(step).filter(|it| is_psum(it.region.memory)).for_each(|it| self.mark(core, &it.region));
         used
     }
 
@@ -273,12 +272,12 @@ impl Observer for Taint<'_> {
         self.is_meeting = true;
     }
 
-    fn after(&mut self, step: &Step, _: &View) {
+    fn after(&mut self, step: &Step, view: &View) {
         match step.agent {
             Agent::Queue(_) if std::mem::take(&mut self.is_meeting) => self.collective(step),
             Agent::Queue(_) => self.transfer(step),
             Agent::Engine(_) if step.accesses.is_empty() => {}
-            Agent::Engine(_) => self.instruction(step),
+            Agent::Engine(_) => self.instruction(step, view),
         }
     }
 }

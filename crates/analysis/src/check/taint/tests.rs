@@ -11,6 +11,7 @@ struct Witness<'p> {
     /// What each result of each step holds, in the run with the usual inputs.
     usual: Vec<Vec<Option<Vec<u8>>>>,
     steps: usize,
+    bytes: u64,
     /// The bytes that have changed.
     changes: usize,
 }
@@ -34,13 +35,19 @@ impl Observer for Witness<'_> {
             }
         }
         self.steps += 1;
+        self.bytes +=
+            results(step).map(|it| it.region.bytes() * u64::from(it.region.partitions.count_ones())).sum::<u64>();
+    }
+
+    /// It keeps the test quick.
+    fn pauses(&mut self, _: &View) -> bool {
+        self.steps > 500 || self.bytes > 1 << 15
     }
 }
 
 fn run(program: &Program, inputs: Vec<Tensor>, options: &Options, witness: &mut Witness) {
     let mut world = World::new(vec![(program, inputs)], options).unwrap();
-    // Changed inputs can make a loop long.
-    while world.rounds() < 8 && world.advance(&mut [witness]).is_ok_and(|stop| stop != Stop::Finished) {}
+    while world.advance(&mut [witness]).is_ok_and(|stop| !matches!(stop, Stop::Finished | Stop::Paused)) {}
 }
 
 #[test]
@@ -69,7 +76,7 @@ fn every_byte_that_changes_with_tainted_inputs_is_tainted() {
                 }
                 inputs.push(Tensor::from_bytes(spec.clone(), bytes).unwrap());
             }
-            let mut witness = Witness { taint, usual, steps: 0, changes: 0 };
+            let mut witness = Witness { taint, usual, steps: 0, bytes: 0, changes: 0 };
             run(&program, inputs, &options, &mut witness);
             (usual, changes) = (witness.usual, changes + witness.changes);
         }

@@ -176,7 +176,7 @@ fn two_cores(barriers: [&str; 2]) -> String {
     let trigger =
         "trigger_collective2 kind=all_reduce op=add src=mine[4] dtype=f32 update=s8+1\ncollective_extension dst=sum[4]";
     format!(
-        ".input x f32[4] = 1\n.output y f32[4]\n.temporary mine f32[4]\n.temporary sum f32[4]
+        ".input x f32[4] = 1\n.output y f32[4]\n.output mine f32[4]\n.output sum f32[4]
          .core 0\n.engine pool\n{}\n{trigger}\nnop wait=s8>=1
          .core 1\n.engine pool\ndma dst=mine[16] src=x[16] semaphore=s16\nnop wait=s16>=16\n{}\n{trigger}
          dma dst=y[16] src=sum[16] semaphore=s17 wait=s8>=1\nnop wait=s17>=16",
@@ -217,6 +217,17 @@ fn unwritten_data_is_traced_from_a_comparison_on_another_rank() {
         + "\n.engine dve\ntensor_scalar dst=sbuf+0x300[4] src=sbuf+0x200[4] op0=eq imm0=5 lanes=1 wait=s19>=16 update=s6+1";
     let found = only("uninitialised", &[receiver, edited(&[("src1=sbuf[4]", "src1=sbuf+4[4]"), ("src=sum", "src=x")])]);
     assert_eq!(named(&found), ["1 tensor_tensor 12", "0 tensor_scalar 18"]);
+}
+
+#[test]
+fn nothing_survives_in_the_scratch_of_a_collective() {
+    let rank = |stored: &str| {
+        let scratch = "dst=sum[4] scratch=sbuf scratch_bytes=8 scratch_partitions=1";
+        edited(&[("dst=sum[4]", scratch), ("src=sum[16]", stored)])
+    };
+    none(&[rank("src=sum[16]"), rank("src=sbuf+0x100[16]")]);
+    let found = only("uninitialised", &[rank("src=sum[16]"), rank("src=sbuf[16]")]);
+    assert_eq!(json!([named(&found), found["at"]["bytes"]]), json!([["1 trigger_collective2 14"], [0, 7]]));
 }
 
 #[test]
