@@ -3,10 +3,10 @@
 use std::fmt::{self, Display};
 use std::io;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// An exit status and what to tell the user.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub status: u8,
     /// Empty when the command has already said all there is to say.
@@ -19,6 +19,18 @@ impl Failure {
     /// Wrong usage, or a file that cannot be read or written.
     pub fn input(message: impl Display) -> Self {
         Self { status: 2, message: message.to_string() }
+    }
+
+    /// Prints the message, which leaves only the status.
+    pub fn told(self) -> Self {
+        if !self.message.is_empty() {
+            eprintln!("error: {}", crate::terminal::plain(&self.message));
+        }
+        self.silent()
+    }
+
+    pub fn silent(self) -> Self {
+        Self { message: String::new(), ..self }
     }
 
     pub fn verdict(&self) -> Verdict {

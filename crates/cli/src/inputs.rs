@@ -1,5 +1,6 @@
 //! Finding a tensor for each of a program's inputs.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use hadal_files::{Files, one_line};
 use hadal_tensors::{Source, Tensor, TensorSpec};
 
 use crate::failure::{Failure, Outcome};
+use crate::ranks::path_of;
 use crate::setup::Opened;
 use crate::terminal;
 
@@ -37,8 +39,26 @@ pub struct Inputs {
     pub own: bool,
     /// Some are random, though the user did not ask for that.
     pub arbitrary: bool,
-    /// Those of the program and of these tensors.
+    /// Those of these tensors.
     pub files: Files,
+}
+
+/// The tensors that earlier ranks have got, by their file and their name. Those without a file were drawn.
+pub struct Store(Option<HashMap<(Option<PathBuf>, String), Tensor>>);
+
+impl Store {
+    /// One that does not share keeps nothing, so that a lone rank can write its inputs in place.
+    pub fn new(shares: bool) -> Self {
+        Self(shares.then(HashMap::new))
+    }
+
+    fn get(&mut self, file: Option<&Path>, spec: &TensorSpec, read: impl FnOnce() -> Outcome<Tensor>) -> Outcome<Tensor> {
+        let Some(tensors) = &mut self.0 else { return read() };
+        Ok(match tensors.entry((file.map(Path::to_owned), format!("{} {spec}", spec.name))) {
+            Entry::Occupied(known) => known.into_mut().share(),
+            Entry::Vacant(new) => new.insert(read()?).share(),
+        })
+    }
 }
 
 impl InputFlags {
@@ -46,9 +66,15 @@ impl InputFlags {
         self.inputs.is_some() || !self.input.is_empty()
     }
 
+    /// With a rank's own paths.
+    pub fn of_rank(&self, rank: usize) -> Self {
+        let input = self.input.iter().map(|(name, path)| (name.clone(), path_of(path, rank))).collect();
+        Self { inputs: self.inputs.as_ref().map(|path| path_of(path, rank)), input, random: self.random }
+    }
+
     /// Takes each input from the first that has it: `--input`, `--inputs`, `--random`, the assembly file. If no flag
     /// is given, the rest are drawn from `default_seed`.
-    pub fn resolve(&self, opened: &Opened, default_seed: Option<u64>) -> Outcome<Inputs> {
+    pub fn resolve(&self, opened: &Opened, default_seed: Option<u64>, store: &mut Store) -> Outcome<Inputs> {
         let (declared, singles) = (opened.program.inputs(), self.singles(opened.program.inputs())?);
         let open = |path| Collection::open(path, declared, "input");
         let collection = self.inputs.as_deref().map(open).transpose()?;
@@ -57,21 +83,21 @@ impl InputFlags {
             collection.account_for_arrays(wanted, opened.program.outputs())?;
         }
         let seed = self.random.or(default_seed.filter(|_| !self.name_files()));
-        let mut inputs = Inputs { tensors: Vec::new(), own: true, arbitrary: false, files: opened.files.clone() };
+        let mut inputs = Inputs { tensors: Vec::new(), own: true, arbitrary: false, files: Files::default() };
         for (spec, own) in declared.iter().zip(&opened.own_inputs) {
             // With --inputs, a misspelt file must not fall back on other values unnoticed.
             let listed = collection.as_ref().filter(|collection| collection.has(spec) || self.random.is_none());
             let own = own.as_ref().filter(|_| self.random.is_none());
             let tensor = match (singles.get(spec.name.as_str()), listed, own) {
-                (Some(file), ..) => single(file, spec, &mut inputs.files)?,
-                (_, Some(collection), _) => collection.source.read_as(collection.array_for(spec), spec)?,
+                (Some(file), ..) => store.get(Some(file), spec, || single(file, spec, &mut inputs.files))?,
+                (_, Some(it), _) => store.get(Some(it.path), spec, || Ok(it.source.read_as(it.array_for(spec), spec)?))?,
                 (.., Some(values)) => {
                     inputs.tensors.push(Tensor::from_bytes(spec.clone(), values.clone().map_err(Failure::input)?)?);
                     continue;
                 }
                 _ => {
                     inputs.arbitrary = self.random.is_none();
-                    Tensor::random(spec.clone(), seed.ok_or_else(|| missing(spec))?)?
+                    store.get(None, spec, || Ok(Tensor::random(spec.clone(), seed.ok_or_else(|| missing(spec))?)?))?
                 }
             };
             inputs.own = false;

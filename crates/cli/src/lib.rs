@@ -12,6 +12,7 @@ mod inputs;
 mod isa;
 mod profile;
 mod progress;
+mod ranks;
 mod run;
 mod setup;
 mod subject;
@@ -100,9 +101,5 @@ pub fn main_beside(
             return if usage.use_stderr() { 2 } else { 0 };
         }
     };
-    let Err(failure) = cli.command.run() else { return 0 };
-    if !failure.message.is_empty() {
-        eprintln!("error: {}", terminal::plain(&failure.message));
-    }
-    failure.status
+    cli.command.run().map_or_else(|failure| failure.told().status, |()| 0)
 }

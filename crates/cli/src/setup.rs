@@ -9,7 +9,8 @@ use hadal_files::Files;
 use hadal_machine::{Options, Program, Schedule};
 
 use crate::failure::{Failure, Outcome};
-use crate::inputs::{InputFlags, Inputs};
+use crate::inputs::InputFlags;
+use crate::ranks::{self, Ranks};
 use crate::terminal;
 
 /// The arguments of each command that runs a program.
@@ -17,6 +18,9 @@ use crate::terminal;
 pub struct Launch {
     /// A NEFF, a wrapped_neff.hlo, an unpacked or editable folder, or an assembly file
     pub program: PathBuf,
+    /// Run this many ranks; {rank} in a path stands for each one's number [default: as many as the program names]
+    #[arg(long, value_name = "N", value_parser = ranks::count)]
+    pub ranks: Option<NonZeroUsize>,
     #[command(flatten)]
     pub inputs: InputFlags,
     #[command(flatten)]
@@ -24,12 +28,9 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// For a command that draws its inputs as `--random 0` does, unless a flag or the assembly file gives them.
-    pub fn prepare(&self) -> Outcome<(Opened, Options, Inputs)> {
-        let opened = Opened::open(&self.program)?;
-        let options = self.machine.options(&opened);
-        let inputs = self.inputs.resolve(&opened, Some(0))?;
-        Ok((opened, options, inputs))
+    /// The programs of all ranks. [`Ranks::bind`] finds their inputs.
+    pub fn open(&self) -> Outcome<Ranks> {
+        Ranks::open(&self.program, self.ranks, &self.machine)
     }
 }
 

@@ -1,7 +1,9 @@
 //! Standard output that text from a file cannot use to control a terminal.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::sync::{Mutex, PoisonError};
 
 use hadal_files::one_line;
 use serde::Serialize;
@@ -37,7 +39,11 @@ pub fn print(text: &str) -> io::Result<()> {
 
 /// Prints warnings on standard error.
 pub fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| eprintln!("warning: {}", one_line(warning)));
+    // Ranks that read the same file would each give the same warning.
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut given = GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let new = warnings.iter().filter(|&warning| given.insert(warning.clone()));
+    new.for_each(|warning| eprintln!("warning: {}", one_line(warning)));
 }
 
 /// Prints a report for programs.

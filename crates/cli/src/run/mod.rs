@@ -1,27 +1,30 @@
 //! `hadal run`: executes a program, and saves or checks its outputs.
 
 pub mod dump;
+mod job;
 pub mod report;
+mod results;
 mod watch;
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
 use clap::Args;
-use hadal_analysis::{Analysis, CheckedRun};
+use hadal_analysis::{Analysis, Checks};
 use hadal_asm::Stop;
-use hadal_files::{Batch, Files};
-use hadal_machine::{Error, ErrorKind, Options, Program};
-use hadal_tensors::{Destination, Reference, Tolerance};
+use hadal_files::Batch;
+use hadal_machine::observe::Observer;
+use hadal_machine::{Error, ErrorKind, Link};
 
-use self::dump::{Dumps, Probe};
-use self::report::{Output, Report, Sightings};
-use self::watch::Watch;
+use self::job::Job;
+use self::report::Report;
+use self::results::ResultFlags;
 use crate::batch::{self, Line, Tree};
 use crate::failure::{Failure, Outcome, Verdict};
-use crate::inputs::{Collection, InputFlags};
-use crate::setup::{Launch, Opened, processors};
+use crate::inputs::InputFlags;
+use crate::ranks::{Bound, Ranks};
+use crate::setup::{Launch, MachineFlags, Opened, processors};
 use crate::terminal::{ReportFlag, counted};
 use crate::{info, progress};
 
@@ -31,6 +34,7 @@ Examples:
   hadal run model.neff --inputs in --expect reference --rtol 1e-2 --atol 1e-3
   hadal run kernel.hasm                      on its own inputs, against its own expectations
   hadal run compiler-cache --random 0        every program below a folder
+  hadal run model.neff --ranks 4 --inputs 'in{rank}.npz' --output 'out{rank}'
   hadal run model.neff --random 0 --dump 'psum+0x800:f32[128,512]@pe:40=tile.npy'";
 
 #[derive(Args)]
@@ -44,95 +48,70 @@ pub struct Run {
     /// and fails only on an output of which nothing was written.
     #[arg(long)]
     unchecked: bool,
+    /// Run one rank in each process of an MPI job: mpirun -n N hadal run ... --mpi
+    #[arg(long)]
+    mpi: bool,
     #[command(flatten)]
     launch: Launch,
     #[command(flatten)]
     results: ResultFlags,
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Results")]
-struct ResultFlags {
-    /// Save the outputs to an .npz, a .safetensors, an .npy if there is one, or else a folder of NAME.npy; a run that fails saves nothing
-    #[arg(short, long, value_name = "PATH")]
-    output: Option<PathBuf>,
-    /// Compare the outputs with these, in any form that --inputs takes
-    #[arg(long, value_name = "PATH")]
-    expect: Option<PathBuf>,
-    /// With --expect, allow an error of ATOL + RTOL × |expected|
-    #[arg(long, default_value_t = 0.0, value_parser = tolerance, requires = "expect")]
-    atol: f64,
-    /// See --atol
-    #[arg(long, default_value_t = 0.0, value_parser = tolerance, requires = "expect")]
-    rtol: f64,
-    /// Save a variable, or a range of SBUF or PSUM, as .npy; can be repeated
-    ///
-    /// WHAT is VARIABLE, VARIABLE:TYPE[SHAPE], or a place with TYPE[PARTITIONS,ELEMENTS] such as
-    /// sbuf.p32+0x100:bf16[64,512]. WHEN is [CORE:]ENGINE:INDEX, for the moment after that instruction, or
-    /// [CORE:]end.
-    #[arg(long, value_name = "WHAT[@WHEN]=FILE", value_parser = dump_request, allow_hyphen_values = true)]
-    dump: Vec<(Probe, PathBuf)>,
-    /// Count the instructions that match each entry of the profiler's CAM
-    #[arg(long)]
-    cam: bool,
-    /// The same with entries of your own, in hexadecimal; can be repeated. The mask is ff, the opcode, by default
-    #[arg(long, value_name = "KEY[/MASK]", value_parser = watch::cam_entry)]
-    cam_entry: Vec<hadal_analysis::cam::Entry>,
-}
-
-fn dump_request(text: &str) -> Result<(Probe, PathBuf), String> {
-    let (probe, file) = text.split_once('=').filter(|(_, file)| !file.is_empty()).ok_or("end it with =FILE")?;
-    Ok((probe.parse()?, file.into()))
-}
-
-fn tolerance(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|value: &f64| *value >= 0.0 && value.is_finite()).ok_or("it must be a number, 0 or more")
-}
-
 impl Run {
     pub fn run(self) -> Outcome {
-        let Launch { program, inputs, machine } = &self.launch;
-        if batch::is_tree(program) {
+        let Launch { program, ranks, machine, .. } = &self.launch;
+        if !self.mpi && batch::is_tree(program) {
             return self.run_tree();
         }
-        let opened = Opened::open(program);
-        let report = match &opened {
-            Ok(opened) => self.run_one(opened, inputs, &machine.options(opened), true).unwrap_or_else(Report::from),
-            Err(failure) => Report::from(failure.clone()),
+        let job = if self.mpi { Job::on_mpi()? } else { Job::default() };
+        let ranks = match job.link() {
+            Some(link) => self.open_on_mpi(link, &job),
+            None => Ranks::open(program, *ranks, machine),
         };
-        let printed = self.report.print(&report);
-        if let Some(note) = report::unconfirmed(&report.seen.unconfirmed).filter(|_| report.status == Verdict::Ok) {
+        let report = job.agree(ranks).and_then(|ranks| self.run_ranks(&ranks, &self.launch.inputs, &job, !self.mpi));
+        let report = report.unwrap_or_else(Report::from);
+        let printed = if job.speaks() { self.report.print(&report) } else { Ok(()) };
+        if let Some(note) = report.unconfirmed().filter(|_| report.status == Verdict::Ok && job.speaks()) {
             eprintln!("note: {note}");
         }
-        report.outcome()?;
-        Ok(printed?)
+        let outcome = report.outcome().map_err(|failure| if job.speaks() { failure.told() } else { failure.silent() });
+        let left = job.leave();
+        outcome.and(left).and(printed.map_err(Failure::from))
+    }
+
+    fn open_on_mpi(&self, link: &Link, job: &Job) -> Outcome<Ranks> {
+        let (Launch { program, ranks, machine, .. }, count) = (&self.launch, link.ranks());
+        if let Some(ranks) = ranks.filter(|ranks| ranks.get() != count) {
+            return Err(Failure::input(format_args!("--ranks is {ranks}, but the launcher has started {count}")));
+        }
+        let mut machine = machine.clone();
+        machine.threads = machine.threads.or(job.threads);
+        Ranks::open_one(program, link.rank(), count, &machine)
     }
 
     fn run_tree(&self) -> Outcome {
-        let (root, ResultFlags { output, expect, dump, cam, cam_entry, .. }) = (&self.launch.program, &self.results);
-        let (tree, has_files) = (Tree::open(root)?, self.launch.inputs.name_files());
-        if has_files || output.is_some() || expect.is_some() || !dump.is_empty() || *cam || !cam_entry.is_empty() {
+        let (root, tree) = (&self.launch.program, Tree::open(&self.launch.program)?);
+        if self.launch.inputs.name_files() || self.results.are_given() {
             let why = "--inputs, --input, --output, --expect, --dump and --cam are for one program";
             return Err(Failure::input(format_args!("{} is a folder of programs; {why}", root.display())));
         }
         let workers = self.launch.machine.threads.unwrap_or_else(processors);
-        let threads = NonZeroUsize::new(workers.get() / tree.count()).unwrap_or(NonZeroUsize::MIN);
+        let mut machine = self.launch.machine.clone();
+        machine.threads = NonZeroUsize::new(workers.get() / tree.count()).or(Some(NonZeroUsize::MIN));
         let verdicts =
-            tree.report(workers, self.report.json, |path| self.line(path, threads).unwrap_or_else(Line::from))?;
+            tree.report(workers, self.report.json, |path| self.line(path, &machine).unwrap_or_else(Line::from))?;
         verdicts[0].outcome(String::new())
     }
 
-    fn line(&self, path: &Path, threads: NonZeroUsize) -> Outcome<Line> {
-        let (started, opened) = (Instant::now(), Opened::open_quietly(path)?);
-        let mut options = self.launch.machine.options(&opened);
-        options.threads = Some(threads);
-        hadal_tensors::limit_threads(options.threads);
+    fn line(&self, path: &Path, machine: &MachineFlags) -> Outcome<Line> {
+        let (started, ranks) = (Instant::now(), Ranks::of(Opened::open_quietly(path)?, self.launch.ranks, machine)?);
+        let opened = ranks.first();
         let mut inputs = opened.program.inputs().iter().zip(&opened.own_inputs);
         if let Some((spec, _)) = inputs.find(|(_, own)| opened.has_expectations() && own.is_none()) {
             let why = format_args!("its .expect cannot be checked, since it gives no values for `{}`", spec.name);
             return Err(Failure::input(why));
         }
-        let run = |inputs| self.run_one(&opened, inputs, &options, false).unwrap_or_else(Report::from);
+        let run = |inputs| self.run_ranks(&ranks, inputs, &Job::default(), false).unwrap_or_else(Report::from);
         // What a file expects holds for its own inputs, so those come before any that are drawn.
         let own = InputFlags::default();
         let report = match (self.launch.inputs.random.is_some() && opened.has_expectations()).then(|| run(&own)) {
@@ -140,68 +119,61 @@ impl Run {
             _ => run(&self.launch.inputs),
         };
         let (status, mut gaps) = (report.status, Vec::new());
+        let mut took = format!("{}, {:.2} s", counted(report.outputs.len(), "output"), started.elapsed().as_secs_f64());
+        took.extend(report.unconfirmed().map(|note| format!("; {note}")));
         if status == Verdict::Gap {
             // The run has met one gap; there may be others, and that one may show only in a run.
             let [known, _] = info::refusals(&opened.program);
             gaps.extend(known.into_iter().map(|gap| gap.message));
             gaps.extend(report.gap.filter(|met| !gaps.contains(met)));
         }
-        let mut took = format!("{}, {:.2} s", counted(report.outputs.len(), "output"), started.elapsed().as_secs_f64());
-        took.extend(report::unconfirmed(&report.seen.unconfirmed).map(|note| format!("; {note}")));
         Ok(Line { status, detail: report.error.unwrap_or(took), gaps })
     }
 
-    /// Everything that can be refused is tried before the run, and nothing is saved unless all is well after it.
-    fn run_one<'a>(
-        &self,
-        opened: &'a Opened,
-        inputs: &InputFlags,
-        options: &Options,
-        alone: bool,
-    ) -> Outcome<Report<'a>> {
-        let (program, flags, mut inputs) = (&opened.program, &self.results, inputs.resolve(opened, None)?);
-        let files = &mut inputs.files;
-        let expected = flags.expect.as_ref().map(|path| expected(path, program, files)).transpose()?;
-        let names = program.outputs().iter().map(|spec| spec.name.as_str());
-        let destination = flags.output.as_ref().map(|path| Destination::claim(files, path, names)).transpose()?;
-        let dump_files = flags.dump.iter().map(|(_, path)| Destination::npy(files, path));
-        let dump_files: Vec<_> = dump_files.collect::<Result<_, _>>()?;
-        let dumps = Dumps::new(program, flags.dump.iter().map(|(probe, _)| probe)).map_err(Failure::input)?;
-        let mut watch = Watch::new(program, dumps, flags.cam, &flags.cam_entry)?;
+    /// Everything that can be refused is tried before the run, and no rank saves anything unless all is well after it.
+    fn run_ranks(&self, ranks: &Ranks, inputs: &InputFlags, job: &Job, shows_progress: bool) -> Outcome<Report> {
+        let prepared = ranks.bind(inputs, None).and_then(|mut bound| {
+            let plan = |(rank, opened)| self.results.plan(ranks, rank, opened, &mut bound.files);
+            Ok((ranks.each().map(plan).collect::<Outcome<Vec<_>>>()?, bound))
+        });
+        let (mut results, Bound { ranks: mut bound, own, files, .. }) = job.agree(prepared)?;
 
-        let analysis = Analysis::new(program, inputs.tensors).options(options);
-        let analysis = if alone { analysis.progress(progress::bar()) } else { analysis };
-        let run =
-            if self.unchecked { analysis.unchecked_run(watch.observer()) } else { analysis.run(watch.observer()) };
-        files.unchanged()?;
-        let CheckedRun { machine, failure, report: found, .. } = run.map_err(too_long_to_check)?;
-        if let Some(stop) = opened.stop.as_ref().filter(|_| inputs.own) {
-            return expected_stop(stop, failure);
+        let analysis = match job.link().zip(bound.last_mut()) {
+            Some((link, (program, inputs))) => Analysis::joined(program, std::mem::take(inputs), link),
+            None => Analysis::of_ranks(bound),
+        };
+        let analysis = analysis.options(&ranks.options);
+        let analysis = if shows_progress { analysis.progress(progress::bar()) } else { analysis };
+        let is_watched = results.iter().any(|results| results.watch.is_needed());
+        let watches = results.iter_mut().filter(|_| is_watched).map(|results| &mut results.watch as &mut dyn Observer);
+        let checks = if self.unchecked { Checks::None } else { Checks::Suitable };
+        let run = analysis.run_with(checks, &mut Vec::from_iter(watches)).inspect_err(|error| job.note(error));
+        let unchanged = || files.unchanged().map_err(Failure::from);
+        let mut run = run.map_err(|error| unchanged().err().unwrap_or_else(|| too_long_to_check(error)))?;
+        job.agree(unchanged())?;
+
+        let (failure, found) = (run.failure.take(), std::mem::take(&mut run.report));
+        let stops = job.gather(Ok(vec![ranks.each().any(|(_, opened)| opened.stop.is_some()) && own]))?;
+        if stops.contains(&true) {
+            let mut expected = ranks.each().filter_map(|(_, opened)| opened.stop.as_ref());
+            let unmet = expected.try_for_each(|stop| expect_stop(stop, failure.as_ref()));
+            return match job.agree(unmet) {
+                Ok(()) => Ok(Report::of_expected_stop(failure.map(|error| error.to_string()))),
+                Err(unmet) if unmet.verdict() == Verdict::Fault => Ok(Report::failed(Verdict::Mismatch, unmet.message)),
+                Err(failure) => Err(failure),
+            };
         }
-        let (notices, cam) = (watch::notices(&machine, program), watch.matches(program));
-        let seen = Sightings { notices, cam, unconfirmed: machine.unconfirmed() };
-        let is_saving = destination.is_some() || !dump_files.is_empty();
+        let (machines, is_saving) = (results.iter_mut().zip(run.into_machines()), self.results.is_saving());
         if failure.is_some() || !found.findings.is_empty() {
-            return Ok(Report { seen, ..Report::of_trouble(failure, found, is_saving) });
+            let accounts = job.gather(Ok(machines.map(|(results, machine)| results.sightings(&machine)).collect()))?;
+            return Ok(Report::of_trouble(failure, found, accounts, is_saving));
         }
-        let dumped = watch.dumps.finish(&machine).map_err(Failure::input)?;
-        let outputs = machine.into_outputs();
-
-        let mut lines = Vec::from_iter(program.outputs().iter().map(Output::new));
-        let tolerance = Tolerance { absolute: flags.atol, relative: flags.rtol };
-        for ((line, output), expected) in lines.iter_mut().zip(&outputs).zip(expected.iter().flatten()) {
-            line.compared(expected.as_ref().map(|expected| output.compare_with(expected, tolerance)).transpose()?);
-        }
-        for expectation in opened.expectations.iter().filter(|_| inputs.own) {
-            lines[expectation.output].checked(expectation.check(outputs[expectation.output].as_bytes()));
-        }
-        let report = Report { seen, ..Report::of(lines, is_saving) };
-        files.unchanged()?;
+        let accounts = machines.map(|(results, machine)| results.judge(machine, own)).collect::<Outcome<_>>();
+        let report = Report::of(job.gather(accounts.and_then(|accounts| unchanged().map(|()| accounts)))?, is_saving);
         if report.status == Verdict::Ok {
             let mut batch = Batch::new();
-            destination.iter().try_for_each(|destination| destination.stage(&mut batch, &outputs))?;
-            dump_files.iter().zip(dumped).try_for_each(|(file, tensor)| file.stage(&mut batch, &[tensor]))?;
-            batch.commit()?;
+            job.agree(results.iter().try_for_each(|results| results.stage(&mut batch)))?;
+            job.agree(batch.commit().map_err(Failure::from))?;
         }
         Ok(report)
     }
@@ -212,29 +184,13 @@ fn too_long_to_check(error: hadal_analysis::Error) -> Failure {
     Failure { status: error.exit_status(), message: format!("{error}{advice}") }
 }
 
-/// For each output, what `--expect` has for it. It must have one at least.
-fn expected(path: &Path, program: &Program, files: &mut Files) -> Outcome<Vec<Option<Reference>>> {
-    let collection = Collection::open(path, program.outputs(), "output")?;
-    if program.outputs().is_empty() {
-        return Err(Failure::input("the program has no outputs to compare with --expect"));
-    }
-    collection.account_for_arrays(program.outputs().iter(), program.inputs())?;
-    let read = |spec| collection.has(spec).then(|| collection.source.reference(collection.array_for(spec), spec));
-    let references = program.outputs().iter().map(|spec| read(spec).transpose()).collect::<Result<_, _>>()?;
-    files.include(&collection.source.files());
-    Ok(references)
-}
-
 /// Judges the run of an assembly file that says it ends in a fault or a gap.
-fn expected_stop(expected: &hadal_asm::ExpectedStop, error: Option<Error>) -> Outcome<Report<'static>> {
-    let message = error.as_ref().map(Error::to_string).unwrap_or_default();
+fn expect_stop(expected: &hadal_asm::ExpectedStop, error: Option<&Error>) -> Outcome {
+    let message = error.map(Error::to_string).unwrap_or_default();
     let kind = match error {
-        Some(error) if error.kind() == ErrorKind::Input => return Err(error.into()),
+        Some(error) if error.kind().exit_status() == 2 => return Err(error.clone().into()),
         Some(error) if error.kind() == ErrorKind::Gap => Some(Stop::Gap),
         other => other.map(|_| Stop::Fault),
     };
-    Ok(match expected.check(kind.map(|kind| (kind, &*message))) {
-        Ok(()) => Report { expected_stop: Some(message), ..Report::of(Vec::new(), false) },
-        Err(mismatch) => Report::failed(Verdict::Mismatch, mismatch.to_string()),
-    })
+    expected.check(kind.map(|kind| (kind, &*message))).or_else(|unmet| Verdict::Mismatch.outcome(unmet.to_string()))
 }

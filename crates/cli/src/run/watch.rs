@@ -35,9 +35,9 @@ impl Watch {
         Ok(Self { dumps, cam })
     }
 
-    /// Watching slows a run, so there is none unless something needs it.
-    pub fn observer(&mut self) -> Option<&mut dyn Observer> {
-        (self.cam.is_some() || self.dumps.are_due_early()).then_some(self)
+    /// Watching slows a run, so it is left out unless something needs it.
+    pub fn is_needed(&self) -> bool {
+        self.cam.is_some() || self.dumps.are_due_early()
     }
 
     pub fn matches(&self, program: &Program) -> Vec<Match> {
