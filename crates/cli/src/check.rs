@@ -19,8 +19,9 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Outcome {
-        let (opened, options, inputs) = self.launch.prepare()?;
-        let analysis = Analysis::new(&opened.program, inputs.tensors).options(&options);
+        let ranks = self.launch.open()?;
+        let inputs = ranks.bind(&self.launch.inputs, Some(0))?;
+        let analysis = Analysis::of_ranks(inputs.ranks).options(&ranks.options);
         let report = analysis.arbitrary_inputs(inputs.arbitrary).progress(progress::bar()).check();
         let report = inputs.files.unchanged().map(|()| report)??;
         let printed = self.report.print(&report);

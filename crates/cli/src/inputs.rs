@@ -52,7 +52,12 @@ impl Store {
         Self(shares.then(HashMap::new))
     }
 
-    fn get(&mut self, file: Option<&Path>, spec: &TensorSpec, read: impl FnOnce() -> Outcome<Tensor>) -> Outcome<Tensor> {
+    fn get(
+        &mut self,
+        file: Option<&Path>,
+        spec: &TensorSpec,
+        read: impl FnOnce() -> Outcome<Tensor>,
+    ) -> Outcome<Tensor> {
         let Some(tensors) = &mut self.0 else { return read() };
         Ok(match tensors.entry((file.map(Path::to_owned), format!("{} {spec}", spec.name))) {
             Entry::Occupied(known) => known.into_mut().share(),
@@ -90,7 +95,9 @@ impl InputFlags {
             let own = own.as_ref().filter(|_| self.random.is_none());
             let tensor = match (singles.get(spec.name.as_str()), listed, own) {
                 (Some(file), ..) => store.get(Some(file), spec, || single(file, spec, &mut inputs.files))?,
-                (_, Some(it), _) => store.get(Some(it.path), spec, || Ok(it.source.read_as(it.array_for(spec), spec)?))?,
+                (_, Some(it), _) => {
+                    store.get(Some(it.path), spec, || Ok(it.source.read_as(it.array_for(spec), spec)?))?
+                }
                 (.., Some(values)) => {
                     inputs.tensors.push(Tensor::from_bytes(spec.clone(), values.clone().map_err(Failure::input)?)?);
                     continue;

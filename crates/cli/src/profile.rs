@@ -128,7 +128,7 @@ impl Profile {
         files.include(&opened.files);
         // A file that is named is read in any case, so that a wrong one is not passed over.
         if opened.program.needs_data() || self.launch.inputs.name_files() {
-            let inputs = self.launch.inputs.resolve(opened, Some(0))?;
+            let inputs = self.launch.inputs.resolve(opened, Some(0), &mut crate::inputs::Store::new(false))?;
             files.include(&inputs.files);
             tensors = inputs.tensors;
         }

@@ -72,7 +72,10 @@ impl Ranks {
     pub fn of(opened: Opened, count: Option<NonZeroUsize>, flags: &MachineFlags) -> Outcome<Self> {
         let count = count.map_or_else(|| opened.program.ranks(), usize::from);
         if count > World::MOST_RANKS {
-            return Err(Failure::input(format_args!("the program needs {count} ranks, and a run has {} at most", World::MOST_RANKS)));
+            return Err(Failure::input(format_args!(
+                "the program needs {count} ranks, and a run has {} at most",
+                World::MOST_RANKS
+            )));
         }
         Ok(Self { options: flags.options(&opened), programs: vec![opened], local: 0..count, count })
     }
@@ -98,7 +101,8 @@ impl Ranks {
         self.programs.iter().for_each(|opened| bound.files.include(&opened.files));
         let mut store = Store::new(self.local.len() > 1);
         for (rank, opened) in self.each() {
-            let inputs = flags.of_rank(rank).resolve(opened, default_seed, &mut store).map_err(|it| self.blame(rank, it))?;
+            let inputs =
+                flags.of_rank(rank).resolve(opened, default_seed, &mut store).map_err(|it| self.blame(rank, it))?;
             (bound.own, bound.arbitrary) = (bound.own && inputs.own, bound.arbitrary || inputs.arbitrary);
             bound.files.include(&inputs.files);
             bound.ranks.push((&opened.program, inputs.tensors));
@@ -120,6 +124,10 @@ impl Ranks {
 
     /// Says which rank has failed, if there are several.
     pub fn blame(&self, rank: usize, failure: Failure) -> Failure {
-        if self.count > 1 { Failure { message: format!("rank {rank}: {}", failure.message), ..failure } } else { failure }
+        if self.count > 1 {
+            Failure { message: format!("rank {rank}: {}", failure.message), ..failure }
+        } else {
+            failure
+        }
     }
 }

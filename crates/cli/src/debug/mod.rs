@@ -29,11 +29,12 @@ pub struct Debug {
 
 impl Debug {
     pub fn run(self) -> Outcome {
-        let (opened, options, inputs) = self.launch.prepare()?;
+        let ranks = self.launch.open()?;
+        let inputs = ranks.bind(&self.launch.inputs, Some(0))?;
         if inputs.arbitrary {
             terminal::print("the inputs are those of --random 0\n")?;
         }
-        let debugger = Debugger::new(Replay::new(vec![(&opened.program, inputs.tensors)], options)?, inputs.files);
+        let debugger = Debugger::new(Replay::new(inputs.ranks, ranks.options.clone())?, inputs.files);
         if io::stdin().is_terminal() { converse(debugger) } else { follow_script(debugger) }
     }
 }

@@ -63,10 +63,9 @@ fn ranked(rank: Option<usize>, entry: impl Serialize) -> Value {
 impl Account {
     /// Of what a run shows besides its outputs, however it ends.
     pub fn new(rank: Option<usize>, notices: Vec<String>, cam: &[Match], unconfirmed: &[Unconfirmed]) -> Self {
-        let lines = notices.iter().map(|notice| format!("notice: {notice}\n")).chain(cam.iter().map(|it| format!("{it}\n")));
-        let doubt = |Unconfirmed { what, site, count, .. }: &Unconfirmed| {
-            json!({"what": what, "count": count, "core": site.core, "engine": site.engine.name(), "index": site.index})
-        };
+        let lines =
+            notices.iter().map(|notice| format!("notice: {notice}\n")).chain(cam.iter().map(|it| format!("{it}\n")));
+        let doubt = |Unconfirmed { what, site, count, .. }: &Unconfirmed| json!({"what": what, "count": count, "core": site.core, "engine": site.engine.name(), "index": site.index});
         let mut account = Self {
             rank,
             text: lines.collect(),
@@ -178,7 +177,8 @@ impl<'a> Output<'a> {
 impl Report {
     /// Of a run that has ended, and that has files to save if `saving`.
     pub fn of(accounts: Vec<Account>, saving: bool) -> Self {
-        let (mut report, mut complaints) = (Self { error: None, ..Self::failed(Verdict::Ok, String::new()) }, Vec::new());
+        let (mut report, mut complaints) =
+            (Self { error: None, ..Self::failed(Verdict::Ok, String::new()) }, Vec::new());
         for mut account in accounts {
             complaints.append(&mut account.complaints);
             report.outputs.append(&mut account.outputs);

@@ -69,7 +69,8 @@ impl ResultFlags {
         let output = self.output.as_ref().map(place).transpose()?;
         let dump_paths = self.dump.iter().map(|(_, path)| place(path)).collect::<Outcome<Vec<_>>>()?;
         let mut plan = || {
-            let expected = self.expect.as_ref().map(|path| expected(&path_of(path, rank), program, files)).transpose()?;
+            let expected =
+                self.expect.as_ref().map(|path| expected(&path_of(path, rank), program, files)).transpose()?;
             let names = program.outputs().iter().map(|spec| spec.name.as_str());
             let destination = output.as_ref().map(|path| Destination::claim(files, path, names)).transpose()?;
             let dump_files = dump_paths.iter().map(|path| Destination::npy(files, path)).collect::<Result<_, _>>()?;
@@ -128,7 +129,11 @@ impl Results<'_> {
 
     pub fn stage(&self, batch: &mut Batch) -> Outcome {
         self.destination.iter().try_for_each(|destination| destination.stage(batch, &self.outputs))?;
-        Ok(self.dump_files.iter().zip(self.dumped.chunks(1)).try_for_each(|(file, tensor)| file.stage(batch, tensor))?)
+        Ok(self
+            .dump_files
+            .iter()
+            .zip(self.dumped.chunks(1))
+            .try_for_each(|(file, tensor)| file.stage(batch, tensor))?)
     }
 }
 

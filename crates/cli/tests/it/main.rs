@@ -5,6 +5,7 @@ mod debug;
 mod docs;
 mod files;
 mod inspect;
+mod ranks;
 mod release;
 mod run;
 mod tiles;

@@ -7,14 +7,23 @@ const SUM: &str = "hadal run examples/all_reduce.hasm";
 /// Saves `x = value` as `name/x.npy`, and the same as the output `y`.
 fn constant(folder: &Folder, name: &str, value: u32) {
     let copy = |to: &str| format!(".output {to} f32[1024]\ndma dst={to}[4096] src=c[4096] semaphore=s16\n");
-    folder.write("c.hasm", format!(".target trn2\n.constant c f32[1024] = {value}\n.engine sp\n{}{}", copy("x"), copy("y")));
+    folder.write(
+        "c.hasm",
+        format!(
+            ".target trn2\n.constant c f32[1024] = {value}\n.engine sp\n{}{}nop wait=s16>=32",
+            copy("x"),
+            copy("y")
+        ),
+    );
     folder.gives(&format!("hadal run c.hasm --output {name}"), 0, &[]);
 }
 
 #[test]
 fn each_rank_has_its_own_files_or_shares_one() {
     let folder = Folder::new();
-    [("in0", 1), ("in1", 2), ("in2", 3), ("six", 6)].into_iter().for_each(|(name, value)| constant(&folder, name, value));
+    [("in0", 1), ("in1", 2), ("in2", 3), ("six", 6)]
+        .into_iter()
+        .for_each(|(name, value)| constant(&folder, name, value));
     folder.gives(&format!("{SUM} --ranks 3 -i in{{rank}} --expect six -o r{{rank}}/out"), 0, &["ranks 0 to 2, each:"]);
     (0..3).for_each(|rank| assert_eq!(folder.read(&format!("r{rank}/out/y.npy")), folder.read("six/y.npy")));
     folder.gives(&format!("{SUM} --ranks 3 --input x=in1/x.npy --expect six"), 0, &[]);
@@ -29,7 +38,11 @@ fn no_rank_saves_unless_all_can() {
     let folder = Folder::new();
     [("one", 1), ("e0", 2), ("e1", 3)].into_iter().for_each(|(name, value)| constant(&folder, name, value));
     folder.gives(&format!("{SUM} --ranks 2 -o out"), 2, &["put {rank} in the path"]);
-    folder.gives(&format!("{SUM} --ranks 2 -i one --expect e{{rank}} -o out{{rank}}"), 1, &["rank 1: `y`", "nothing was saved"]);
+    folder.gives(
+        &format!("{SUM} --ranks 2 -i one --expect e{{rank}} -o out{{rank}}"),
+        1,
+        &["rank 1: `y`", "nothing was saved"],
+    );
     assert!(!folder.path("out").exists() && !folder.path("out0").exists());
 }
 
