@@ -14,6 +14,7 @@ pub mod matmul;
 mod minifloat;
 mod row;
 mod simd;
+mod subnormal;
 pub mod transpose;
 mod vector;
 

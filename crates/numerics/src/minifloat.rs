@@ -1,5 +1,6 @@
 //! Binary floating-point formats narrower than fp32, each described by its widths and its special values.
 
+use crate::subnormal::power_of_two;
 use crate::{CANONICAL_NAN, Overflow};
 
 const FRACTION: u32 = f32::MANTISSA_DIGITS - 1;
@@ -114,6 +115,12 @@ impl Minifloat {
         (Self::F16.exponent_bits - self.exponent_bits, (1 << (Self::F16.bias() - self.bias())) as f32, largest as u16)
     }
 
+    /// The exponents of its least value and of its largest.
+    #[inline(always)]
+    pub fn exponents(self) -> [i32; 2] {
+        [1 - self.fraction_bits as i32, (self.largest >> self.fraction_bits) as i32].map(|it| it - self.bias() as i32)
+    }
+
     /// [`Self::encode`] to nearest even without branches, from fp32 bits.
     #[inline(always)]
     pub fn narrow(self, bits: u32, overflow: Overflow) -> u32 {
@@ -130,8 +137,4 @@ impl Minifloat {
         let signed = code | bits >> 31 << self.sign_bit();
         if magnitude as i32 > INFINITY as i32 { self.nan.unwrap_or(0) } else { signed }
     }
-}
-
-fn power_of_two(exponent: i32) -> f64 {
-    f64::from_bits(((exponent + 1023) as u64) << 52)
 }

@@ -23,10 +23,21 @@ pub(crate) trait Vector: Pod {
     fn widen_f16_pairs(self) -> [Self; 2];
     /// The bf16 values in the low and in the high half of each word.
     fn widen_bf16_pairs(self) -> [Self; 2];
+    /// The fp16 values in its first half and in its second, in the order of memory. A NaN may have any payload.
+    fn widen_f16_run(self) -> [Self; 2];
+    /// The same for bf16.
+    fn widen_bf16_run(self) -> [Self; 2];
     /// Each word's even bytes, and its odd ones, as halves: the sign at the top, and the rest `shift` bits below it.
     fn fp8_to_f16(self, shift: u32) -> [Self; 2];
     /// Folds each 16-bit half, without its sign, into the least less 1 and into the largest. Zero is thus no least.
     fn min_max_16bit(self, least: Self, most: Self) -> [Self; 2];
+    /// The same for whole words.
+    fn min_max_32bit(self, least: Self, most: Self) -> [Self; 2];
+    /// These bits of each word.
+    fn keep(self, bits: u32) -> Self;
+    fn shift_right(self, bits: u32) -> Self;
+    /// The same values, with each infinity made the largest finite value. A NaN may become anything.
+    fn finite(self) -> Self;
     /// The nearest fp16 codes, in the low half of each word.
     fn narrow_half(self) -> Self;
     /// The entries of `table` that the words' lowest four bits name.
@@ -35,6 +46,16 @@ pub(crate) trait Vector: Pod {
     fn nonzero(self) -> u32;
     /// Four adjacent lanes, from `4 * quad` on, of as many rows as a register has values: a register for each lane.
     fn lanes_of(rows: &[Row], quad: usize) -> [Self; 4];
+
+    /// Each word's four 8-bit floats, read as [`Self::fp8_to_f16`] has them. Their magnitudes are folded into `most`.
+    #[inline(always)]
+    fn widen_fp8_quads(self, shift: u32, most: &mut Self) -> [Self; 4] {
+        let [even, odd] = self.fp8_to_f16(shift);
+        [_, *most] = even.min_max_16bit(*most, *most);
+        [_, *most] = odd.min_max_16bit(*most, *most);
+        let ([first, third], [second, fourth]) = (even.widen_f16_pairs(), odd.widen_f16_pairs());
+        [first, second, third, fourth]
+    }
 
     /// The registers that make up a row.
     #[inline(always)]
@@ -104,6 +125,12 @@ macro_rules! lanes {
     }};
 }
 
+/// The values of each word's low half and high half, one after the other.
+#[inline(always)]
+fn in_order([low, high]: [[f32; 4]; 2]) -> [[f32; 4]; 2] {
+    [[low[0], high[0], low[1], high[1]], [low[2], high[2], low[3], high[3]]]
+}
+
 impl Vector for [f32; 4] {
     #[inline(always)]
     fn splat(value: f32) -> Self {
@@ -156,6 +183,16 @@ impl Vector for [f32; 4] {
     }
 
     #[inline(always)]
+    fn widen_f16_run(self) -> [Self; 2] {
+        in_order(self.widen_f16_pairs())
+    }
+
+    #[inline(always)]
+    fn widen_bf16_run(self) -> [Self; 2] {
+        in_order(self.widen_bf16_pairs())
+    }
+
+    #[inline(always)]
     fn fp8_to_f16(self, shift: u32) -> [Self; 2] {
         let halves: [i16; 8] = bytemuck::cast(self);
         bytemuck::cast([8, 0].map(|up| halves.map(|half| half << up >> shift & byte_in_half(shift))))
@@ -168,6 +205,27 @@ impl Vector for [f32; 4] {
             (least[i], most[i]) = (least[i].min((halves[i] << 1).wrapping_sub(1)), most[i].max(halves[i] << 1));
         }
         bytemuck::cast([least, most])
+    }
+
+    #[inline(always)]
+    fn min_max_32bit(self, least: Self, most: Self) -> [Self; 2] {
+        let least = lanes!(|i| f32::from_bits(least[i].to_bits().min((self[i].to_bits() << 1).wrapping_sub(1))));
+        [least, lanes!(|i| f32::from_bits(most[i].to_bits().max(self[i].to_bits() << 1)))]
+    }
+
+    #[inline(always)]
+    fn keep(self, bits: u32) -> Self {
+        lanes!(|i| f32::from_bits(self[i].to_bits() & bits))
+    }
+
+    #[inline(always)]
+    fn shift_right(self, bits: u32) -> Self {
+        lanes!(|i| f32::from_bits(self[i].to_bits() >> bits))
+    }
+
+    #[inline(always)]
+    fn finite(self) -> Self {
+        lanes!(|i| self[i].clamp(f32::MIN, f32::MAX))
     }
 
     #[inline(always)]
@@ -289,6 +347,22 @@ mod x86 {
         fn widen_bf16_pairs(self) -> [Self; 2] {
             [_mm256_slli_epi32::<16>(cast(self)), _mm256_and_si256(cast(self), _mm256_set1_epi32(-1 << 16))]
         }
+        fn widen_f16_run(self) -> [Self; 2] {
+            let [first, second]: [__m128i; 2] = cast(self);
+            [_mm256_cvtph_ps(first), _mm256_cvtph_ps(second)]
+        }
+        fn widen_bf16_run(self) -> [Self; 2] {
+            let (halves, zero) = (_mm256_permute4x64_epi64::<0b1101_1000>(cast(self)), _mm256_setzero_si256());
+            [_mm256_unpacklo_epi16(zero, halves), _mm256_unpackhi_epi16(zero, halves)]
+        }
+        fn min_max_32bit(self, least: Self, most: Self) -> [Self; 2] {
+            let magnitudes = _mm256_add_epi32(cast(self), cast(self));
+            let lessened = _mm256_sub_epi32(magnitudes, _mm256_set1_epi32(1));
+            [_mm256_min_epu32(cast(least), lessened), _mm256_max_epu32(cast(most), magnitudes)]
+        }
+        fn keep(self, bits: u32) { _mm256_and_si256(cast(self), _mm256_set1_epi32(bits as i32)) }
+        fn shift_right(self, bits: u32) { _mm256_srlv_epi32(cast(self), _mm256_set1_epi32(bits as i32)) }
+        fn finite(self) { _mm256_min_ps(_mm256_max_ps(self.0, _mm256_set1_ps(f32::MIN)), _mm256_set1_ps(f32::MAX)) }
         fn fp8_to_f16(self, shift: u32) -> [Self; 2] {
             let (count, kept) = (_mm_cvtsi32_si128(shift as i32), _mm256_set1_epi16(super::byte_in_half(shift)));
             let even = _mm256_sra_epi16(_mm256_slli_epi16::<8>(cast(self)), count);
@@ -343,6 +417,26 @@ mod x86 {
         }
         fn widen_bf16_pairs(self) -> [Self; 2] {
             [_mm512_slli_epi32::<16>(cast(self)), _mm512_and_si512(cast(self), _mm512_set1_epi32(-1 << 16))]
+        }
+        fn widen_f16_run(self) -> [Self; 2] {
+            let [first, second]: [__m256i; 2] = cast(self);
+            [_mm512_cvtph_ps(first), _mm512_cvtph_ps(second)]
+        }
+        fn widen_bf16_run(self) -> [Self; 2] {
+            let twice: [u16; 64] = std::array::from_fn(|half| half as u16 / 2);
+            let ([first, second], tops): ([__m512i; 2], _) = (cast(twice), 0xaaaa_aaaa);
+            [_mm512_maskz_permutexvar_epi16(tops, first, cast(self)), _mm512_maskz_permutexvar_epi16(tops, second, cast(self))]
+        }
+        fn min_max_32bit(self, least: Self, most: Self) -> [Self; 2] {
+            let magnitudes = _mm512_add_epi32(cast(self), cast(self));
+            let lessened = _mm512_sub_epi32(magnitudes, _mm512_set1_epi32(1));
+            [_mm512_min_epu32(cast(least), lessened), _mm512_max_epu32(cast(most), magnitudes)]
+        }
+        fn keep(self, bits: u32) { _mm512_and_si512(cast(self), _mm512_set1_epi32(bits as i32)) }
+        fn shift_right(self, bits: u32) { _mm512_srlv_epi32(cast(self), _mm512_set1_epi32(bits as i32)) }
+        fn finite(self) {
+            // The lesser magnitude, with the first operand's sign.
+            _mm512_range_ps::<0b0010>(self.0, _mm512_set1_ps(f32::MAX))
         }
         fn fp8_to_f16(self, shift: u32) -> [Self; 2] {
             let (count, kept) = (_mm_cvtsi32_si128(shift as i32), _mm512_set1_epi16(super::byte_in_half(shift)));

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Function};
+use crate::subnormal::mul_add;
 
 /// The buckets that a control entry can point at.
 pub(super) const BUCKETS: usize = 1 << 11;
@@ -28,12 +29,21 @@ pub(super) struct Bucket {
     /// From the constant term up.
     pub coefficients: [f32; 4],
     pub centre: f32,
-    unused: [u32; 3],
+    /// In a parsed set the centre again, or a NaN if a coefficient is subnormal or not finite. A kernel thus learns of
+    /// such buckets by the one test that also finds such inputs.
+    usual_centre: f32,
+    unused: [u32; 2],
 }
 
 impl Bucket {
     pub const fn new(coefficients: [f32; 4], centre: f32) -> Self {
-        Self { coefficients, centre, unused: [0; 3] }
+        Self { coefficients, centre, usual_centre: 0.0, unused: [0; 2] }
+    }
+
+    fn parse(bytes: &[u8]) -> Self {
+        let bucket: Self = bytemuck::pod_read_unaligned(bytes);
+        let is_usual = bucket.coefficients.iter().all(|&it| it == 0.0 || it.is_normal());
+        Self { usual_centre: if is_usual { bucket.centre } else { f32::NAN }, ..bucket }
     }
 
     /// Three fused steps, which is the only form that matches silicon.
@@ -42,6 +52,22 @@ impl Bucket {
         let ([d0, d1, d2, d3], t) = (self.coefficients, input - self.centre);
         t.mul_add(t.mul_add(t.mul_add(d3, d2), d1), d0)
     }
+
+    /// The same bits, without the host's penalty for subnormals.
+    #[inline(always)]
+    pub fn in_f64_at(&self, input: f32) -> f32 {
+        let [d0, d1, d2, d3] = self.coefficients;
+        cubics_in_f64([[d0], [d1], [d2], [d3]], [input - self.centre])[0]
+    }
+}
+
+/// The cubics of several lanes, each at a distance `t` from its centre, without the host's penalty for subnormals.
+#[inline(always)]
+pub(super) fn cubics_in_f64<const N: usize>([d0, d1, d2, d3]: [[f32; N]; 4], mut t: [f32; N]) -> [f32; N] {
+    for (lane, t) in t.iter_mut().enumerate() {
+        *t = mul_add(*t, mul_add(*t, mul_add(*t, d3[lane], d2[lane]), d1[lane]), d0[lane]);
+    }
+    t
 }
 
 /// Says which mantissa bits choose among the buckets of one sign and exponent.
@@ -176,7 +202,7 @@ impl Set {
         let buckets = buckets.chunks_exact(size_of::<Bucket>()).take(BUCKETS + (1 << 15));
         Ok(Self {
             records: profile.profile_meta_data,
-            buckets: buckets.map(bytemuck::pod_read_unaligned).collect(),
+            buckets: buckets.map(Bucket::parse).collect(),
             control: control.chunks_exact(stride).map(word).collect(),
         })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Error;
 use super::catalogue::Definition;
-use super::files::{Bucket, Record, Set};
+use super::files::{Bucket, Control, Record, Set};
 use super::range::{Reduction, ValidRange};
 use crate::{CANONICAL_NAN, canonical};
 
@@ -60,14 +60,25 @@ impl Symmetry {
     }
 }
 
-/// The buckets of one sign and exponent: the first in the low 16 bits, then a byte of shift and a byte of width.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// The buckets of one sign and exponent, as the kernels want them. The lowest 5 bits say how far to turn an input to the
+/// left, and the highest 6 how far to shift it back, to leave the bits that choose among them. The first one's byte
+/// offset lies between.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub(super) struct Run(u32);
 
 impl Run {
-    fn bucket(self, mantissa: u32) -> u32 {
-        (self.0 & 0xffff) + (mantissa >> (self.0 >> 16 & 0xff) & ((1 << (self.0 >> 24)) - 1))
+    pub const OFFSET: u32 = 0xffff * size_of::<Bucket>() as u32;
+    pub const SHIFT_AT: u32 = 26;
+
+    fn new(Control { base, shift, width }: Control) -> Self {
+        let width = width.min(MANTISSA.count_ones().saturating_sub(shift));
+        Self((32 - width) << Self::SHIFT_AT | (base * size_of::<Bucket>() as u32) | ((32 - shift - width) % 32))
+    }
+
+    fn bucket(self, input: u32) -> u32 {
+        (self.0 & Self::OFFSET) / size_of::<Bucket>() as u32
+            + input.rotate_left(self.0).unbounded_shr(self.0 >> Self::SHIFT_AT)
     }
 }
 
@@ -113,7 +124,7 @@ impl Function {
         let definition = Definition::of_table(record.func_id, &record.func_name);
         let mut function = Self {
             buckets: set.buckets.clone(),
-            runs: Box::new([Run::default(); 512]),
+            runs: Box::new([Run::new(Control::default()); 512]),
             window: None,
             large_from: [0; 2],
             large_bucket: [0; 2],
@@ -151,7 +162,7 @@ impl Function {
         self.large_bucket[sign] = exists(if large_from == INFINITY { 0 } else { side.large_bucket })?;
         for exponent in (0..0xff).take_while(|exponent| (exponent << 23).max(1) < large_from) {
             let run = if exponent < side.small_below {
-                Run(exists(side.small_bucket)?)
+                Run::new(Control { base: exists(side.small_bucket)?, ..Control::default() })
             } else {
                 let entry = i64::from(side.control) + i64::from(exponent) - 127 - i64::from(record.exp_offset);
                 let control = usize::try_from(entry).ok().and_then(|entry| set.control.get(entry));
@@ -159,7 +170,7 @@ impl Function {
                 // The last exponent's run stops where the large bucket starts.
                 let highest = (large_from - 1 - (exponent << 23)).min(MANTISSA);
                 exists(control.base + (highest >> control.shift).min((1 << control.width) - 1))?;
-                Run(control.base | control.shift << 16 | control.width << 24)
+                Run::new(*control)
             };
             self.runs[sign << 8 | exponent as usize] = run;
         }
@@ -208,7 +219,7 @@ impl Function {
     pub fn evaluate(&self, input: f32, alpha: f32) -> f32 {
         let bits = input.to_bits();
         f32::from_bits(if self.takes_alpha() {
-            self.specials.or(bits, sloped(input, alpha))
+            self.specials.or(bits, sloped(input, alpha * input))
         } else if let Some(reduction) = self.reduction.filter(|reduction| reduction.applies_to(bits)) {
             canonical(reduction.evaluate(bits, |reduced| self.look_up(reduced)))
         } else {
@@ -222,13 +233,14 @@ impl Function {
         let bucket = if input & !SIGN >= self.large_from[sign] {
             self.large_bucket[sign]
         } else {
-            self.runs[(input >> 23) as usize].bucket(input & MANTISSA)
+            self.runs[(input >> 23) as usize].bucket(input)
         };
         self.specials.or(input, self.symmetry.around(input, |input| self.buckets[bucket as usize].at(input)))
     }
 }
 
+/// Parametric relu, given the input times its slope.
 #[inline(always)]
-pub(super) fn sloped(input: f32, alpha: f32) -> u32 {
-    canonical(if input > 0.0 { input } else { alpha * input })
+pub(super) fn sloped(input: f32, below: f32) -> u32 {
+    canonical(if input > 0.0 { input } else { below })
 }

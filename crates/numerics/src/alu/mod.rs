@@ -10,6 +10,7 @@ pub use integer::IntegerOp;
 pub use moments::Moments;
 pub use search::{Largest, Matches, SLOTS};
 
+use crate::subnormal::{has_tiny, in_f64};
 use crate::{Row, Simd, canonical};
 
 /// An operation on the 32-bit words of a row.
@@ -101,11 +102,13 @@ impl Alu {
             (Self::Bypass, Operand::Each(rows)) => results.copy_from_slice(&rows[..results.len()]),
             (Self::Bypass, Operand::Same(row)) => results.fill(*row),
             (Self::Bypass, Operand::InPlace) => {}
+            (Self::Float(FloatOp::Multiply), _) => multiply::<false>(simd, a, b, results),
+            (Self::Float(FloatOp::Square), _) => multiply::<false>(simd, a, a, results),
+            (Self::Float(FloatOp::Divide), _) => multiply::<true>(simd, a, b, results),
             (Self::Float(_), _) => specialise!(
                 self,
                 simd,
-                [Add Subtract Multiply Divide Max Min And Or Xor Eq Ne Gt Ge Le Lt AbsDiff AbsMax AbsMin Abs Relu Square
-                 Rsqrt],
+                [Add Subtract Max Min And Or Xor Eq Ne Gt Ge Le Lt AbsDiff AbsMax AbsMin Abs Relu Rsqrt],
                 [],
                 |word| map::<true>(a, b, results, word)
             ),
@@ -124,12 +127,13 @@ impl Alu {
     /// signed result only between two operands.
     pub fn fold(self, simd: Simd, rows: &[Row], results: &mut [Row], resume: bool) {
         match self {
-            Self::Float(_) => {
-                specialise!(self, simd, [Add Multiply Max Min AbsMax], [], |word| fold::<true>(
-                    rows, results, resume, word
-                ));
+            Self::Float(FloatOp::Max | FloatOp::Min) => {
+                specialise!(self, simd, [Max Min], [], |word| fold::<true, true>(rows, results, resume, word));
             }
-            _ => specialise!(self, simd, [], [And Or Xor], |word| fold::<false>(rows, results, resume, word)),
+            Self::Float(_) => {
+                specialise!(self, simd, [Add Multiply AbsMax], [], |word| fold::<true, false>(rows, results, resume, word));
+            }
+            _ => specialise!(self, simd, [], [And Or Xor], |word| fold::<false, false>(rows, results, resume, word)),
         }
         let magnitude = match self {
             Self::Float(FloatOp::AbsMax | FloatOp::AbsMin) => Self::Float(FloatOp::Abs),
@@ -164,17 +168,53 @@ fn settled<const FLOAT: bool>(word: u32) -> u32 {
 
 #[inline(always)]
 fn map<const FLOAT: bool>(a: Operand, b: Operand, results: &mut [Row], word: impl Fn(u32, u32) -> u32) {
+    map_rows(
+        a,
+        b,
+        results,
+        #[inline(always)]
+        |a, b| {
+            Row::from_fn(
+                #[inline(always)]
+                |lane| settled::<FLOAT>(word(a.0[lane], b.0[lane])),
+            )
+        },
+    );
+}
+
+/// Products or quotients. Rows with tiny values go through f64.
+fn multiply<const DIVIDES: bool>(simd: Simd, a: Operand, b: Operand, results: &mut [Row]) {
+    simd.run(
+        #[inline(always)]
+        || {
+            map_rows(
+                a,
+                b,
+                results,
+                #[inline(always)]
+                |a, b| {
+                    let (x, y) = (a.floats(), b.floats());
+                    if has_tiny(a) | has_tiny(b) {
+                        let wide = in_f64(a, b, |x, y| if DIVIDES { x / y } else { x * y });
+                        Row::from_fn(|lane| canonical(wide.floats()[lane]))
+                    } else {
+                        Row::from_fn(|lane| canonical(if DIVIDES { x[lane] / y[lane] } else { x[lane] * y[lane] }))
+                    }
+                },
+            );
+        },
+    );
+}
+
+#[inline(always)]
+fn map_rows(a: Operand, b: Operand, results: &mut [Row], row: impl Fn(&Row, &Row) -> Row) {
     macro_rules! each {
         ($a:expr, $b:expr) => {
             for (position, result) in results.iter_mut().enumerate() {
                 // Or else the compiler vectorises across rows, with gathers.
                 std::hint::black_box(());
                 let (a, b) = ($a, $b);
-                let (a, b) = (a.at(position, result), b.at(position, result));
-                *result = Row::from_fn(
-                    #[inline(always)]
-                    |lane| settled::<FLOAT>(word(a.0[lane], b.0[lane])),
-                );
+                *result = row(a.at(position, result), b.at(position, result));
             }
         };
     }
@@ -186,11 +226,26 @@ fn map<const FLOAT: bool>(a: Operand, b: Operand, results: &mut [Row], word: imp
     }
 }
 
+/// A fold `IN_ANY_ORDER` joins four rows before they meet the running value, and so need not wait for each result.
 #[inline(always)]
-fn fold<const FLOAT: bool>(rows: &[Row], results: &mut [Row], resume: bool, word: impl Fn(u32, u32) -> u32) {
+fn fold<const FLOAT: bool, const IN_ANY_ORDER: bool>(
+    rows: &[Row],
+    results: &mut [Row],
+    resume: bool,
+    word: impl Fn(u32, u32) -> u32,
+) {
     let Some(length) = rows.len().checked_div(results.len()).filter(|&length| length > 0) else { return };
     for (run, result) in rows.chunks_exact(length).zip(results) {
         let (mut running, rest) = if resume { (*result, run) } else { (run[0], &run[1..]) };
+        let (fours, rest) = if IN_ANY_ORDER { rest.as_chunks() } else { (&[][..], rest) };
+        for [a, b, c, d] in fours {
+            // Or else the compiler vectorises across rows, with gathers.
+            std::hint::black_box(());
+            running = Row::from_fn(
+                #[inline(always)]
+                |lane| word(running.0[lane], word(word(a.0[lane], b.0[lane]), word(c.0[lane], d.0[lane]))),
+            );
+        }
         for row in rest {
             running = Row::from_fn(
                 #[inline(always)]

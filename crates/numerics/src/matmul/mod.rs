@@ -2,8 +2,8 @@
 //!
 //! Each row of the array yields one term. Terms are summed in chains, in row order, and the chains meet in a balanced
 //! tree. Every sum is rounded to 24 bits but has no limit on its exponent, so fp32 arithmetic gives the same bits only
-//! while nothing overflows or underflows. The operands' exponents show when that is certain: then an fp32 kernel runs,
-//! and otherwise a slower one in f64.
+//! while nothing overflows or underflows. The operands' exponents show when that is certain, or which power of two
+//! makes it so: then an fp32 kernel runs, and otherwise a slower one in f64.
 //!
 //! A SIMD lane is an output partition. Weights are therefore transposed as they are loaded, while the moving operand
 //! is only widened and its values are broadcast.
@@ -13,7 +13,7 @@
 //! | `operand` | Widens operands to fp32, packs the weights, and prefetches |
 //! | `psum` | Stores or accumulates the results |
 //! | `kernel` | Multiplies and sums one block of moving elements |
-//! | `driver` | Cuts a product into blocks, and shares them among threads |
+//! | `driver` | Cuts a product into blocks, chooses their kernels, and shares them among threads |
 
 mod driver;
 mod kernel;

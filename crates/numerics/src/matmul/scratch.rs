@@ -2,24 +2,37 @@
 
 use std::cell::RefCell;
 
+use bytemuck::Zeroable;
+
 use crate::Row;
 use crate::matmul::QUADRANTS;
+use crate::matmul::kernel::block::GRID_BLOCK;
 use crate::matmul::kernel::summation_tree::Tree;
-use crate::matmul::operand::{PLANE_ROWS, Planes};
+use crate::matmul::operand::Planes;
 
-pub(crate) struct Scratch {
+/// A block's results in one quadrant of columns.
+pub(crate) type Sums = [Row; GRID_BLOCK];
+
+/// Where a block is widened and multiplied.
+#[derive(Zeroable)]
+pub(crate) struct Workspace {
     /// For each quadrant of rows.
-    pub moving: Box<[Planes; QUADRANTS]>,
+    pub planes: [Planes; QUADRANTS],
+    /// Quads and scale bytes, on their way there.
+    pub codes: Planes,
     /// For each quadrant of columns.
-    pub trees: Box<[Tree; QUADRANTS]>,
-    /// Likewise, results that cannot go straight to PSUM.
-    pub staged: Box<[[Row; PLANE_ROWS]; QUADRANTS]>,
+    pub trees: [Tree; QUADRANTS],
+    /// Likewise, sums of scaled values.
+    pub sums: [Sums; QUADRANTS],
+}
+
+#[derive(Zeroable)]
+pub(crate) struct Scratch {
+    pub space: Workspace,
+    /// For each quadrant of columns, results that cannot go straight to PSUM.
+    pub staged: [Sums; QUADRANTS],
 }
 
 thread_local! {
-    pub(crate) static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
-        moving: bytemuck::zeroed_box(),
-        trees: bytemuck::zeroed_box(),
-        staged: bytemuck::zeroed_box(),
-    });
+    pub(crate) static SCRATCH: RefCell<Box<Scratch>> = RefCell::new(bytemuck::zeroed_box());
 }

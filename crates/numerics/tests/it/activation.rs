@@ -61,6 +61,9 @@ fn check(files: &Files, id: u8, seed: u64) {
     let moderate = |row: Row| Row(row.0.map(|bits| (bits & 0x87ff_ffff) + 0x3b80_0000));
     let mut rows = vec![Row::from_fn(|lane| EDGES[lane % 8] | (lane as u32 / 8 % 2) << 31)];
     rows.extend((0..10).map(|row| if row < 3 { random.draw() } else { moderate(random.draw()) }));
+    // Tiny values, and those whose `exp` is subnormal.
+    rows.push(Row(random.draw().0.map(|bits| bits & 0x81ff_ffff)));
+    rows.push(Row::from_fn(|lane| (-86.0 - 0.57 * lane as f32).to_bits()));
     let (scales, biases) = (moderate(random.draw()), moderate(random.draw()));
     // The first half of the lanes get their inputs unchanged.
     let half = |neutral: f32, row: Row| Row::from_fn(|lane| if lane < 16 { neutral.to_bits() } else { row.0[lane] });
@@ -141,6 +144,23 @@ fn the_cubic_and_the_scale_are_fused() {
     assert_eq!(*rows[0].floats(), [2f32.powi(-24); LANES]);
     files.buckets[..8].copy_from_slice(bytemuck::bytes_of(&[addend, factor]));
     assert_eq!(function(&files, 128).unwrap().evaluate(factor, 0.0), 2f32.powi(-24));
+}
+
+#[test]
+fn a_row_with_subnormals_is_rounded_once_too() {
+    let (function, random) = (function(&generate(&[128]).unwrap(), 128).unwrap(), &mut Dither::new(4, 0));
+    for _ in 0..200 {
+        // Products of 13-bit values often lie on a tie, which an addend far below f64's last place must break.
+        let [mut x, scale] = [(); 2].map(|()| Row(random.draw().0.map(|bits| bits & 0x807f_f800 | 0x3f80_0000)));
+        let bias = Row(random.draw().0.map(|bits| bits & 0xbfff_ffff));
+        x.0[0] = 5;
+        let wanted = Row::from_fn(|lane| x.floats()[lane].mul_add(scale.floats()[lane], bias.floats()[lane]).to_bits());
+        for simd in Simd::available() {
+            let mut results = [Row::ZERO];
+            function.apply(simd, &Operands { scale, bias, alpha: Row::ZERO }, &[x], &mut results);
+            assert_eq!(results, [wanted], "{}", simd.name());
+        }
+    }
 }
 
 #[test]

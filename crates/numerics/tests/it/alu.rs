@@ -107,13 +107,28 @@ proptest! {
         }
     }
 
+    /// Such rows are computed in another way than those with tiny values, which the others nearly all have.
     #[test]
-    fn folds_run_in_stream_order(rows in rows(6), start in rows(2), resume: bool) {
+    fn products_of_ordinary_values_agree_with_the_definition(rows in rows(4)) {
+        let lifted = |word: u32| if word << 1 == 0 { word } else { word | 0x2000_0000 };
+        let rows = Vec::from_iter(rows.iter().map(|row| Row(row.0.map(lifted))));
+        for alu in [FloatOp::Multiply, FloatOp::Divide, FloatOp::Square].map(Alu::Float) {
+            let wanted = [0, 1].map(|i| Row::from_fn(|lane| alu.apply(rows[i].0[lane], rows[2 + i].0[lane])));
+            for simd in Simd::available() {
+                let mut results = [Row::ZERO; 2];
+                alu.map(simd, Operand::Each(&rows[..2]), Operand::Each(&rows[2..]), &mut results);
+                prop_assert_eq!(results, wanted, "{:?} {:?}", alu, simd);
+            }
+        }
+    }
+
+    #[test]
+    fn folds_run_in_stream_order(rows in rows(14), start in rows(2), resume: bool) {
         for (alu, simd) in every_operation().flat_map(|alu| Simd::available().into_iter().map(move |simd| (alu, simd))) {
             let mut results = start.clone();
             alu.fold(simd, &rows, &mut results, resume);
             for (run, lane) in (0..2).flat_map(|run| (0..LANES).map(move |lane| (run, lane))) {
-                let stream = resume.then_some(&start[run]).into_iter().chain(&rows[3 * run..][..3]);
+                let stream = resume.then_some(&start[run]).into_iter().chain(&rows[7 * run..][..7]);
                 let wanted = stream.map(|row| row.0[lane]).reduce(|a, b| alu.apply(a, b));
                 let wanted = wanted.map(|word| match alu {
                     Alu::Float(FloatOp::AbsMax | FloatOp::AbsMin) => word & 0x7fff_ffff,

@@ -1,6 +1,7 @@
 //! A whole Matmul: the loops over its blocks, and its division among threads.
 
 mod blocking;
+mod multiplier;
 pub(super) mod threads;
 mod transpose_mode;
 

@@ -2,7 +2,7 @@
 
 use crate::matmul::kernel::block::pieces;
 use crate::matmul::operand::PLANE_ROWS;
-use crate::matmul::scratch::SCRATCH;
+use crate::matmul::scratch::{SCRATCH, Workspace};
 use crate::matmul::{Columns, Product};
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{LANES, Row};
@@ -13,11 +13,11 @@ impl Product<'_> {
     pub fn select(&self, columns: &mut [Columns]) -> Result<(), usize> {
         let Self { simd, moving, .. } = *self;
         SCRATCH.with_borrow_mut(|scratch| {
-            let (planes, results) = (&mut scratch.moving[0], &mut scratch.staged[0]);
+            let (Workspace { planes: [planes, ..], codes, .. }, results) = (&mut scratch.space, &mut scratch.staged[0]);
             for elements in pieces(0..moving.elements(), PLANE_ROWS) {
                 let mut selected = [0u128; PLANE_ROWS];
                 for quadrant in 0..moving.quadrants() {
-                    moving.widen(simd, quadrant, elements.clone(), planes);
+                    moving.widen(simd, quadrant, elements.clone(), codes, planes);
                     let used = u32::MAX >> (LANES - moving.lanes(quadrant));
                     let (values, selected) = (&planes[0][..elements.len()], &mut selected);
                     dispatch(simd, Nonzero { values, used, first_row: quadrant * LANES, selected });

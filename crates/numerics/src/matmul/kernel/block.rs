@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use crate::matmul::operand::Planes;
-use crate::matmul::operand::exponent_range::{ExponentRange, FINEST};
+use crate::matmul::operand::exponent_range::ExponentRange;
 use crate::matmul::operand::prefetch::Prefetch;
 use crate::matmul::operand::stationary::Square;
 use crate::matmul::{QUAD, QUADRANTS};
+use crate::subnormal::{HIGHEST, LOWEST};
 use crate::transpose::transpose;
 use crate::{LANES, Row, Simd};
 
@@ -32,24 +33,41 @@ pub(crate) enum Term {
 }
 
 impl Term {
-    /// The moving values with which fp32 can hold every value on the way to the root, without overflow or lost bits.
+    /// The largest sum of two operands' exponents with which nothing overflows on the way to the root.
+    fn highest(self) -> i32 {
+        match self {
+            Self::Product | Self::Chosen => 118,
+            // Rounding to 11 bits multiplies by 2^13.
+            Self::Pair | Self::Quad | Self::ExactQuad => 108,
+        }
+    }
+
+    /// The moving values with which every value on the way to the root is a normal fp32.
     pub fn safe_range(self, weights: ExponentRange) -> ExponentRange {
-        let (finest, highest) = match self {
-            Self::Product | Self::Chosen => (FINEST, 118),
-            // Rounding to 11 bits multiplies by 2^13 + 1, and is kept clear of subnormals.
-            Self::Pair | Self::Quad | Self::ExactQuad => (-126, 108),
-        };
-        ExponentRange { finest: finest - weights.finest, highest: highest - weights.highest }
+        ExponentRange::new(LOWEST - weights.finest.min(0), self.highest() - weights.highest)
+    }
+
+    /// The least and the largest exponent of a factor that does the same for these `moving` values, whose products are
+    /// multiples of `2^finest` and have exponents that add up to at most `highest`.
+    pub fn exponents(self, finest: i32, highest: i32, moving: ExponentRange) -> Option<[i32; 2]> {
+        let (least, most) =
+            (LOWEST - finest.min(moving.finest), (self.highest() - highest).min(HIGHEST - moving.highest));
+        (least <= most).then_some([least, most])
     }
 }
 
 /// Widened elements, at most [`BLOCK`] of them.
+#[derive(Clone, Copy)]
 pub(crate) struct Block<'a> {
     pub term: Term,
     pub rows: usize,
     pub elements: usize,
     /// By the operand's quadrant.
-    pub moving: &'a [Planes; QUADRANTS],
+    pub moving: &'a [Planes],
+    /// Whether either side may have an infinity or a NaN.
+    pub has_specials: bool,
+    /// For each quadrant, whether its plane of excess factors counts.
+    pub has_excess: [bool; QUADRANTS],
     /// The next block's elements, likewise. Each tile asks for a few, which spreads the requests over the whole time.
     pub prefetches: [Prefetch; QUADRANTS],
 }

@@ -1,9 +1,11 @@
-//! Sums in f64, rounded to 24 bits at each step: right for any operands, and several times slower than the others.
+//! Sums in f64, rounded to 24 bits at each step: right for any operands, and many times slower than the others.
 
 use super::block::{Block, Term};
 use super::chain::{TREE_DEPTH, chains};
 use crate::matmul::operand::EXCESS;
+use crate::matmul::operand::exponent_range::ExponentRange;
 use crate::matmul::operand::stationary::Panel;
+use crate::subnormal::power_of_two;
 use crate::{LANES, Row, Simd};
 
 type Lanes = [f64; LANES];
@@ -18,18 +20,16 @@ macro_rules! lanes {
     }};
 }
 
-/// Fills `sums` with the block's sums.
-pub(crate) fn sum(simd: Simd, block: &Block, panels: &[Panel], sums: &mut [Row]) {
+/// One element's sums, times `2^exponent`.
+#[inline(never)]
+pub(crate) fn sum(simd: Simd, block: &Block, panels: &[Panel], element: usize, exponent: i32) -> Row {
     simd.run(
         #[inline(always)]
         || {
-            for (element, sum) in sums[..block.elements].iter_mut().enumerate() {
-                for (sum, root) in sum.floats_mut().iter_mut().zip(root(simd, block, panels, element)) {
-                    *sum = root as f32;
-                }
-            }
+            let (roots, factor) = (root(simd, block, panels, element), power_of_two(exponent));
+            Row::from_fn(|lane| ((roots[lane] * factor) as f32).to_bits())
         },
-    );
+    )
 }
 
 #[inline(always)]
@@ -53,8 +53,10 @@ fn root(simd: Simd, block: &Block, panels: &[Panel], element: usize) -> Lanes {
                 lanes!(|lane| f64::from(weights[lane]) * f64::from(choices[tags[lane] as usize % LANES]))
             } else if microscaled {
                 let quad = add::<11>(add::<11>(product!(0), product!(1)), add::<11>(product!(2), product!(3)));
-                let excess = product!(EXCESS);
-                lanes!(|lane| quad[lane] * excess[lane])
+                let has_excess = panel.range == ExponentRange::UNBOUNDED;
+                let weights = if has_excess { panel.planes[EXCESS][row].floats() } else { &[1.0; LANES] };
+                let x = if block.has_excess[chain.quadrant] { moving[EXCESS][element].floats()[row] } else { 1.0 };
+                lanes!(|lane| quad[lane] * f64::from(weights[lane]) * f64::from(x))
             } else if block.term == Term::Pair {
                 add::<11>(product!(0), product!(1))
             } else {

@@ -5,16 +5,26 @@ use super::block::{Block, GRID_BLOCK};
 use super::chain::Chain;
 use super::microkernel::{DotBf16, Fma, MultiplyAdd, Tile};
 use super::summation_tree::{Tree, merge};
-use crate::matmul::QUADRANTS;
 use crate::matmul::operand::prefetch::Prefetch;
 use crate::matmul::operand::stationary::Panel;
 use crate::matmul::operand::widen_grid::GridWidener;
 use crate::matmul::psum::output_rows::OutputRows;
+use crate::matmul::{QUADRANTS, Reading};
 use crate::simd::prefetch_rows;
 use crate::vector::{Kernel, PairedKernel, Pairs, Vector, dispatch, dispatch_paired};
 use crate::{LANES, Row, Simd};
 
 const ROWS: usize = QUADRANTS * LANES;
+/// Every short tile's length divides this.
+const PADDING: usize = 4;
+
+/// Clears the rows after a block's elements that its last tile runs into. A subnormal there would slow the host.
+#[inline(always)]
+pub(crate) fn pad(rows: &mut [Row], elements: usize) {
+    for row in &mut rows[elements..elements.next_multiple_of(PADDING)] {
+        *row = Row::ZERO;
+    }
+}
 
 /// Where the kernel gets a block's elements.
 pub(crate) enum Moving<'a> {
@@ -22,6 +32,7 @@ pub(crate) enum Moving<'a> {
     /// The kernel widens them itself, from `first` on, one quadrant at a time.
     Grid {
         widener: &'a GridWidener<'a>,
+        reading: Reading,
         first: usize,
         space: &'a mut [Row],
     },
@@ -77,10 +88,11 @@ impl Macrokernel<'_, '_, '_> {
         for quadrant in 0..strips.rows.div_ceil(LANES) {
             let (rows, prefetch) = match &mut moving {
                 Moving::Widened(block) => (&block.moving[quadrant][0][..], block.prefetches[quadrant]),
-                Moving::Grid { widener, first, space } => {
-                    if !widener.widen::<V, PARTS>(quadrant, [*first, strips.elements], space) {
+                Moving::Grid { widener, reading, first, space } => {
+                    if !widener.widen::<V, PARTS>(*reading, quadrant, [*first, strips.elements], space) {
                         return;
                     }
+                    pad(space, strips.elements);
                     P::arrange(&mut space[..strips.elements]);
                     (&**space, widener.after(quadrant, [*first, strips.elements]))
                 }

@@ -3,6 +3,7 @@
 pub(super) mod block;
 mod chain;
 pub(super) mod f64_fallback;
+pub(super) mod faint;
 pub(super) mod macrokernel;
 mod microkernel;
 pub(super) mod multi_value;

@@ -1,7 +1,7 @@
 //! The usual ways in which a moving operand lies: as one run of elements, or as lines of an image.
 
-use crate::matmul::{Cell, Operand, Reading};
-use crate::{LANES, Row};
+use crate::LANES;
+use crate::matmul::{Cell, Operand};
 
 /// Shorter runs than this gain nothing from being widened by whole words.
 const SHORTEST_RUN: usize = 8;
@@ -18,12 +18,11 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    /// For single values of 8 or 16 bits in whole quadrants.
+    /// For single values in whole quadrants.
     #[inline(always)]
     pub fn of(operand: &Operand) -> Option<Self> {
         let (offsets, bytes) = (operand.data[0].offsets, operand.format.bytes());
-        let is_usual = matches!((operand.cell, operand.reading), (Cell::Single, Reading::Value))
-            && bytes < Row::WORD
+        let is_usual = matches!(operand.cell, Cell::Single)
             && operand.rows.is_multiple_of(LANES)
             && operand.data.iter().all(|it| std::ptr::eq(it.offsets, offsets));
         let (first, element_bytes) = (*offsets.first().filter(|_| is_usual)?, bytes as u32);
@@ -37,6 +36,10 @@ impl Grid {
             is_grid &= is_run(run, first.wrapping_add(stride.wrapping_mul(index)), element_bytes);
         }
         is_grid.then_some(Self { first, element_bytes, length: length as u32, stride })
+    }
+
+    pub fn element_bytes(&self) -> usize {
+        self.element_bytes as usize
     }
 
     /// An element's offset, and how many elements its run has from there on.

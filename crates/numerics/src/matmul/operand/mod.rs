@@ -6,26 +6,24 @@ pub(super) mod prefetch;
 pub(super) mod quantize;
 pub(super) mod stationary;
 mod widen_16bit;
-mod widen_fp4;
+pub(super) mod widen_fp32;
 pub(super) mod widen_grid;
+mod widen_quads;
 
 use std::ops::Range;
 
 use self::exponent_range::ExponentRange;
-use super::{QUAD, QUADRANTS, SCALE_GROUP};
-use crate::{Format, LANES, Row, Simd, canonical, convert};
+use self::widen_quads::Quads;
+use super::{QUAD, QUADRANTS};
+use crate::{Format, LANES, Row, Simd, convert};
 
 /// The most elements widened at a time: those of a quadrant of columns.
 pub(crate) const PLANE_ROWS: usize = LANES;
 /// A plane for each value of a cell, and then [`EXCESS`].
 pub(crate) const PLANES: usize = QUAD + 1;
 /// The plane for the part of an MX scale that would take a value out of fp32's range. The rest is in the values.
+/// It counts only where the range is [`ExponentRange::UNBOUNDED`].
 pub(crate) const EXCESS: usize = QUAD;
-/// The largest scale byte under which every 8-bit float is a finite fp32.
-const LARGEST_APPLIED_SCALE: u32 = 127 + 111;
-/// The bits of an fp32 that form its low part.
-const LOW_BITS: u32 = 0xfff;
-const INFINITY: u32 = f32::INFINITY.to_bits();
 
 /// Widened elements of one quadrant: a row for each element, a lane for each partition.
 pub(crate) type Planes = [[Row; PLANE_ROWS]; PLANES];
@@ -36,6 +34,12 @@ pub(crate) type Planes = [[Row; PLANE_ROWS]; PLANES];
 pub struct Elements<'a> {
     pub memory: &'a [Row],
     pub offsets: &'a [u32],
+}
+
+impl Elements<'_> {
+    fn some(self, elements: Range<usize>) -> Self {
+        Self { offsets: &self.offsets[elements], ..self }
+    }
 }
 
 /// The values that one partition gives to one cell of the array.
@@ -120,14 +124,26 @@ impl Operand<'_> {
         ) && self.rows.is_multiple_of(LANES)
     }
 
-    /// The planes that [`Self::widen`] fills.
-    pub(crate) fn planes(&self) -> usize {
+    /// The planes that [`Self::widen`] fills with values.
+    pub(crate) fn values(&self) -> usize {
         match self.cell {
             Cell::Single => 1,
             Cell::Pair { .. } => 2,
-            Cell::Quad { .. } => PLANES,
+            Cell::Quad { .. } => QUAD,
             Cell::Choice { count, .. } => count,
         }
+    }
+
+    /// Some elements of one quadrant, if they are quads.
+    fn quads(&self, quadrant: usize, elements: Range<usize>) -> Option<Quads<'_>> {
+        let Cell::Quad { scales, first_lane } = self.cell else { return None };
+        let [data, scales] = [self.data[quadrant], scales[quadrant]].map(|it| it.some(elements.clone()));
+        Some(Quads { format: self.format, data, scales, first_lane })
+    }
+
+    /// Whether it has single values of 16 bits.
+    fn is_16bit(&self) -> bool {
+        matches!((self.cell, self.reading, self.format), (Cell::Single, Reading::Value, Format::Bf16 | Format::F16))
     }
 
     /// Fills the first rows of `planes` with at most [`PLANE_ROWS`] elements of one quadrant.
@@ -136,112 +152,60 @@ impl Operand<'_> {
         simd: Simd,
         quadrant: usize,
         elements: Range<usize>,
+        space: &mut Planes,
         planes: &mut Planes,
     ) -> ExponentRange {
-        let Elements { memory, offsets } = self.data[quadrant];
-        let (offsets, count) = (&offsets[elements.clone()], elements.len());
-        if let (Cell::Single, Reading::Value, Format::Bf16 | Format::F16) = (self.cell, self.reading, self.format) {
-            let from = Elements { memory, offsets };
-            return widen_16bit::widen(simd, self.format, from, &mut planes[0], self.lanes(quadrant));
+        if let Some(quads) = self.quads(quadrant, elements.clone()) {
+            return quads.widen(simd, space, planes);
         }
-        let (values, stride) = match self.cell {
-            Cell::Single => (1, 0),
-            Cell::Pair { stride } => (2, stride),
-            Cell::Quad { .. } => (QUAD, 1),
-            Cell::Choice { count, stride } => (count, stride),
-        };
-        if self.format == Format::E2m1 {
-            widen_fp4::widen(simd, Elements { memory, offsets }, planes);
-        } else {
-            self.read(simd, Elements { memory, offsets }, &mut planes[0][..count]);
-            for (plane, index) in planes[1..values].iter_mut().zip(1..) {
+        let (from, lanes) = (self.data[quadrant].some(elements), self.lanes(quadrant));
+        if self.is_16bit() {
+            return widen_16bit::widen(simd, self.format, from, &mut planes[0], lanes);
+        }
+        let mut range = self.read(simd, from, &mut planes[0], lanes);
+        if let Cell::Pair { stride } | Cell::Choice { stride, .. } = self.cell {
+            for (plane, index) in planes[1..self.values()].iter_mut().zip(1..) {
                 let mut moved = [0; PLANE_ROWS];
-                for (moved, offset) in moved.iter_mut().zip(offsets) {
+                for (moved, offset) in moved.iter_mut().zip(from.offsets) {
                     *moved = offset.wrapping_add_signed(index * stride);
                 }
-                self.read(simd, Elements { memory, offsets: &moved[..count] }, &mut plane[..count]);
+                let from = Elements { offsets: &moved[..from.offsets.len()], ..from };
+                range = range.union(self.read(simd, from, plane, lanes));
             }
         }
-        let fraction_bits = match (self.cell, self.format) {
-            (Cell::Quad { scales, first_lane }, _) => {
-                let Elements { memory, offsets } = scales[quadrant];
-                convert::load_bits(simd, 1, memory, &offsets[elements], &mut planes[EXCESS][..count]);
-                if !apply_scales(simd, planes, count, first_lane) {
-                    return ExponentRange::UNBOUNDED;
-                }
-                3
-            }
-            // A pair is scanned for infinities alone, which the quick way of rounding it would turn into NaNs.
-            (Cell::Pair { .. }, _) => 3,
-            _ if self.reading == Reading::Bits => return ExponentRange::UNBOUNDED,
-            (_, Format::Bf16) => 7,
-            (_, Format::F32 | Format::Tf32) => 11,
-            _ => return ExponentRange::NARROW,
-        };
-        let lanes = self.lanes(quadrant);
-        planes[..values].iter().fold(ExponentRange::EMPTY, |range, plane| {
-            range.union(simd.run(
-                #[inline(always)]
-                || ExponentRange::of(&plane[..count], lanes, fraction_bits),
-            ))
-        })
+        range
     }
 
-    fn read(&self, simd: Simd, from: Elements, rows: &mut [Row]) {
-        let Elements { memory, offsets } = from;
-        match (self.reading, self.format) {
-            (Reading::Bits, format) => convert::load_bits(simd, format.bytes(), memory, offsets, rows),
-            (_, format) => convert::load(simd, format, memory, offsets, rows),
-        }
+    /// Fills the first of `rows` with one value of each element, and gives the range of their first `lanes`.
+    fn read(&self, simd: Simd, from: Elements, rows: &mut [Row], lanes: usize) -> ExponentRange {
+        let (Elements { memory, offsets }, rows) = (from, &mut rows[..from.offsets.len()]);
         match self.reading {
-            Reading::Low => map(simd, rows, |bits| {
-                let low = f32::from_bits(bits) - f32::from_bits(bits & !LOW_BITS);
-                if bits & INFINITY == INFINITY { 0 } else { low.to_bits() }
-            }),
-            Reading::High => map(simd, rows, |bits| canonical(f32::from_bits(bits)) & !LOW_BITS),
-            Reading::Less(zero @ 1..) => map(simd, rows, |bits| (f32::from_bits(bits) - f32::from(zero)).to_bits()),
-            _ => {}
+            Reading::Bits => {
+                convert::load_bits(simd, self.format.bytes(), memory, offsets, rows);
+                return ExponentRange::UNBOUNDED;
+            }
+            Reading::Low | Reading::High => {
+                return widen_fp32::widen(simd, self.reading == Reading::Low, from, rows, lanes);
+            }
+            _ => convert::load(simd, self.format, memory, offsets, rows),
         }
-    }
-}
-
-#[inline(always)]
-fn map(simd: Simd, rows: &mut [Row], function: impl Fn(u32) -> u32) {
-    simd.run(
-        #[inline(always)]
-        || {
-            for word in bytemuck::cast_slice_mut::<Row, u32>(rows) {
-                *word = function(*word);
-            }
-        },
-    );
-}
-
-/// Multiplies quads by the scale bytes in the [`EXCESS`] plane, and leaves there the factors that did not fit.
-/// Returns whether all of those are 1.
-fn apply_scales(simd: Simd, planes: &mut Planes, count: usize, first_lane: usize) -> bool {
-    let [values @ .., excess] = planes;
-    let mut fits = true;
-    simd.run(
-        #[inline(always)]
-        || {
-            for (element, excess) in excess[..count].iter_mut().enumerate() {
-                let (bytes, mut factors) = (*excess, Row::ZERO);
-                for (group, &byte) in bytes.0[first_lane..][..LANES / SCALE_GROUP].iter().enumerate() {
-                    let (applied, lanes) = (byte.min(LARGEST_APPLIED_SCALE), group * SCALE_GROUP);
-                    // Byte 0 stands for 2^-127, a subnormal.
-                    factors.0[lanes..][..SCALE_GROUP].fill((applied << 23).max(1 << 22));
-                    let rest = if byte == 0xff { crate::CANONICAL_NAN } else { (127 + byte - applied) << 23 };
-                    excess.0[lanes..][..SCALE_GROUP].fill(rest);
-                    fits &= byte == applied;
-                }
-                for plane in values.iter_mut() {
-                    for (value, factor) in plane[element].floats_mut().iter_mut().zip(factors.floats()) {
-                        *value *= factor;
+        simd.run(
+            #[inline(always)]
+            || match (self.reading, self.cell, self.format) {
+                (Reading::Less(zero @ 1..), ..) => {
+                    for value in bytemuck::cast_slice_mut::<Row, f32>(rows) {
+                        *value -= f32::from(zero);
                     }
+                    ExponentRange::NARROW
                 }
-            }
-        },
-    );
-    fits
+                // A pair is scanned for infinities alone, which the quick way of rounding it would turn into NaNs.
+                (_, Cell::Pair { .. }, _) | (.., Format::Bf16) => {
+                    ExponentRange::of(rows.iter(), lanes, widen_16bit::BF16_FRACTION_BITS)
+                }
+                // Only a transpose takes these whole, and it sums nothing.
+                (.., Format::F32 | Format::Tf32) => ExponentRange::UNBOUNDED,
+                _ => ExponentRange::NARROW,
+            },
+        )
+    }
 }

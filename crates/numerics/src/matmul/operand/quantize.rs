@@ -1,5 +1,6 @@
 //! Makes microscaled (MX) operands: blocks of 32 values that share a power of two.
 
+use crate::subnormal::{has_tiny, in_f64};
 use crate::{LANES, Row, Simd};
 
 /// Adjacent values of one partition that share a cell of the array.
@@ -15,7 +16,7 @@ pub fn quantize(simd: Simd, values: &mut [Row], top: i32, scales: &mut [Row], fi
         #[inline(always)]
         || {
             for (quad, scales) in values.as_chunks_mut::<QUAD>().0.iter_mut().zip(scales) {
-                let (mut largest, mut factors) = (Row::ZERO, [1.0f32; LANES]);
+                let (mut largest, mut factors) = (Row::ZERO, Row::splat(1f32.to_bits()));
                 for row in quad.iter() {
                     for lane in 0..LANES {
                         largest.0[lane] = largest.0[lane].max(row.0[lane] << 1);
@@ -26,14 +27,15 @@ pub fn quantize(simd: Simd, values: &mut [Row], top: i32, scales: &mut [Row], fi
                     scales.0[first_lane + group] = byte;
                     if byte != 0xff {
                         // The reciprocal of the largest scale is 2^-127, a subnormal.
-                        factors[group * SCALE_GROUP..][..SCALE_GROUP]
-                            .fill(f32::from_bits(((254 - byte) << 23).max(1 << 22)));
+                        factors.0[group * SCALE_GROUP..][..SCALE_GROUP].fill(((254 - byte) << 23).max(1 << 22));
                     }
                 }
                 for row in quad {
-                    for (value, factor) in row.floats_mut().iter_mut().zip(factors) {
-                        *value *= factor;
-                    }
+                    *row = if has_tiny(row) {
+                        in_f64(row, &factors, |value, factor| value * factor)
+                    } else {
+                        Row::from_fn(|lane| (row.floats()[lane] * factors.floats()[lane]).to_bits())
+                    };
                 }
             }
         },

@@ -1,15 +1,19 @@
 //! The stationary operand: weights and sparsity tags, packed as the kernels read them.
 
-use super::PLANES;
+use std::ops::Range;
+
 use super::exponent_range::ExponentRange;
-use crate::matmul::scratch::SCRATCH;
+use super::grid::is_run;
+use super::{PLANES, widen_16bit};
+use crate::matmul::scratch::{SCRATCH, Workspace};
 use crate::matmul::{Elements, Operand, QUADRANTS};
 use crate::simd::prefetch_rows;
+use crate::subnormal::{power_of_two, scale_rows};
 use crate::transpose::transpose;
 use crate::{Format, LANES, Row, Simd};
 
-/// Columns and rows that a transposition moves at once.
-const TRANSPOSE_BLOCK: usize = 8;
+/// Weights within this range leave room for ordinary moving values, and so are not scaled.
+const ORDINARY: ExponentRange = ExponentRange::new(-76, 76);
 
 /// 32 by 32 cells: a row of memory for each row of the array, a lane for each column.
 pub(crate) type Square = [Row; LANES];
@@ -21,11 +25,42 @@ pub(crate) struct Panel {
     /// The weights once more, if `is_paired`: as bf16 values, each even row in the high halves and the next in the low.
     pub pairs: Box<[Row; LANES / 2]>,
     pub is_paired: bool,
+    /// The planes hold the weights times 2 to this power, which is the same in all panels of a tile's columns.
+    pub exponent: i32,
+    /// The range of what they hold.
     pub range: ExponentRange,
     pub format: Format,
 }
 
 impl Panel {
+    /// Fills the planes with some elements of one quadrant, and gives their range. Columns after them get zeros, as a
+    /// subnormal there would slow the host.
+    fn fill(
+        &mut self,
+        simd: Simd,
+        weights: &Operand,
+        quadrant: usize,
+        elements: Range<usize>,
+        space: &mut Workspace,
+    ) -> ExponentRange {
+        let Workspace { planes: [staging, ..], codes, .. } = space;
+        if let Some(quads) = weights.quads(quadrant, elements.clone()) {
+            return quads.widen_transposed(simd, codes, &mut self.planes);
+        }
+        let Elements { memory, offsets } = weights.data[quadrant].some(elements.clone());
+        let is_whole = offsets.len() == LANES && weights.lanes(quadrant) == LANES && offsets[0] % 4 == 0;
+        if weights.is_16bit() && is_whole && is_run(offsets, offsets[0], 2) {
+            let words = memory[offsets[0] as usize / Row::WORD..].first_chunk().expect("the run is in its memory");
+            return widen_16bit::widen_transposed(simd, weights.format, words, &mut self.planes[0]);
+        }
+        let range = weights.widen(simd, quadrant, elements, codes, staging);
+        for (from, to) in staging.iter_mut().zip(&mut self.planes[..weights.values()]) {
+            from[offsets.len()..].fill(Row::ZERO);
+            transpose(simd, from, to);
+        }
+        range
+    }
+
     fn pair(&mut self, simd: Simd) {
         simd.run(
             #[inline(always)]
@@ -53,6 +88,7 @@ impl Default for Array {
             tags: bytemuck::zeroed_box(),
             pairs: bytemuck::zeroed_box(),
             is_paired: false,
+            exponent: 0,
             range: ExponentRange::EMPTY,
             format: Format::F32,
         };
@@ -82,9 +118,13 @@ impl Array {
         }
     }
 
-    /// The first weight of a cell, as the array holds it.
+    /// The first weight of a cell, as fp32, or its bits if it was loaded for a transpose.
     pub fn weight(&self, row: usize, column: usize) -> u32 {
-        self.row(row, column / LANES).0[column % LANES]
+        let bits = self.row(row, column / LANES).0[column % LANES];
+        match self.panels[column / LANES][row / LANES].exponent {
+            0 => bits,
+            exponent => ((f64::from(f32::from_bits(bits)) * power_of_two(-exponent)) as f32).to_bits(),
+        }
     }
 
     /// What one row of the array holds in one quadrant of columns.
@@ -109,26 +149,33 @@ impl Strip<'_> {
         }
         // Weights are seldom in a near cache, and often too scattered for the host to foresee.
         for Elements { memory, offsets } in &weights.data[..weights.quadrants()] {
+            let mut last = usize::MAX;
             for row in offsets[elements.clone()].iter().map(|&offset| offset as usize / Row::WORD) {
-                prefetch_rows(memory.as_ptr(), row..row + 1);
+                if std::mem::replace(&mut last, row) != row {
+                    prefetch_rows(memory.as_ptr(), row..row + 1);
+                }
             }
         }
+        let (panels, mut range) = (&mut self.panels[first_rows..][..weights.quadrants()], ExponentRange::EMPTY);
         SCRATCH.with_borrow_mut(|scratch| {
-            let staging = &mut scratch.moving[0];
-            for (quadrant, panel) in self.panels[first_rows..][..weights.quadrants()].iter_mut().enumerate() {
-                panel.range = weights.widen(simd, quadrant, elements.clone(), staging);
-                panel.format = weights.format;
-                // Whole blocks are quicker, and no result depends on the cells that they add.
-                let [columns, rows] =
-                    [elements.len(), weights.lanes(quadrant)].map(|count| count.next_multiple_of(TRANSPOSE_BLOCK));
-                for (from, to) in staging.iter().zip(&mut panel.planes[..weights.planes()]) {
-                    transpose(simd, &from[..columns], &mut to[..rows]);
-                }
-                panel.is_paired = simd.has_pairs() && weights.fits_pairs() && !panel.range.has_subnormals();
-                if panel.is_paired {
-                    panel.pair(simd);
-                }
+            for (quadrant, panel) in panels.iter_mut().enumerate() {
+                panel.range = panel.fill(simd, weights, quadrant, elements.clone(), &mut scratch.space);
+                range = range.union(panel.range);
             }
         });
+        // Centring unusual weights rids them of subnormals, and lets them meet ordinary values as those are.
+        let centring = -(range.finest + range.highest) / 2;
+        let is_scaled = !ORDINARY.contains(range) && ExponentRange::NORMAL.contains(range.scaled(centring));
+        let exponent = if is_scaled { centring } else { 0 };
+        for (quadrant, panel) in panels.iter_mut().enumerate() {
+            for plane in &mut panel.planes[..weights.values()] {
+                scale_rows(simd, &mut plane[..weights.lanes(quadrant)], exponent);
+            }
+            (panel.exponent, panel.range, panel.format) = (exponent, panel.range.scaled(exponent), weights.format);
+            panel.is_paired = simd.has_pairs() && weights.fits_pairs() && ExponentRange::NORMAL.contains(panel.range);
+            if panel.is_paired {
+                panel.pair(simd);
+            }
+        }
     }
 }

@@ -1,21 +1,22 @@
-//! Widens a grid of 8-bit or 16-bit floats by whole words, from within the macrokernel. Each quadrant is widened just
+//! Widens a grid of floats by whole words, from within the macrokernel. Each quadrant is widened just
 //! before it is multiplied and into the same few rows, which therefore never leave the first-level cache.
 
-use super::exponent_range::ExponentRange;
+use super::exponent_range::{ExponentRange, doubled};
 use super::grid::Grid;
 use super::prefetch::Prefetch;
+use super::widen_16bit::BF16_FRACTION_BITS;
+use super::widen_fp32::{F32_FRACTION_BITS, HIGH_BITS};
 use crate::matmul::kernel::block::GRID_BLOCK;
-use crate::matmul::{Operand, QUADRANTS};
+use crate::matmul::{Operand, QUADRANTS, Reading};
+use crate::subnormal::HIGHEST;
 use crate::vector::Vector;
 use crate::{Format, Row, Simd};
-
-const BF16_FRACTION_BITS: i32 = 7;
-const F32_FRACTION_BITS: i32 = 23;
 
 #[derive(Clone, Copy)]
 enum Encoding {
     Bf16,
     F16,
+    F32,
     /// An 8-bit float. It goes through the host's fp16 conversion, `shift` bits down, and is then multiplied.
     Byte {
         shift: u32,
@@ -29,41 +30,44 @@ pub(crate) struct GridWidener<'a> {
     quadrants: usize,
     grid: Grid,
     encoding: Encoding,
-    /// The extremes that [`Vector::min_max_16bit`] may find, in both halves of a word.
+    /// The extremes that [`Vector::min_max_16bit`] may find in both halves of a word, or its twin in a whole one.
     bounds: [u32; 2],
     /// Whether the kernel takes two rows at a time.
     pub in_pairs: bool,
 }
 
 impl<'a> GridWidener<'a> {
-    /// For bf16, fp16 and 8-bit floats, unless none of their values can lie in `safe_range`.
-    pub fn new(simd: Simd, operand: &Operand<'a>, grid: Grid, safe_range: ExponentRange) -> Option<Self> {
-        let (encoding, least, most) = match operand.format {
-            Format::Bf16 => {
-                // Neither subnormals nor infinities.
-                let lowest = (safe_range.finest + BF16_FRACTION_BITS + 127).max(1);
-                let highest = (safe_range.highest + 127).min(254);
-                (lowest <= highest).then(|| (Encoding::Bf16, (lowest << 8) as u16 - 1, (highest << 8) as u16 | 0xff))?
+    /// For floats, unless none of their values can lie in `safe_range`.
+    pub fn new(
+        simd: Simd,
+        operand: &Operand<'a>,
+        grid: Grid,
+        safe_range: ExponentRange,
+        in_pairs: bool,
+    ) -> Option<Self> {
+        let in_words = |fraction_bits: i32| {
+            let (lowest, highest) = (safe_range.finest + fraction_bits, safe_range.highest.min(HIGHEST));
+            (lowest <= highest).then(|| [doubled(lowest) - 1, doubled(highest) | 0xff_ffff])
+        };
+        let in_halves = |bounds: [u32; 2]| bounds.map(|it| it * 0x1_0001);
+        let (encoding, bounds) = match (operand.format, operand.reading) {
+            (Format::F32, Reading::Low | Reading::High | Reading::LowAndHigh) => {
+                (Encoding::F32, in_words(F32_FRACTION_BITS)?)
+            }
+            (Format::Bf16, Reading::Value) => {
+                (Encoding::Bf16, in_halves(in_words(BF16_FRACTION_BITS)?.map(|it| it >> 16)))
             }
             _ if !safe_range.contains(ExponentRange::NARROW) => return None,
-            Format::F16 => (Encoding::F16, 0, u16::MAX),
+            (Format::F16, Reading::Value) => (Encoding::F16, [0, u32::MAX]),
             // Without the host's own conversion, the way through fp16 is the longer one.
-            format if format.bits() == 8 && simd != Simd::PORTABLE => {
+            (format, Reading::Value) if format.bits() == 8 && simd != Simd::PORTABLE => {
                 let (shift, factor, largest) = format.minifloat()?.within_half();
-                (Encoding::Byte { shift, factor }, 0, largest << 1)
+                (Encoding::Byte { shift, factor }, in_halves([0, u32::from(largest << 1)]))
             }
             _ => return None,
         };
-        let (memory, bounds) = (operand.data.map(|it| it.memory), [least, most].map(|it| u32::from(it) * 0x1_0001));
-        Some(Self { memory, quadrants: operand.quadrants(), grid, encoding, bounds, in_pairs: false })
-    }
-
-    /// The same for weights that are paired. The safe range is narrower, as the host flushes subnormal sums to zero.
-    pub fn in_pairs(simd: Simd, operand: &Operand<'a>, grid: Grid, safe_range: ExponentRange) -> Option<Self> {
-        let safe_range = ExponentRange { finest: safe_range.finest + F32_FRACTION_BITS, ..safe_range };
-        Self::new(simd, operand, grid, safe_range)
-            .filter(|_| operand.fits_pairs())
-            .map(|it| Self { in_pairs: true, ..it })
+        let memory = operand.data.map(|it| it.memory);
+        Some(Self { memory, quadrants: operand.quadrants(), grid, encoding, bounds, in_pairs })
     }
 
     /// Fills the first of `rows` with `count` elements of a quadrant. Returns whether the macrokernel can take them,
@@ -71,6 +75,7 @@ impl<'a> GridWidener<'a> {
     #[inline(always)]
     pub fn widen<V: Vector, const PARTS: usize>(
         &self,
+        reading: Reading,
         quadrant: usize,
         [first, count]: [usize; 2],
         rows: &mut [Row],
@@ -95,11 +100,14 @@ impl<'a> GridWidener<'a> {
                 words.widen_bf16_pairs()
             }),
             Encoding::F16 => each_word!(|words| words.widen_f16_pairs()),
+            Encoding::F32 => each_word!(|words| {
+                [least, most] = words.min_max_32bit(least, most);
+                let high = words.keep(HIGH_BITS);
+                [if reading == Reading::Low { words.sub(high) } else { high }]
+            }),
             Encoding::Byte { shift, factor } => each_word!(|words| {
-                let ([even, odd], factor) = (words.fp8_to_f16(shift), V::splat(factor));
-                [_, most] = even.min_max_16bit(least, most);
-                [_, most] = odd.min_max_16bit(least, most);
-                let ([first, third], [second, fourth]) = (even.widen_f16_pairs(), odd.widen_f16_pairs());
+                let ([first, second, third, fourth], factor) =
+                    (words.widen_fp8_quads(shift, &mut most), V::splat(factor));
                 [first.mul(factor), second.mul(factor), third.mul(factor), fourth.mul(factor)]
             }),
         }
@@ -154,7 +162,7 @@ impl<'a> GridWidener<'a> {
     pub fn after(&self, quadrant: usize, [first, count]: [usize; 2]) -> Prefetch {
         let (quadrant, first) = if quadrant + 1 < self.quadrants { (quadrant + 1, first) } else { (0, first + count) };
         let (offset, _) = self.grid.run_from(first);
-        let bytes = if matches!(self.encoding, Encoding::Byte { .. }) { GRID_BLOCK } else { 2 * GRID_BLOCK };
+        let bytes = GRID_BLOCK * self.grid.element_bytes();
         let words = offset / Row::WORD..(offset + bytes).div_ceil(Row::WORD);
         self.memory[quadrant].get(words).map_or(Prefetch::NONE, Prefetch::over)
     }

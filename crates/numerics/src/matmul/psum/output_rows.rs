@@ -2,6 +2,7 @@
 
 use super::total;
 use crate::matmul::QUADRANTS;
+use crate::matmul::scratch::Sums;
 use crate::vector::Vector;
 use crate::{Row, Simd};
 
@@ -13,7 +14,12 @@ pub(crate) struct OutputRows<'a> {
     pub adds: bool,
 }
 
-impl OutputRows<'_> {
+impl<'a> OutputRows<'a> {
+    /// The first `count` rows of each quadrant's working space.
+    pub fn over(space: &'a mut [Sums; QUADRANTS], count: usize, adds: bool) -> [Self; QUADRANTS] {
+        space.each_mut().map(|rows| Self { rows: &mut rows[..count], adds })
+    }
+
     /// Splits off its first rows.
     pub fn take(&mut self, count: usize) -> Self {
         Self { rows: self.rows.split_off_mut(..count).expect("each element has a row"), adds: self.adds }

@@ -41,15 +41,6 @@ fn check(weights: &Side, moving: &Side) {
     }
 }
 
-impl Side {
-    fn set(&mut self, row: usize, element: usize, code: u32) {
-        let (at, bits) = (8 * self.offsets[element], self.format.bits());
-        let word = &mut self.memory[row / 32][at as usize / 32].0[row % 32];
-        *word = *word & !(((1 << bits) - 1) << (at % 32)) | code << (at % 32);
-        self.values[row][element][0] = self.format.decode(code.into());
-    }
-}
-
 #[test]
 fn lines_give_the_sums_of_their_elements() {
     let random = &mut Random(13);
@@ -60,6 +51,16 @@ fn lines_give_the_sums_of_their_elements() {
         moving.set(rows - 1, 54, (1 << format.bits()) - 1);
         check(&weights, &moving);
     }
+}
+
+#[test]
+fn lines_of_fp32_give_the_sums_of_both_parts() {
+    let random = &mut Random(16);
+    let mut weights = Side::new(random, Kind::Single, [64, 64], (Format::F32, Reading::Low), 0);
+    let mut moving = Side::new(random, Kind::Single, [64, ELEMENTS], (Format::F32, Reading::LowAndHigh), 0);
+    weights.fill(|_, _| random.code(Format::F32, 0, false) as u32);
+    moving.fill(|_, element| if element == 100 { 0x1234 } else { random.code(Format::F32, 0, false) as u32 });
+    check(&weights, &moving);
 }
 
 #[test]

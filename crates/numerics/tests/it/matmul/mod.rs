@@ -3,6 +3,7 @@
 mod exact;
 mod grids;
 mod shares;
+mod wide_ranges;
 
 use exact::Exact;
 use hadal_numerics::matmul::{Array, Cell, Columns, Elements, Operand, Product, PsumState, Reading, Store, quantize};
@@ -94,6 +95,21 @@ impl Side {
         Self { kind, format, reading, memory, offsets, scale_memory, scale_offsets, values }
     }
 
+    /// Replaces an element of one value.
+    fn set(&mut self, row: usize, element: usize, code: u32) {
+        let (at, mask) = (8 * self.offsets[element], u32::MAX >> (32 - self.format.bits()));
+        let word = &mut self.memory[row / 32][at as usize / 32].0[row % 32];
+        *word = *word & !(mask << (at % 32)) | code << (at % 32);
+        self.values[row][element][0] = self.format.decode(code.into());
+    }
+
+    /// Replaces them all, given their row and their place in it.
+    fn fill(&mut self, mut code: impl FnMut(usize, usize) -> u32) {
+        for row in 0..self.values.len() {
+            (0..self.offsets.len()).for_each(|element| self.set(row, element, code(row, element)));
+        }
+    }
+
     fn operand(&self) -> Operand<'_> {
         let stride = self.format.bytes() as i32;
         let scales = self.scale_memory.each_ref().map(|memory| Elements { memory, offsets: &self.scale_offsets });
@@ -166,7 +182,7 @@ fn check(seed: u32, kind: Kind, stationary: &[(Format, Reading)], streamed: &[(F
             Kind::Choice => 128,
             _ => (1 + random.below(170)).min(128),
         };
-        let (columns, elements) = random.one_of(&[(1, 1), (128, 1), (37, 4), (2, 53), (9, 13)]);
+        let (columns, elements) = random.one_of(&[(1, 1), (128, 1), (37, 4), (2, 53), (9, 13), (33, 6)]);
         let weight_kind = if kind == Kind::Choice { Kind::Single } else { kind };
         let formats = [random.one_of(stationary), random.one_of(streamed)];
         let weights = Side::new(random, weight_kind, [rows, columns], formats[0], centres[0]);
