@@ -5,6 +5,7 @@
 
 use std::hint::black_box;
 
+use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Row, Simd};
 
 /// The least exponent of a normal fp32.
@@ -14,22 +15,22 @@ pub(crate) const HIGHEST: i32 = f32::MAX_EXP - 1;
 /// No product of two values with at least this exponent is subnormal.
 const TINY: i32 = LOWEST / 2;
 
-/// Whether some lane is not zero and has less than this exponent, which is at least [`LOWEST`].
+/// Whether some lane of some row is not zero and has less than this exponent, which is a normal one.
 #[inline(always)]
-fn has_below(row: &Row, exponent: i32) -> bool {
-    // Doubling drops the sign, and subtracting 1 sends zero to the far end.
-    let limit = (((exponent.min(HIGHEST) + HIGHEST) as u32) << 24) - 1;
-    let mut any = false;
-    for word in row.0 {
-        any |= (word << 1).wrapping_sub(1) < limit;
+fn has_below<V: Vector, const PARTS: usize, const N: usize>(rows: [&Row; N], exponent: i32) -> bool {
+    let mut least = V::splat(f32::from_bits(u32::MAX));
+    for row in rows {
+        for part in V::parts::<PARTS>(row) {
+            [least, _] = part.min_max_32bit(least, least);
+        }
     }
-    any
+    least.below((((exponent + HIGHEST) as u32) << 24) - 1) != 0
 }
 
-/// Whether a product with this row may meet or yield a subnormal.
+/// Whether a product with one of these rows may meet or yield a subnormal.
 #[inline(always)]
-pub(crate) fn has_tiny(row: &Row) -> bool {
-    has_below(row, TINY)
+pub(crate) fn has_tiny<V: Vector, const PARTS: usize, const N: usize>(rows: [&Row; N]) -> bool {
+    has_below::<V, PARTS, N>(rows, TINY)
 }
 
 /// Applies an addition, a multiplication or a division in f64, which has so many bits that rounding twice does no harm.
@@ -61,32 +62,34 @@ pub(crate) fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
-/// Multiplies a row by `2^exponent`, and rounds once.
-#[inline(always)]
-pub(crate) fn scale(row: &mut Row, exponent: i32) {
-    let factor = power_of_two(exponent);
-    if (LOWEST..=HIGHEST).contains(&exponent) && !has_below(row, LOWEST - exponent.min(0)) {
-        let factor = factor as f32;
-        for value in row.floats_mut() {
-            *value *= factor;
-        }
-    } else {
-        for value in row.floats_mut() {
-            *value = (f64::from(*value) * factor) as f32;
-        }
+/// Multiplies rows by `2^exponent`, and rounds once.
+pub(crate) fn scale(simd: Simd, rows: &mut [Row], exponent: i32) {
+    if exponent != 0 {
+        dispatch(simd, Scale { rows, exponent });
     }
 }
 
-/// The same for each of some rows.
-pub(crate) fn scale_rows(simd: Simd, rows: &mut [Row], exponent: i32) {
-    if exponent != 0 {
-        simd.run(
-            #[inline(always)]
-            || {
-                for row in rows {
-                    scale(row, exponent);
+struct Scale<'a> {
+    rows: &'a mut [Row],
+    exponent: i32,
+}
+
+impl Kernel for Scale<'_> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        let Self { rows, exponent } = self;
+        let (factor, is_normal) = (power_of_two(exponent), (LOWEST..=HIGHEST).contains(&exponent));
+        let narrow = V::splat(factor as f32);
+        for row in rows {
+            if is_normal && !has_below::<V, PARTS, 1>([row], LOWEST - exponent.min(0)) {
+                for part in bytemuck::cast_mut::<_, [V; PARTS]>(row) {
+                    *part = part.mul(narrow);
                 }
-            },
-        );
+            } else {
+                for value in row.floats_mut() {
+                    *value = (f64::from(*value) * factor) as f32;
+                }
+            }
+        }
     }
 }

@@ -175,7 +175,7 @@ impl Kernel for Square<'_> {
         for (quad, to) in quads.iter_mut().enumerate() {
             let mut rows = [[V::zeroed(); PARTS]; 4];
             for (part, from) in self.from.chunks_exact(LANES / PARTS).enumerate() {
-                for (row, lane) in rows.iter_mut().zip(V::lanes_of(from, quad)) {
+                for (row, lane) in rows.iter_mut().zip(V::lanes_of(|row| &from[row], quad)) {
                     row[part] = lane;
                 }
             }

@@ -13,6 +13,7 @@ pub(crate) trait Vector: Pod {
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
+    fn div(self, other: Self) -> Self;
     /// `self * factor + addend`. Kernels use it only where the product is exact, so it need not be fused.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// The same values, with each NaN made the canonical one.
@@ -25,7 +26,7 @@ pub(crate) trait Vector: Pod {
     fn widen_bf16_pairs(self) -> [Self; 2];
     /// The fp16 values in its first half and in its second, in the order of memory. A NaN may have any payload.
     fn widen_f16_run(self) -> [Self; 2];
-    /// The same for bf16.
+    /// The same for bf16, but of words in the order of [`Self::bf16_run_word`], which spares a shuffle.
     fn widen_bf16_run(self) -> [Self; 2];
     /// Each word's even bytes, and its odd ones, as halves: the sign at the top, and the rest `shift` bits below it.
     fn fp8_to_f16(self, shift: u32) -> [Self; 2];
@@ -44,8 +45,10 @@ pub(crate) trait Vector: Pod {
     fn pick(self, table: &Row) -> Self;
     /// A bit for each value that is not a zero of either sign.
     fn nonzero(self) -> u32;
+    /// A bit for each word that is less than `limit`, which is not zero.
+    fn below(self, limit: u32) -> u32;
     /// Four adjacent lanes, from `4 * quad` on, of as many rows as a register has values: a register for each lane.
-    fn lanes_of(rows: &[Row], quad: usize) -> [Self; 4];
+    fn lanes_of<'r>(rows: impl Fn(usize) -> &'r Row, quad: usize) -> [Self; 4];
 
     /// Each word's four 8-bit floats, read as [`Self::fp8_to_f16`] has them. Their magnitudes are folded into `most`.
     #[inline(always)]
@@ -55,6 +58,12 @@ pub(crate) trait Vector: Pod {
         [_, *most] = odd.min_max_16bit(*most, *most);
         let ([first, third], [second, fourth]) = (even.widen_f16_pairs(), odd.widen_f16_pairs());
         [first, second, third, fourth]
+    }
+
+    /// Which word of a run [`Self::widen_bf16_run`] wants in a lane: each four lanes have two from either half.
+    #[inline(always)]
+    fn bf16_run_word(lane: usize) -> usize {
+        lane / 4 * 2 + lane % 2 + lane / 2 % 2 * size_of::<Self>() / Row::WORD / 2
     }
 
     /// The registers that make up a row.
@@ -153,6 +162,11 @@ impl Vector for [f32; 4] {
     }
 
     #[inline(always)]
+    fn div(self, other: Self) -> Self {
+        lanes!(|i| self[i] / other[i])
+    }
+
+    #[inline(always)]
     fn mul_add(self, factor: Self, addend: Self) -> Self {
         // Every 64-bit Arm has the fused instruction; elsewhere asking for it may mean a library call.
         if cfg!(target_arch = "aarch64") {
@@ -244,8 +258,13 @@ impl Vector for [f32; 4] {
     }
 
     #[inline(always)]
-    fn lanes_of(rows: &[Row], quad: usize) -> [Self; 4] {
-        [0, 1, 2, 3].map(|lane| lanes!(|i| rows[i].floats()[4 * quad + lane]))
+    fn below(self, limit: u32) -> u32 {
+        (0..4).fold(0, |bits, i| bits | u32::from(self[i].to_bits() < limit) << i)
+    }
+
+    #[inline(always)]
+    fn lanes_of<'r>(rows: impl Fn(usize) -> &'r Row, quad: usize) -> [Self; 4] {
+        [0, 1, 2, 3].map(|lane| lanes!(|i| rows(i).floats()[4 * quad + lane]))
     }
 }
 
@@ -303,7 +322,7 @@ mod x86 {
     }
 
     macro_rules! vector {
-        ($name:ident($register:ty): $(fn $method:ident($($parameter:tt)*) $(-> $other:ty)? $body:block)*) => {
+        ($name:ident($register:ty): $(fn $method:ident $(<$life:lifetime>)? ($($parameter:tt)*) $(-> $other:ty)? $body:block)*) => {
             #[derive(Clone, Copy)]
             #[repr(transparent)]
             struct $name($register);
@@ -315,7 +334,7 @@ mod x86 {
 
             impl Vector for $name {$(
                 #[inline(always)]
-                fn $method($($parameter)*) -> result!($($other)?) {
+                fn $method $(<$life>)? ($($parameter)*) -> result!($($other)?) {
                     // SAFETY: only the functions above that enable these instructions name the type.
                     cast(unsafe { $body })
                 }
@@ -328,6 +347,7 @@ mod x86 {
         fn add(self, other: Self) { _mm256_add_ps(self.0, other.0) }
         fn sub(self, other: Self) { _mm256_sub_ps(self.0, other.0) }
         fn mul(self, other: Self) { _mm256_mul_ps(self.0, other.0) }
+        fn div(self, other: Self) { _mm256_div_ps(self.0, other.0) }
         fn mul_add(self, factor: Self, addend: Self) { _mm256_fmadd_ps(self.0, factor.0, addend.0) }
         fn canonical(self) {
             _mm256_blendv_ps(self.0, _mm256_set1_ps(NAN), _mm256_cmp_ps::<_CMP_UNORD_Q>(self.0, self.0))
@@ -352,7 +372,7 @@ mod x86 {
             [_mm256_cvtph_ps(first), _mm256_cvtph_ps(second)]
         }
         fn widen_bf16_run(self) -> [Self; 2] {
-            let (halves, zero) = (_mm256_permute4x64_epi64::<0b1101_1000>(cast(self)), _mm256_setzero_si256());
+            let (halves, zero) = (cast(self), _mm256_setzero_si256());
             [_mm256_unpacklo_epi16(zero, halves), _mm256_unpackhi_epi16(zero, halves)]
         }
         fn min_max_32bit(self, least: Self, most: Self) -> [Self; 2] {
@@ -385,10 +405,14 @@ mod x86 {
             _mm256_blendv_ps(low, high, is_high)
         }
         fn nonzero(self) -> u32 { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, _mm256_setzero_ps())) }
-        fn lanes_of(rows: &[Row], quad: usize) -> [Self; 4] {
+        fn below(self, limit: u32) -> u32 {
+            let lesser = _mm256_min_epu32(cast(self), _mm256_set1_epi32((limit - 1) as i32));
+            _mm256_movemask_ps(cast(_mm256_cmpeq_epi32(lesser, cast(self))))
+        }
+        fn lanes_of<'r>(rows: impl Fn(usize) -> &'r Row, quad: usize) -> [Self; 4] {
             let mut v = [_mm256_setzero_ps(); 4];
             for (row, v) in v.iter_mut().enumerate() {
-                *v = _mm256_set_m128(four(&rows[row + 4], quad), four(&rows[row], quad));
+                *v = _mm256_set_m128(four(rows(row + 4), quad), four(rows(row), quad));
             }
             transpose_fours!(v, _mm256_unpacklo_ps, _mm256_unpackhi_ps, _mm256_shuffle_ps)
         }
@@ -399,6 +423,7 @@ mod x86 {
         fn add(self, other: Self) { _mm512_add_ps(self.0, other.0) }
         fn sub(self, other: Self) { _mm512_sub_ps(self.0, other.0) }
         fn mul(self, other: Self) { _mm512_mul_ps(self.0, other.0) }
+        fn div(self, other: Self) { _mm512_div_ps(self.0, other.0) }
         fn mul_add(self, factor: Self, addend: Self) { _mm512_fmadd_ps(self.0, factor.0, addend.0) }
         fn canonical(self) {
             // A digit for each class of value: both kinds of NaN take the first operand, and the rest stay.
@@ -423,9 +448,8 @@ mod x86 {
             [_mm512_cvtph_ps(first), _mm512_cvtph_ps(second)]
         }
         fn widen_bf16_run(self) -> [Self; 2] {
-            let twice: [u16; 64] = std::array::from_fn(|half| half as u16 / 2);
-            let ([first, second], tops): ([__m512i; 2], _) = (cast(twice), 0xaaaa_aaaa);
-            [_mm512_maskz_permutexvar_epi16(tops, first, cast(self)), _mm512_maskz_permutexvar_epi16(tops, second, cast(self))]
+            let (halves, zero) = (cast(self), _mm512_setzero_si512());
+            [_mm512_unpacklo_epi16(zero, halves), _mm512_unpackhi_epi16(zero, halves)]
         }
         fn min_max_32bit(self, least: Self, most: Self) -> [Self; 2] {
             let magnitudes = _mm512_add_epi32(cast(self), cast(self));
@@ -455,13 +479,14 @@ mod x86 {
         }
         fn pick(self, table: &Row) { _mm512_permutexvar_ps(_mm512_castps_si512(self.0), Self::parts::<2>(table)[0].0) }
         fn nonzero(self) -> u32 { u32::from(_mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps())) }
-        fn lanes_of(rows: &[Row], quad: usize) -> [Self; 4] {
+        fn below(self, limit: u32) -> u32 { u32::from(_mm512_cmplt_epu32_mask(cast(self), _mm512_set1_epi32(limit as i32))) }
+        fn lanes_of<'r>(rows: impl Fn(usize) -> &'r Row, quad: usize) -> [Self; 4] {
             let mut v = [_mm512_setzero_ps(); 4];
             for (row, v) in v.iter_mut().enumerate() {
-                *v = _mm512_castps128_ps512(four(&rows[row], quad));
-                *v = _mm512_insertf32x4::<1>(*v, four(&rows[row + 4], quad));
-                *v = _mm512_insertf32x4::<2>(*v, four(&rows[row + 8], quad));
-                *v = _mm512_insertf32x4::<3>(*v, four(&rows[row + 12], quad));
+                *v = _mm512_castps128_ps512(four(rows(row), quad));
+                *v = _mm512_insertf32x4::<1>(*v, four(rows(row + 4), quad));
+                *v = _mm512_insertf32x4::<2>(*v, four(rows(row + 8), quad));
+                *v = _mm512_insertf32x4::<3>(*v, four(rows(row + 12), quad));
             }
             transpose_fours!(v, _mm512_unpacklo_ps, _mm512_unpackhi_ps, _mm512_shuffle_ps)
         }

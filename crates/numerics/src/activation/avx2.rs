@@ -5,30 +5,26 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_mut};
 
+use super::Function;
 use super::files::{Bucket, cubics_in_f64};
 use super::function::{INFINITY, Run, SIGN};
-use super::kernel::arguments;
-use super::{Function, Operands};
-use crate::subnormal::has_tiny;
+use super::kernel::BATCH;
 use crate::{CANONICAL_NAN, Row, Simd};
-
-/// Rows whose buckets are found before any is loaded, so that the two steps' latencies do not add up.
-const BATCH: usize = 8;
 
 type Vectors = [__m256; 4];
 
-pub(super) fn look_up(simd: Simd, function: &Function, operands: &Operands, inputs: &[Row], results: &mut [Row]) {
+/// Replaces each value by its function.
+pub(super) fn look_up(simd: Simd, function: &Function, rows: &mut [Row]) {
     assert!(simd != Simd::PORTABLE);
     // SAFETY: every other level on this architecture has AVX2 and FMA.
-    unsafe { look_up_rows(simd, function, operands, inputs, results) }
+    unsafe { look_up_rows(function, rows) }
 }
 
 #[target_feature(enable = "avx2,fma")]
-fn look_up_rows(simd: Simd, function: &Function, operands: &Operands, inputs: &[Row], results: &mut [Row]) {
-    let (mut offsets, are_tiny) = ([Row::ZERO; BATCH], operands.are_tiny());
-    for (inputs, batch) in inputs.chunks(BATCH).zip(results.chunks_mut(BATCH)) {
-        for ((input, row), offsets) in inputs.iter().zip(&mut *batch).zip(&mut offsets) {
-            *row = arguments(simd, operands, input, are_tiny | has_tiny(input));
+fn look_up_rows(function: &Function, rows: &mut [Row]) {
+    let mut offsets = [Row::ZERO; BATCH];
+    for batch in rows.chunks_mut(BATCH) {
+        for (row, offsets) in batch.iter().zip(&mut offsets) {
             for (offsets, values) in cast_mut::<Row, [__m256i; 4]>(offsets).iter_mut().zip(cast::<Row, Vectors>(*row)) {
                 *offsets = bucket_offsets(function, values);
             }

@@ -3,16 +3,15 @@
 
 use std::arch::x86_64::*;
 
-use bytemuck::{cast, cast_mut, cast_ref};
+use bytemuck::{cast, cast_slice, cast_slice_mut};
 
 use super::files::{Bucket, cubics_in_f64};
 use super::function::{INFINITY, Run, SIGN, WINDOW};
+use super::kernel::BATCH;
 use super::{Function, Operands};
 use crate::simd::Level;
 use crate::{CANONICAL_NAN, Row, Simd};
 
-/// Rows whose buckets are found before any is loaded, so that the two steps' latencies do not add up.
-const BATCH: usize = 8;
 /// Classes for `_mm512_fpclass_ps_mask`.
 const NOT_FINITE: i32 = 0x99;
 const SUBNORMAL: i32 = 0x20;
@@ -22,38 +21,53 @@ type Vectors = [__m512; 2];
 pub(super) fn look_up(simd: Simd, function: &Function, operands: &Operands, inputs: &[Row], results: &mut [Row]) {
     assert!(simd.level() == Level::Avx512);
     // SAFETY: that level has these features.
-    unsafe { look_up_rows(simd, function, operands, inputs, results) }
+    unsafe {
+        match function.symmetry.enabled {
+            0 => look_up_rows::<false>(simd, function, operands, inputs, results),
+            _ => look_up_rows::<true>(simd, function, operands, inputs, results),
+        }
+    }
 }
 
 #[target_feature(enable = "avx512f,avx512bw,avx512dq")]
-fn look_up_rows(simd: Simd, function: &Function, operands: &Operands, inputs: &[Row], results: &mut [Row]) {
-    let (scale, bias): (&Vectors, &Vectors) = (cast_ref(&operands.scale), cast_ref(&operands.bias));
+fn look_up_rows<const MIRRORS: bool>(
+    simd: Simd,
+    function: &Function,
+    operands: &Operands,
+    inputs: &[Row],
+    results: &mut [Row],
+) {
     let first = function.window.unwrap_or(0);
     // SAFETY: a window ends within the 256 runs of its sign, each of one word.
     let window = |sign: usize| unsafe {
         function.runs[sign << 8 | first..][..WINDOW].as_ptr().cast::<Vectors>().read_unaligned()
     };
-    let (windows, mut offsets, are_tiny) = ([window(0), window(1)], [Row::ZERO; BATCH], operands.are_tiny());
+    let (windows, mut offsets) = ([window(0), window(1)], [Row::ZERO; BATCH]);
+    let row_offsets = |[low, high]: Vectors| -> Row {
+        cast([bucket_offsets(function, windows, cast(low)), bucket_offsets(function, windows, cast(high))])
+    };
+    // Hidden from the compiler, which would otherwise make each mask anew at every use.
+    let quarters = std::hint::black_box([0x2222, 0x4444, 0x8888]);
+    let [scale, bias]: [Vectors; 2] = cast([operands.scale, operands.bias]);
     for (inputs, batch) in inputs.chunks(BATCH).zip(results.chunks_mut(BATCH)) {
-        for ((input, row), offsets) in inputs.iter().zip(&mut *batch).zip(&mut offsets) {
-            let [low, high]: Vectors = cast(*input);
-            let values: Vectors = if are_tiny || _kortestz_mask16_u8(subnormals(low), subnormals(high)) == 0 {
-                cast(operands.in_f64(simd, input))
-            } else {
-                [_mm512_fmadd_ps(low, scale[0], bias[0]), _mm512_fmadd_ps(high, scale[1], bias[1])]
-            };
-            *row = cast(values);
-            *offsets = cast([
-                bucket_offsets(function, windows, cast(values[0])),
-                bucket_offsets(function, windows, cast(values[1])),
-            ]);
-        }
-        for (row, offsets) in batch.iter_mut().zip(&offsets) {
-            for (value, offsets) in cast_mut::<Row, Vectors>(row).iter_mut().zip(offsets.0.as_chunks().0) {
-                // SAFETY: `Function::new` has checked every bucket that an input can choose.
-                let buckets = unsafe { transposed(&function.buckets, offsets) };
-                *value = evaluate(function, buckets, *value);
+        let mut done = 0;
+        for ((&input, row), offsets) in cast_slice::<Row, Vectors>(inputs).iter().zip(&mut *batch).zip(&mut offsets) {
+            if subnormals(input[0]) | subnormals(input[1]) != 0 {
+                break;
             }
+            let values = [_mm512_fmadd_ps(input[0], scale[0], bias[0]), _mm512_fmadd_ps(input[1], scale[1], bias[1])];
+            (*row, *offsets, done) = (cast(values), row_offsets(values), done + 1);
+        }
+        if done < batch.len() {
+            operands.apply(simd, &inputs[done..], &mut batch[done..]);
+            for (&row, offsets) in batch[done..].iter().zip(&mut offsets[done..]) {
+                *offsets = row_offsets(cast(row));
+            }
+        }
+        for (values, offsets) in cast_slice_mut::<Row, __m512>(batch).iter_mut().zip(cast_slice(&offsets)) {
+            // SAFETY: `Function::new` has checked every bucket that an input can choose.
+            let buckets = unsafe { transposed(&function.buckets, offsets, quarters) };
+            *values = evaluate::<MIRRORS>(function, buckets, *values);
         }
     }
 }
@@ -93,13 +107,14 @@ fn bucket_offsets(function: &Function, windows: [Vectors; 2], bits: __m512i) -> 
     _mm512_mask_add_epi32(large, is_ordinary, _mm512_and_si512(run, splat(Run::OFFSET)), within)
 }
 
-/// The four coefficients, the centre and the usual centre of sixteen buckets, each as a vector.
+/// The four coefficients, the centre and the usual centre of sixteen buckets, each as a vector. The masks have every
+/// fourth lane, from the second, third and fourth on.
 ///
 /// # Safety
 /// Each offset is that of one of `buckets`.
 #[inline]
 #[target_feature(enable = "avx512f,avx512bw,avx512dq")]
-unsafe fn transposed(buckets: &[Bucket], offsets: &[u32; 16]) -> [__m512; 6] {
+unsafe fn transposed(buckets: &[Bucket], offsets: &[u32; 16], quarters: [__mmask16; 3]) -> [__m512; 6] {
     // SAFETY: the caller's promise. The volatile read keeps the offsets out of the shuffle unit.
     let load = |lane: usize| unsafe {
         buckets.as_ptr().byte_add(std::ptr::read_volatile(&offsets[lane]) as usize).cast::<__m256>().read()
@@ -109,14 +124,14 @@ unsafe fn transposed(buckets: &[Bucket], offsets: &[u32; 16]) -> [__m512; 6] {
     let fours = [(pair(0), pair(8)), (pair(1), pair(9)), (pair(2), pair(10)), (pair(3), pair(11))];
     let coefficients = |(low, high)| _mm512_shuffle_f32x4::<0x88>(low, high);
     let [a, b, c, d] = [coefficients(fours[0]), coefficients(fours[1]), coefficients(fours[2]), coefficients(fours[3])];
-    // A quarter of the lanes at a time trade the index of a field for its value.
-    let field = |index: u32| {
-        let mut values: __m512 = cast(std::array::from_fn::<u32, 16, _>(|lane| lane as u32 / 4 * 8 + index));
-        for (lane, (low, high)) in fours.into_iter().enumerate() {
-            values = _mm512_mask2_permutex2var_ps(low, cast(values), 0x1111 << lane, high);
-        }
-        values
+    let field = |(low, high), index: u32| {
+        _mm512_permutex2var_ps(low, cast(std::array::from_fn::<u32, 16, _>(|lane| lane as u32 / 4 * 8 + index)), high)
     };
+    let (mut centres, mut usual_centres) = (field(fours[0], 4), field(fours[0], 5));
+    for (quarter, (low, high)) in quarters.into_iter().zip([fours[1], fours[2], fours[3]]) {
+        centres = _mm512_mask_mov_ps(centres, quarter, field((low, high), 4));
+        usual_centres = _mm512_mask_shuffle_f32x4::<0xdd>(usual_centres, quarter, low, high);
+    }
     let (ab_low, cd_low) = (_mm512_unpacklo_ps(a, b), _mm512_unpacklo_ps(c, d));
     let (ab_high, cd_high) = (_mm512_unpackhi_ps(a, b), _mm512_unpackhi_ps(c, d));
     [
@@ -124,21 +139,25 @@ unsafe fn transposed(buckets: &[Bucket], offsets: &[u32; 16]) -> [__m512; 6] {
         _mm512_shuffle_ps::<0xee>(ab_low, cd_low),
         _mm512_shuffle_ps::<0x44>(ab_high, cd_high),
         _mm512_shuffle_ps::<0xee>(ab_high, cd_high),
-        field(4),
-        field(5),
+        centres,
+        usual_centres,
     ]
 }
 
 #[inline]
 #[target_feature(enable = "avx512f,avx512bw,avx512dq")]
-fn evaluate(function: &Function, [d0, d1, d2, d3, centre, usual_centre]: [__m512; 6], input: __m512) -> __m512 {
+fn evaluate<const MIRRORS: bool>(
+    function: &Function,
+    [d0, d1, d2, d3, centre, usual_centre]: [__m512; 6],
+    input: __m512,
+) -> __m512 {
     let (specials, symmetry) = (function.specials, function.symmetry);
     let flips = || _mm512_movepi32_mask(cast(_mm512_xor_ps(input, splat(symmetry.side))));
-    let argument = if symmetry.enabled == 0 { input } else { _mm512_mask_xor_ps(input, flips(), input, splat(SIGN)) };
+    let argument = if MIRRORS { _mm512_mask_xor_ps(input, flips(), input, splat(SIGN)) } else { input };
     let is_zero = _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(input, splat(0));
     let cubic = |t: __m512| _mm512_fmadd_ps(t, _mm512_fmadd_ps(t, _mm512_fmadd_ps(t, d3, d2), d1), d0);
     let finish = |mut result: __m512| {
-        if symmetry.enabled != 0 {
+        if MIRRORS {
             let negated = _mm512_xor_ps(result, splat(symmetry.negate));
             result = _mm512_mask_add_ps(result, flips(), negated, _mm512_set1_ps(symmetry.addend));
         }
@@ -146,7 +165,7 @@ fn evaluate(function: &Function, [d0, d1, d2, d3, centre, usual_centre]: [__m512
     };
     // Finite operands can overflow, but give no NaN.
     let t = _mm512_sub_ps(argument, usual_centre);
-    if _mm512_fpclass_ps_mask::<{ NOT_FINITE | SUBNORMAL }>(t) == 0 && symmetry.addend.is_finite() {
+    if _mm512_fpclass_ps_mask::<{ NOT_FINITE | SUBNORMAL }>(t) == 0 && (!MIRRORS || symmetry.addend.is_finite()) {
         return finish(cubic(t));
     }
     let t = _mm512_sub_ps(argument, centre);

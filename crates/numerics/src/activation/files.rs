@@ -29,21 +29,20 @@ pub(super) struct Bucket {
     /// From the constant term up.
     pub coefficients: [f32; 4],
     pub centre: f32,
-    /// In a parsed set the centre again, or a NaN if a coefficient is subnormal or not finite. A kernel thus learns of
-    /// such buckets by the one test that also finds such inputs.
-    usual_centre: f32,
-    unused: [u32; 2],
+    /// Zeros in a file. A parsed set has the centre three times more, or NaNs if a coefficient is subnormal or not
+    /// finite. A kernel thus learns of such buckets by the one test that also finds such inputs.
+    usual_centres: [f32; 3],
 }
 
 impl Bucket {
     pub const fn new(coefficients: [f32; 4], centre: f32) -> Self {
-        Self { coefficients, centre, usual_centre: 0.0, unused: [0; 2] }
+        Self { coefficients, centre, usual_centres: [0.0; 3] }
     }
 
     fn parse(bytes: &[u8]) -> Self {
         let bucket: Self = bytemuck::pod_read_unaligned(bytes);
         let is_usual = bucket.coefficients.iter().all(|&it| it == 0.0 || it.is_normal());
-        Self { usual_centre: if is_usual { bucket.centre } else { f32::NAN }, ..bucket }
+        Self { usual_centres: [if is_usual { bucket.centre } else { f32::NAN }; 3], ..bucket }
     }
 
     /// Three fused steps, which is the only form that matches silicon.

@@ -5,7 +5,11 @@ use super::files::Bucket;
 use super::function::{INFINITY, Shortcut, sloped};
 use super::range::Reduction;
 use crate::subnormal::{self, has_tiny};
+use crate::vector::{Kernel, Vector, dispatch};
 use crate::{LANES, Row, Simd, canonical};
+
+/// Rows whose buckets are found before any is loaded, so that the two steps' latencies do not add up.
+pub(super) const BATCH: usize = 8;
 
 /// Each lane's scalars, as fp32.
 #[derive(Clone, Copy, Debug)]
@@ -19,25 +23,14 @@ pub struct Operands {
 }
 
 impl Operands {
-    /// Whether any input may meet a subnormal on its way through these.
-    #[inline(always)]
-    pub(super) fn are_tiny(&self) -> bool {
-        has_tiny(&self.scale) | has_tiny(&self.bias)
+    /// Gives `x * scale + bias` for each value `x`.
+    pub(super) fn apply(&self, simd: Simd, inputs: &[Row], results: &mut [Row]) {
+        self.map(simd, inputs, results, |argument, _, _| argument.to_bits());
     }
 
-    /// `x * scale + bias` for a row, without the host's penalty for subnormals.
-    #[inline(never)]
-    pub(super) fn in_f64(&self, simd: Simd, row: &Row) -> Row {
-        let (x, scale, bias) = (row.floats(), self.scale.floats(), self.bias.floats());
-        simd.run(
-            #[inline(always)]
-            || {
-                Row::from_fn(
-                    #[inline(always)]
-                    |lane| subnormal::mul_add(x[lane], scale[lane], bias[lane]).to_bits(),
-                )
-            },
-        )
+    /// Gives a function of that. It also gets the lane, and whether the row has tiny values.
+    fn map(&self, simd: Simd, inputs: &[Row], results: &mut [Row], function: impl Fn(f32, usize, bool) -> u32) {
+        dispatch(simd, Map { operands: self, inputs, results, function });
     }
 }
 
@@ -46,18 +39,12 @@ impl Function {
     pub fn apply(&self, simd: Simd, operands: &Operands, inputs: &[Row], results: &mut [Row]) {
         macro_rules! each {
             (|$input:ident, $lane:pat_param, $is_tiny:pat_param| $result:expr) => {
-                simd.run(
+                operands.map(
+                    simd,
+                    inputs,
+                    results,
                     #[inline(always)]
-                    || {
-                        map(
-                            simd,
-                            operands,
-                            inputs,
-                            results,
-                            #[inline(always)]
-                            move |$input: f32, $lane, $is_tiny: bool| $result,
-                        )
-                    },
+                    move |$input: f32, $lane, $is_tiny: bool| $result,
                 )
             };
         }
@@ -94,9 +81,16 @@ impl Function {
             Shortcut::Lookup if simd.level() == crate::simd::Level::Avx512 => {
                 super::avx512::look_up(simd, self, operands, inputs, results);
             }
-            #[cfg(target_arch = "x86_64")]
-            Shortcut::Lookup if simd != Simd::PORTABLE => super::avx2::look_up(simd, self, operands, inputs, results),
-            Shortcut::Lookup => map(simd, operands, inputs, results, |input, _, _| self.look_up(input.to_bits())),
+            Shortcut::Lookup => {
+                operands.apply(simd, inputs, results);
+                #[cfg(target_arch = "x86_64")]
+                if simd != Simd::PORTABLE {
+                    super::avx2::look_up(simd, self, results);
+                }
+                if simd == Simd::PORTABLE {
+                    results.iter_mut().for_each(|row| row.0 = row.0.map(|argument| self.look_up(argument)));
+                }
+            }
         }
         if let Some(reduction) = self.reduction {
             simd.run(
@@ -116,14 +110,15 @@ impl Function {
         inputs: &[Row],
         results: &mut [Row],
     ) {
-        let are_tiny = operands.are_tiny();
-        for (row, result) in inputs.iter().zip(results) {
-            let arguments = arguments(simd, operands, row, are_tiny | has_tiny(row));
-            let input = |lane: usize| arguments.floats()[lane];
-            let is_far = |lane: usize| reduction.applies_to(input(lane).to_bits());
-            if (0..LANES).fold(false, |any, lane| any | is_far(lane)) {
-                for lane in (0..LANES).filter(|&lane| is_far(lane)) {
-                    result.0[lane] = self.evaluate(input(lane), 0.0).to_bits();
+        let mut arguments = [Row::ZERO; BATCH];
+        for (inputs, results) in inputs.chunks(BATCH).zip(results.chunks_mut(BATCH)) {
+            operands.apply(simd, inputs, &mut arguments);
+            for (row, result) in arguments.iter().zip(results) {
+                let is_far = |lane: usize| reduction.applies_to(row.0[lane]);
+                if (0..LANES).fold(false, |any, lane| any | is_far(lane)) {
+                    for lane in (0..LANES).filter(|&lane| is_far(lane)) {
+                        result.0[lane] = self.evaluate(row.floats()[lane], 0.0).to_bits();
+                    }
                 }
             }
         }
@@ -138,40 +133,30 @@ fn by_sign(positive: [u32; 5], difference: [u32; 5], input: f32) -> Bucket {
     Bucket::new([field(0), field(1), field(2), field(3)], field(4))
 }
 
-/// `x * scale + bias` for a row.
-#[inline(always)]
-pub(super) fn arguments(simd: Simd, operands: &Operands, row: &Row, is_tiny: bool) -> Row {
-    if is_tiny {
-        return operands.in_f64(simd, row);
-    }
-    let (x, scale, bias) = (row.floats(), operands.scale.floats(), operands.bias.floats());
-    Row::from_fn(
-        #[inline(always)]
-        |lane| x[lane].mul_add(scale[lane], bias[lane]).to_bits(),
-    )
+struct Map<'a, F> {
+    operands: &'a Operands,
+    inputs: &'a [Row],
+    results: &'a mut [Row],
+    function: F,
 }
 
-/// `function` gets an argument, its lane, and whether its row has tiny values.
-#[inline(always)]
-fn map(
-    simd: Simd,
-    operands: &Operands,
-    inputs: &[Row],
-    results: &mut [Row],
-    function: impl Fn(f32, usize, bool) -> u32,
-) {
-    let (scale, bias, are_tiny) = (*operands.scale.floats(), *operands.bias.floats(), operands.are_tiny());
-    for (input, result) in inputs.iter().zip(results) {
-        // Keeps the vectoriser to the lanes: across rows it would gather.
-        let row = *std::hint::black_box(input);
-        if are_tiny | has_tiny(&row) {
-            let arguments = operands.in_f64(simd, input);
-            for lane in 0..LANES {
-                result.0[lane] = function(arguments.floats()[lane], lane, true);
-            }
-        } else {
-            for lane in 0..LANES {
-                result.0[lane] = function(row.floats()[lane].mul_add(scale[lane], bias[lane]), lane, false);
+impl<F: Fn(f32, usize, bool) -> u32> Kernel for Map<'_, F> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        let Self { operands: &Operands { scale, bias, .. }, inputs, results, function } = self;
+        let (are_tiny, scale, bias) = (has_tiny::<V, PARTS, 2>([&scale, &bias]), scale.floats(), bias.floats());
+        for (row, result) in inputs.iter().zip(results) {
+            // Keeps the vectoriser to the lanes: across rows it would gather.
+            let row = *std::hint::black_box(row);
+            if are_tiny || has_tiny::<V, PARTS, 1>([&row]) {
+                for lane in 0..LANES {
+                    let argument = subnormal::mul_add(row.floats()[lane], scale[lane], bias[lane]);
+                    result.0[lane] = function(argument, lane, true);
+                }
+            } else {
+                for lane in 0..LANES {
+                    result.0[lane] = function(row.floats()[lane].mul_add(scale[lane], bias[lane]), lane, false);
+                }
             }
         }
     }

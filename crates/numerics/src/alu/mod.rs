@@ -11,6 +11,7 @@ pub use moments::Moments;
 pub use search::{Largest, Matches, SLOTS};
 
 use crate::subnormal::{has_tiny, in_f64};
+use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Row, Simd, canonical};
 
 /// An operation on the 32-bit words of a row.
@@ -102,9 +103,9 @@ impl Alu {
             (Self::Bypass, Operand::Each(rows)) => results.copy_from_slice(&rows[..results.len()]),
             (Self::Bypass, Operand::Same(row)) => results.fill(*row),
             (Self::Bypass, Operand::InPlace) => {}
-            (Self::Float(FloatOp::Multiply), _) => multiply::<false>(simd, a, b, results),
-            (Self::Float(FloatOp::Square), _) => multiply::<false>(simd, a, a, results),
-            (Self::Float(FloatOp::Divide), _) => multiply::<true>(simd, a, b, results),
+            (Self::Float(FloatOp::Multiply), _) => dispatch(simd, Multiply::<false> { a, b, results }),
+            (Self::Float(FloatOp::Square), _) => dispatch(simd, Multiply::<false> { a, b: a, results }),
+            (Self::Float(FloatOp::Divide), _) => dispatch(simd, Multiply::<true> { a, b, results }),
             (Self::Float(_), _) => specialise!(
                 self,
                 simd,
@@ -183,27 +184,36 @@ fn map<const FLOAT: bool>(a: Operand, b: Operand, results: &mut [Row], word: imp
 }
 
 /// Products or quotients. Rows with tiny values go through f64.
-fn multiply<const DIVIDES: bool>(simd: Simd, a: Operand, b: Operand, results: &mut [Row]) {
-    simd.run(
-        #[inline(always)]
-        || {
-            map_rows(
-                a,
-                b,
-                results,
-                #[inline(always)]
-                |a, b| {
-                    let (x, y) = (a.floats(), b.floats());
-                    if has_tiny(a) | has_tiny(b) {
-                        let wide = in_f64(a, b, |x, y| if DIVIDES { x / y } else { x * y });
-                        Row::from_fn(|lane| canonical(wide.floats()[lane]))
-                    } else {
-                        Row::from_fn(|lane| canonical(if DIVIDES { x[lane] / y[lane] } else { x[lane] * y[lane] }))
+struct Multiply<'a, 'r, const DIVIDES: bool> {
+    a: Operand<'a>,
+    b: Operand<'a>,
+    results: &'r mut [Row],
+}
+
+impl<const DIVIDES: bool> Kernel for Multiply<'_, '_, DIVIDES> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        map_rows(
+            self.a,
+            self.b,
+            self.results,
+            #[inline(always)]
+            |a, b| {
+                let mut results = *V::parts::<PARTS>(a);
+                if has_tiny::<V, PARTS, 2>([b, a]) {
+                    let wide = in_f64(a, b, |x, y| if DIVIDES { x / y } else { x * y });
+                    for (result, wide) in results.iter_mut().zip(V::parts::<PARTS>(&wide)) {
+                        *result = wide.canonical();
                     }
-                },
-            );
-        },
-    );
+                } else {
+                    for (result, &b) in results.iter_mut().zip(V::parts::<PARTS>(b)) {
+                        *result = if DIVIDES { result.div(b) } else { result.mul(b) }.canonical();
+                    }
+                }
+                bytemuck::cast(results)
+            },
+        );
+    }
 }
 
 #[inline(always)]

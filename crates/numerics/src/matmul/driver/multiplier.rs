@@ -4,7 +4,7 @@ use std::cell::{LazyCell, OnceCell};
 use std::ops::Range;
 
 use crate::matmul::kernel::block::{BLOCK, Block, GRID_BLOCK, Term, pieces};
-use crate::matmul::kernel::faint::{Split, is_in_doubt};
+use crate::matmul::kernel::faint::{Split, in_doubt};
 use crate::matmul::kernel::macrokernel::{self, Moving, pad};
 use crate::matmul::kernel::summation_tree::Tree;
 use crate::matmul::kernel::{f64_fallback, multi_value};
@@ -18,7 +18,7 @@ use crate::matmul::psum::output_rows::OutputRows;
 use crate::matmul::scratch::{Sums, Workspace};
 use crate::matmul::{Cell, Operand, QUADRANTS, Reading};
 use crate::simd::prefetch_rows;
-use crate::subnormal::{scale, scale_rows};
+use crate::subnormal::scale;
 use crate::{Format, Simd};
 
 /// The two sides of a product, and the space in which they meet.
@@ -110,7 +110,7 @@ impl<'a> Multiplier<'a> {
             return false;
         }
         for ((panels, sums), output) in columns.iter().zip(sums.iter_mut()).zip(outputs) {
-            scale_rows(simd, &mut sums[..elements.len()], -panels[0].exponent);
+            scale(simd, &mut sums[..elements.len()], -panels[0].exponent);
             output.put(simd, sums);
         }
         true
@@ -216,29 +216,24 @@ fn sum_in_fp32(
 
 fn scale_block(simd: Simd, quadrants: &mut [Planes], moving: &Operand, elements: usize, exponent: i32) {
     for plane in quadrants.iter_mut().flat_map(|planes| &mut planes[..moving.values()]) {
-        scale_rows(simd, &mut plane[..elements], exponent);
+        scale(simd, &mut plane[..elements], exponent);
     }
 }
 
 /// Turns the sums of a block that was scaled by `2^exponent` into results, and computes those that fp32 could not.
 fn finish(simd: Simd, block: &Block, panels: &[Panel], plan: Option<Plan>, exponent: i32, sums: &mut Sums) {
-    let undone = -exponent - panels[0].exponent;
-    let faint = plan.and_then(|it| it.faint);
-    let faint = faint.map(|(finest, [weights, moving])| (finest + exponent, [weights, moving.scaled(exponent)]));
-    simd.run(
-        #[inline(always)]
-        || {
-            for (element, sums) in sums[..block.elements].iter_mut().enumerate() {
-                let is_wrong = match faint {
-                    Some((finest, splits)) => is_in_doubt(sums, finest, splits, (block, element), panels),
-                    None => plan.is_none(),
-                };
-                if is_wrong {
-                    *sums = f64_fallback::sum(simd, block, panels, element, undone);
-                } else {
-                    scale(sums, undone);
-                }
-            }
-        },
-    );
+    let (sums, undone) = (&mut sums[..block.elements], -exponent - panels[0].exponent);
+    let mut wrong = match plan {
+        Some(Plan { faint: None, .. }) => 0,
+        Some(Plan { faint: Some((finest, [weights, moving])), .. }) => {
+            in_doubt(simd, sums, finest + exponent, [weights, moving.scaled(exponent)], block, panels)
+        }
+        None => (1 << block.elements) - 1,
+    };
+    scale(simd, sums, undone);
+    while wrong != 0 {
+        let element = wrong.trailing_zeros() as usize;
+        sums[element] = f64_fallback::sum(simd, block, panels, element, undone);
+        wrong &= wrong - 1;
+    }
 }

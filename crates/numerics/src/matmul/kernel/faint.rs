@@ -77,29 +77,34 @@ impl Split {
     }
 }
 
-/// Whether one of an element's `sums` may consist of faint products alone. Any other is zero or at least `2^finest`.
-#[inline(always)]
-pub(crate) fn is_in_doubt(
-    sums: &Row,
+/// A bit for each element of which a sum may consist of faint products alone. Any other is zero or at least `2^finest`.
+pub(crate) fn in_doubt(
+    simd: Simd,
+    sums: &[Row],
     finest: i32,
     [weights, moving]: [Split; 2],
-    (block, element): (&Block, usize),
+    block: &Block,
     panels: &[Panel],
-) -> bool {
-    let (limit, mut any) = (doubled(finest), false);
-    for sum in sums.0 {
-        any |= sum << 1 < limit;
-    }
-    if !any {
-        return false;
-    }
-    let mut met = 0;
-    for (panel, planes) in panels.iter().zip(block.moving) {
-        let mut rows = moving.faint_lanes(&planes[0][element]);
-        while rows != 0 {
-            met |= weights.faint_lanes(&panel.planes[0][rows.trailing_zeros() as usize]);
-            rows &= rows - 1;
-        }
-    }
-    met & LaneMask::from_fn(|lane| sums.0[lane] << 1 < limit).0 != 0
+) -> u32 {
+    let (limit, mut elements) = (doubled(finest), 0);
+    simd.run(
+        #[inline(always)]
+        || {
+            if extremes(sums.iter(), LANES, [0; 2])[0] >= limit {
+                return;
+            }
+            for (element, sums) in sums.iter().enumerate() {
+                let mut met = 0;
+                for (panel, planes) in panels.iter().zip(block.moving) {
+                    let mut rows = moving.faint_lanes(&planes[0][element]);
+                    while rows != 0 {
+                        met |= weights.faint_lanes(&panel.planes[0][rows.trailing_zeros() as usize]);
+                        rows &= rows - 1;
+                    }
+                }
+                elements |= u32::from(met & LaneMask::from_fn(|lane| sums.0[lane] << 1 < limit).0 != 0) << element;
+            }
+        },
+    );
+    elements
 }

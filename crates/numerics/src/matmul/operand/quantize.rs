@@ -1,6 +1,6 @@
 //! Makes microscaled (MX) operands: blocks of 32 values that share a power of two.
 
-use crate::subnormal::{has_tiny, in_f64};
+use crate::subnormal::in_f64;
 use crate::{LANES, Row, Simd};
 
 /// Adjacent values of one partition that share a cell of the array.
@@ -31,11 +31,7 @@ pub fn quantize(simd: Simd, values: &mut [Row], top: i32, scales: &mut [Row], fi
                     }
                 }
                 for row in quad {
-                    *row = if has_tiny(row) {
-                        in_f64(row, &factors, |value, factor| value * factor)
-                    } else {
-                        Row::from_fn(|lane| (row.floats()[lane] * factors.floats()[lane]).to_bits())
-                    };
+                    *row = in_f64(row, &factors, |value, factor| value * factor);
                 }
             }
         },

@@ -8,7 +8,7 @@ use super::{PLANES, widen_16bit};
 use crate::matmul::scratch::{SCRATCH, Workspace};
 use crate::matmul::{Elements, Operand, QUADRANTS};
 use crate::simd::prefetch_rows;
-use crate::subnormal::{power_of_two, scale_rows};
+use crate::subnormal::{power_of_two, scale};
 use crate::transpose::transpose;
 use crate::{Format, LANES, Row, Simd};
 
@@ -169,7 +169,7 @@ impl Strip<'_> {
         let exponent = if is_scaled { centring } else { 0 };
         for (quadrant, panel) in panels.iter_mut().enumerate() {
             for plane in &mut panel.planes[..weights.values()] {
-                scale_rows(simd, &mut plane[..weights.lanes(quadrant)], exponent);
+                scale(simd, &mut plane[..weights.lanes(quadrant)], exponent);
             }
             (panel.exponent, panel.range, panel.format) = (exponent, panel.range.scaled(exponent), weights.format);
             panel.is_paired = simd.has_pairs() && weights.fits_pairs() && ExponentRange::NORMAL.contains(panel.range);

@@ -98,7 +98,8 @@ impl<const BF16: bool> Kernel for Transposed16<'_, BF16> {
         let (quads, _) = bytemuck::cast_slice_mut::<_, [V; PARTS]>(self.to).as_chunks_mut::<4>();
         for (quad, rows) in quads.iter_mut().enumerate() {
             for (pair, words) in self.words.chunks_exact(LANES / PARTS).enumerate() {
-                for (row, words) in rows.iter_mut().zip(V::lanes_of(words, quad)) {
+                let lanes = V::lanes_of(|lane| &words[if BF16 { V::bf16_run_word(lane) } else { lane }], quad);
+                for (row, words) in rows.iter_mut().zip(lanes) {
                     if BF16 {
                         [least, most] = words.min_max_16bit(least, most);
                     }
