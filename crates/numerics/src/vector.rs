@@ -36,7 +36,8 @@ pub(crate) trait Vector: Pod {
     fn min_max_32bit(self, least: Self, most: Self) -> [Self; 2];
     /// These bits of each word.
     fn keep(self, bits: u32) -> Self;
-    fn shift_right(self, bits: u32) -> Self;
+    /// Each word by the count, less than 32, in the same lane of `bits`.
+    fn shift_right(self, bits: Self) -> Self;
     /// The same values, with each infinity made the largest finite value. A NaN may become anything.
     fn finite(self) -> Self;
     /// The nearest fp16 codes, in the low half of each word.
@@ -233,8 +234,8 @@ impl Vector for [f32; 4] {
     }
 
     #[inline(always)]
-    fn shift_right(self, bits: u32) -> Self {
-        lanes!(|i| f32::from_bits(self[i].to_bits() >> bits))
+    fn shift_right(self, bits: Self) -> Self {
+        lanes!(|i| f32::from_bits(self[i].to_bits() >> bits[i].to_bits()))
     }
 
     #[inline(always)]
@@ -381,7 +382,7 @@ mod x86 {
             [_mm256_min_epu32(cast(least), lessened), _mm256_max_epu32(cast(most), magnitudes)]
         }
         fn keep(self, bits: u32) { _mm256_and_si256(cast(self), _mm256_set1_epi32(bits as i32)) }
-        fn shift_right(self, bits: u32) { _mm256_srlv_epi32(cast(self), _mm256_set1_epi32(bits as i32)) }
+        fn shift_right(self, bits: Self) { _mm256_srlv_epi32(cast(self), cast(bits)) }
         fn finite(self) { _mm256_min_ps(_mm256_max_ps(self.0, _mm256_set1_ps(f32::MIN)), _mm256_set1_ps(f32::MAX)) }
         fn fp8_to_f16(self, shift: u32) -> [Self; 2] {
             let (count, kept) = (_mm_cvtsi32_si128(shift as i32), _mm256_set1_epi16(super::byte_in_half(shift)));
@@ -457,7 +458,7 @@ mod x86 {
             [_mm512_min_epu32(cast(least), lessened), _mm512_max_epu32(cast(most), magnitudes)]
         }
         fn keep(self, bits: u32) { _mm512_and_si512(cast(self), _mm512_set1_epi32(bits as i32)) }
-        fn shift_right(self, bits: u32) { _mm512_srlv_epi32(cast(self), _mm512_set1_epi32(bits as i32)) }
+        fn shift_right(self, bits: Self) { _mm512_srlv_epi32(cast(self), cast(bits)) }
         fn finite(self) {
             // The lesser magnitude, with the first operand's sign.
             _mm512_range_ps::<0b0010>(self.0, _mm512_set1_ps(f32::MAX))

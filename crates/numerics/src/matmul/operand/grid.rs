@@ -1,6 +1,5 @@
 //! The usual ways in which a moving operand lies: as one run of elements, or as lines of an image.
 
-use crate::LANES;
 use crate::matmul::{Cell, Operand};
 
 /// Shorter runs than this gain nothing from being widened by whole words.
@@ -22,9 +21,7 @@ impl Grid {
     #[inline(always)]
     pub fn of(operand: &Operand) -> Option<Self> {
         let (offsets, bytes) = (operand.data[0].offsets, operand.format.bytes());
-        let is_usual = matches!(operand.cell, Cell::Single)
-            && operand.rows.is_multiple_of(LANES)
-            && operand.data.iter().all(|it| std::ptr::eq(it.offsets, offsets));
+        let is_usual = matches!(operand.cell, Cell::Single) && operand.is_uniform();
         let (first, element_bytes) = (*offsets.first().filter(|_| is_usual)?, bytes as u32);
         if is_run(offsets, first, element_bytes) {
             return Some(Self { first, element_bytes, length: u32::MAX, stride: 0 });

@@ -56,7 +56,7 @@ pub enum Cell<'a> {
     Quad {
         /// For each quadrant, a scale byte for each quad.
         scales: [Elements<'a>; QUADRANTS],
-        /// The first of the four lanes that hold a quadrant's scales.
+        /// The first of the four lanes that hold a quadrant's scales: 0, 4, 8 or 12.
         first_lane: usize,
     },
     /// The moving side of a sparse product: values for the tags to choose from.
@@ -139,6 +139,11 @@ impl Operand<'_> {
         let Cell::Quad { scales, first_lane } = self.cell else { return None };
         let [data, scales] = [self.data[quadrant], scales[quadrant]].map(|it| it.some(elements.clone()));
         Some(Quads { format: self.format, data, scales, first_lane })
+    }
+
+    /// Whether it has whole quadrants, with the same offsets in each.
+    fn is_uniform(&self) -> bool {
+        self.rows.is_multiple_of(LANES) && self.data.iter().all(|it| std::ptr::eq(it.offsets, self.data[0].offsets))
     }
 
     /// Whether it has single values of 16 bits.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::Row;
+use crate::matmul::Elements;
 use crate::simd::prefetch_rows;
 
 /// A run of rows that will soon be used. It is only a hint: nothing is read through it.
@@ -28,6 +29,13 @@ impl Prefetch {
             Some(rows) if rows.len() <= elements.len() => Self::over(rows),
             _ => Self::NONE,
         }
+    }
+
+    /// As many rows as some elements span, directly after them, unless they descend or are scattered.
+    #[inline(always)]
+    pub fn after(Elements { memory, offsets }: Elements) -> Self {
+        let Self { start, rows } = Self::of(memory, offsets, 0..offsets.len());
+        Self { start: start.wrapping_add(rows), rows }
     }
 
     /// Prefetches a few rows, counted from its start, unless they lie past its end.

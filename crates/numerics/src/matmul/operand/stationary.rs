@@ -6,7 +6,7 @@ use super::exponent_range::ExponentRange;
 use super::grid::is_run;
 use super::{PLANES, widen_16bit};
 use crate::matmul::scratch::{SCRATCH, Workspace};
-use crate::matmul::{Elements, Operand, QUADRANTS};
+use crate::matmul::{Cell, Elements, Operand, QUADRANTS};
 use crate::simd::prefetch_rows;
 use crate::subnormal::{power_of_two, scale};
 use crate::transpose::transpose;
@@ -47,15 +47,9 @@ impl Panel {
         if let Some(quads) = weights.quads(quadrant, elements.clone()) {
             return quads.widen_transposed(simd, codes, &mut self.planes);
         }
-        let Elements { memory, offsets } = weights.data[quadrant].some(elements.clone());
-        let is_whole = offsets.len() == LANES && weights.lanes(quadrant) == LANES && offsets[0] % 4 == 0;
-        if weights.is_16bit() && is_whole && is_run(offsets, offsets[0], 2) {
-            let words = memory[offsets[0] as usize / Row::WORD..].first_chunk().expect("the run is in its memory");
-            return widen_16bit::widen_transposed(simd, weights.format, words, &mut self.planes[0]);
-        }
-        let range = weights.widen(simd, quadrant, elements, codes, staging);
+        let range = weights.widen(simd, quadrant, elements.clone(), codes, staging);
         for (from, to) in staging.iter_mut().zip(&mut self.planes[..weights.values()]) {
-            from[offsets.len()..].fill(Row::ZERO);
+            from[elements.len()..].fill(Row::ZERO);
             transpose(simd, from, to);
         }
         range
@@ -133,6 +127,18 @@ impl Array {
     }
 }
 
+/// Where a whole quadrant of columns starts, if it is one run of words with 16-bit weights, in whole quadrants of rows.
+fn first_word(simd: Simd, weights: &Operand, elements: Range<usize>) -> Option<usize> {
+    let offsets: &[u32; LANES] = weights.data[0].offsets[elements].try_into().ok()?;
+    let is_whole = weights.is_16bit() && weights.is_uniform() && offsets[0].is_multiple_of(Row::WORD as u32);
+    let is_run = is_whole
+        && simd.run(
+            #[inline(always)]
+            || is_run(offsets, offsets[0], 2),
+        );
+    is_run.then_some(offsets[0] as usize / Row::WORD)
+}
+
 /// One quadrant of the array's columns.
 pub struct Strip<'a> {
     quadrant: usize,
@@ -147,11 +153,11 @@ impl Strip<'_> {
         if elements.is_empty() {
             return;
         }
-        // Weights are seldom in a near cache, and often too scattered for the host to foresee.
-        for Elements { memory, offsets } in &weights.data[..weights.quadrants()] {
-            let mut last = usize::MAX;
-            for row in offsets[elements.clone()].iter().map(|&offset| offset as usize / Row::WORD) {
-                if std::mem::replace(&mut last, row) != row {
+        let first_word = first_word(simd, weights, elements.clone());
+        if first_word.is_none() && !matches!(weights.cell, Cell::Quad { .. }) {
+            // Weights are seldom in a near cache, and these may be too scattered for the host to foresee.
+            for Elements { memory, offsets } in &weights.data[..weights.quadrants()] {
+                for row in offsets[elements.clone()].iter().map(|&offset| offset as usize / Row::WORD) {
                     prefetch_rows(memory.as_ptr(), row..row + 1);
                 }
             }
@@ -159,7 +165,10 @@ impl Strip<'_> {
         let (panels, mut range) = (&mut self.panels[first_rows..][..weights.quadrants()], ExponentRange::EMPTY);
         SCRATCH.with_borrow_mut(|scratch| {
             for (quadrant, panel) in panels.iter_mut().enumerate() {
-                panel.range = panel.fill(simd, weights, quadrant, elements.clone(), &mut scratch.space);
+                panel.range = match first_word.and_then(|first| weights.data[quadrant].memory[first..].first_chunk()) {
+                    Some(words) => widen_16bit::widen_transposed(simd, weights.format, words, &mut panel.planes[0]),
+                    None => panel.fill(simd, weights, quadrant, elements.clone(), &mut scratch.space),
+                };
                 range = range.union(panel.range);
             }
         });

@@ -3,6 +3,7 @@
 use super::exponent_range::{ExponentRange, across_lanes};
 use super::stationary::Square;
 use crate::matmul::Elements;
+use crate::simd::prefetch_rows;
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Format, LANES, Row, Simd};
 
@@ -97,6 +98,8 @@ impl<const BF16: bool> Kernel for Transposed16<'_, BF16> {
         let (mut least, mut most) = (V::splat(f32::from_bits(u32::MAX)), V::zeroed());
         let (quads, _) = bytemuck::cast_slice_mut::<_, [V; PARTS]>(self.to).as_chunks_mut::<4>();
         for (quad, rows) in quads.iter_mut().enumerate() {
+            // The next columns, which a load is likely to take next.
+            prefetch_rows(self.words.as_ptr_range().end, 2 * quad..2 * quad + 2);
             for (pair, words) in self.words.chunks_exact(LANES / PARTS).enumerate() {
                 let lanes = V::lanes_of(|lane| &words[if BF16 { V::bf16_run_word(lane) } else { lane }], quad);
                 for (row, words) in rows.iter_mut().zip(lanes) {

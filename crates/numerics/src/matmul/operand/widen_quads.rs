@@ -2,11 +2,11 @@
 
 use super::Planes;
 use super::exponent_range::{ExponentRange, across_lanes};
+use super::prefetch::Prefetch;
 use super::stationary::Square;
 use crate::matmul::{Elements, QUAD, SCALE_GROUP};
 use crate::minifloat::Minifloat;
 use crate::subnormal::power_of_two;
-use crate::transpose::transpose;
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{Format, LANES, Row, Simd, convert};
 
@@ -26,7 +26,7 @@ pub(super) struct Quads<'a> {
     pub format: Format,
     pub data: Elements<'a>,
     pub scales: Elements<'a>,
-    /// The first of the four lanes that hold the scales.
+    /// The first of the four lanes that hold the scales, a multiple of 4.
     pub first_lane: usize,
 }
 
@@ -37,30 +37,50 @@ impl Quads<'_> {
         let [codes, bytes, ..] = space;
         convert::load_bits(simd, self.bytes(), data.memory, data.offsets, codes);
         dispatch(simd, SpreadScales { scales, first_lane, rows: bytes });
-        Codes { format, codes: &codes[..count], bytes, rows_per_scale: 1 }.widen(simd, planes)
+        Codes { format, codes: &codes[..count], bytes, rows_per_scale: 1, next: Prefetch::NONE }.widen(simd, planes)
     }
 
     /// Gives each element a lane of each plane, and the other lanes zeros. The codes are transposed before they are
     /// widened, which is a quarter of the work of doing it after.
     pub fn widen_transposed(&self, simd: Simd, space: &mut Planes, planes: &mut Planes) -> ExponentRange {
         let Self { format, data, scales, first_lane } = *self;
-        let [by_column, codes, bytes, ..] = space;
-        convert::load_bits(simd, self.bytes(), data.memory, data.offsets, by_column);
-        by_column[data.offsets.len()..].fill(Row::ZERO);
-        transpose(simd, by_column, codes);
+        let ([codes, bytes, ..], mask) = (space, u32::MAX >> (32 - 8 * self.bytes()));
         let bytes = &mut bytes[..LANES / SCALE_GROUP];
-        bytes.fill(Row::splat(UNIT_SCALE));
-        for (column, &offset) in scales.offsets.iter().enumerate().take(LANES) {
-            let words = &scales.memory[offset as usize / Row::WORD].0[first_lane..][..bytes.len()];
-            for (bytes, word) in bytes.iter_mut().zip(words) {
-                bytes.0[column] = word >> (offset % 4 * 8) & 0xff;
-            }
-        }
-        Codes { format, codes, bytes, rows_per_scale: SCALE_GROUP }.widen(simd, planes)
+        dispatch(simd, Transposed { from: data, first_lane: 0, mask, rows: codes });
+        dispatch(simd, Transposed { from: scales, first_lane, mask: 0xff, rows: bytes });
+        let next = Prefetch::after(data);
+        Codes { format, codes, bytes, rows_per_scale: SCALE_GROUP, next }.widen(simd, planes)
     }
 
     fn bytes(&self) -> usize {
         QUAD * self.format.bits() as usize / 8
+    }
+}
+
+/// Fills `rows`, in fours, with the bits of the lanes from `first_lane` on: a lane for each element, and then zeros.
+struct Transposed<'a> {
+    from: Elements<'a>,
+    first_lane: usize,
+    mask: u32,
+    rows: &'a mut [Row],
+}
+
+impl Kernel for Transposed<'_> {
+    #[inline(always)]
+    fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
+        let Self { from, first_lane, mask, rows } = self;
+        let (mut sources, mut shifts) = ([&Row::ZERO; LANES], Row::ZERO);
+        for ((source, shift), &offset) in sources.iter_mut().zip(&mut shifts.0).zip(from.offsets) {
+            (*source, *shift) = (&from.memory[offset as usize / Row::WORD], offset % Row::WORD as u32 * 8);
+        }
+        for (rows, quad) in rows.as_chunks_mut::<4>().0.iter_mut().zip(first_lane / 4..LANES / 4) {
+            for (part, &shifts) in V::parts::<PARTS>(&shifts).iter().enumerate() {
+                for (row, words) in rows.iter_mut().zip(V::lanes_of(|lane| sources[part * LANES / PARTS + lane], quad))
+                {
+                    bytemuck::cast_mut::<_, [V; PARTS]>(row)[part] = words.shift_right(shifts).keep(mask);
+                }
+            }
+        }
     }
 }
 
@@ -93,6 +113,8 @@ struct Codes<'a> {
     codes: &'a [Row],
     bytes: &'a [Row],
     rows_per_scale: usize,
+    /// The codes that are likely to come next.
+    next: Prefetch,
 }
 
 impl Codes<'_> {
@@ -168,13 +190,16 @@ impl<const FP4: bool> Kernel for Usual<'_, FP4> {
             let factors = Row::from_fn(|lane| (bytes.0[lane].clamp(USUAL_SCALES[0], USUAL_SCALES[1]) << 23) + unit);
             let mut any = Row::ZERO;
             for (&codes, row) in codes.iter().zip(group * from.rows_per_scale..LANES) {
+                from.next.issue(row..row + 1);
                 any = Row::from_fn(|lane| any.0[lane] | codes.0[lane]);
                 let mut values = [[V::zeroed(); PARTS]; QUAD];
                 for (part, &factor) in V::parts::<PARTS>(&factors).iter().enumerate() {
                     let codes = V::parts::<PARTS>(&codes)[part];
                     let quad = if FP4 {
-                        let [second, third, fourth] =
-                            [codes.shift_right(4), codes.shift_right(8), codes.shift_right(12)];
+                        let nibble = V::splat(f32::from_bits(4));
+                        let second = codes.shift_right(nibble);
+                        let third = second.shift_right(nibble);
+                        let fourth = third.shift_right(nibble);
                         [codes.pick(&table), second.pick(&table), third.pick(&table), fourth.pick(&table)]
                     } else {
                         codes.widen_fp8_quads(shift, &mut most_code)
