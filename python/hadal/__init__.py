@@ -9,6 +9,7 @@ from ._firmware import firmware_diff
 from ._program import Program, assemble, load
 from ._reports import Check, Finding, Profile
 from ._resident import Resident
+from ._world import PerRank, World
 
 if TYPE_CHECKING:
     from . import nki as nki
@@ -27,12 +28,14 @@ __all__ = [
     "Finding",
     "InputError",
     "NotModelled",
+    "PerRank",
     "Profile",
     "Program",
     "ProgramFault",
     "Resident",
     "TensorSpec",
     "Unconfirmed",
+    "World",
     "assemble",
     "firmware_diff",
     "load",

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,8 +15,10 @@ from ._errors import InputError
 from ._resident import Resident
 
 Arrays = Mapping[str, Any]
-# For each input: its bytes in C order, its type's name and code in NumPy, and its shape.
-Given = dict[str, tuple[NDArray[np.uint8], str, str, tuple[int, ...]]]
+# An array's bytes in C order, its type's name and code in NumPy, and its shape.
+Lent = tuple[NDArray[np.uint8], str, str, tuple[int, ...]]
+# The arrays of a run, and for each rank the position among them of each input.
+Given = tuple[list[Lent], list[dict[str, int]]]
 
 # Copying a smaller array is about as quick as locking it, and leaves it free for other threads.
 LOCKED_FROM_BYTES = 1 << 18
@@ -81,21 +83,28 @@ def _names(dtype: np.dtype[Any]) -> tuple[str, str]:
     return ", ".join(dtype.names) if dtype.names else dtype.name, dtype.str
 
 
+def _lent(name: str, value: Any, locks: ExitStack) -> Lent:
+    value = value._array if isinstance(value, Resident) else value
+    try:
+        array = np.asanyarray(_dlpack.view(name, value) if _dlpack.is_foreign(value) else value, order="C")
+    except ValueError as why:
+        raise why if isinstance(why, InputError) else InputError(f"`{name}`: {why}") from None
+    if array.dtype.hasobject:
+        raise InputError(f"`{name}` holds objects, not numbers")
+    # A read-only array may be so only for another run, and must then stay so for this one too.
+    if array.nbytes >= LOCKED_FROM_BYTES or not array.flags.writeable:
+        locks.enter_context(_locked(array))
+    return (np.asarray(array).reshape(-1).view(np.uint8), *_names(array.dtype), array.shape)
+
+
 @contextmanager
-def lend(inputs: Arrays | None, named: Arrays) -> Iterator[Given]:
-    """The arrays as the native side takes them, valid until the block ends."""
-    given: Given = {}
+def lend(ranks: Sequence[Arrays]) -> Iterator[Given]:
+    """Each rank's arrays as the native side takes them, valid until the block ends. One object is lent once."""
+    arrays: list[Lent] = []
+    positions: dict[int, int] = {}
     with ExitStack() as locks:
-        for name, value in [*(inputs or {}).items(), *named.items()]:
-            value = value._array if isinstance(value, Resident) else value
-            try:
-                array = np.asanyarray(_dlpack.view(name, value) if _dlpack.is_foreign(value) else value, order="C")
-            except ValueError as why:
-                raise why if isinstance(why, InputError) else InputError(f"`{name}`: {why}") from None
-            if name in given or array.dtype.hasobject:
-                raise InputError(f"`{name}` " + ("is given twice" if name in given else "holds objects, not numbers"))
-            # A read-only array may be so only for another run, and must then stay so for this one too.
-            if array.nbytes >= LOCKED_FROM_BYTES or not array.flags.writeable:
-                locks.enter_context(_locked(array))
-            given[name] = (np.asarray(array).reshape(-1).view(np.uint8), *_names(array.dtype), array.shape)
-        yield given
+        for inputs in ranks:
+            for name, value in inputs.items():
+                if positions.setdefault(id(value), len(arrays)) == len(arrays):
+                    arrays.append(_lent(name, value, locks))
+        yield arrays, [{name: positions[id(value)] for name, value in inputs.items()} for inputs in ranks]

@@ -1,7 +1,5 @@
 """Loading and running programs."""
 
-import json
-import warnings
 from collections.abc import Sequence
 from os import PathLike, fspath
 from pathlib import Path
@@ -12,8 +10,8 @@ from numpy.typing import NDArray
 
 from . import _hadal
 from ._arrays import Arrays, TensorSpec, lend, result
-from ._errors import InputError, Unconfirmed
-from ._reports import Check, Finding, Profile
+from ._reports import Check, Profile
+from ._world import World, count_of_ranks, warn_of
 
 
 class Settings(TypedDict, total=False):
@@ -24,11 +22,6 @@ class Settings(TypedDict, total=False):
     stochastic_rounding: int
     budget: int
     unchecked: bool
-
-
-def _warn(unconfirmed: str | None) -> None:
-    if unconfirmed is not None:
-        warnings.warn(unconfirmed, Unconfirmed, stacklevel=3)
 
 
 class Program:
@@ -51,12 +44,15 @@ class Program:
             f"<hadal.Program {self._name!r} for {self.target}: {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
         )
 
+    def on_ranks(self, ranks: int) -> World:
+        """So many ranks that all run this program."""
+        return World([self] * count_of_ranks(ranks))
+
     def run(self, inputs: Arrays | None = None, /, **named: Any) -> dict[str, NDArray[Any]]:
         """Runs it, and returns the outputs by name. Unless AWS's compiler made it, a finding raises `ProgramFault`."""
-        with lend(inputs, named) as given:
-            outputs, unconfirmed = self._native.run(given)
-        _warn(unconfirmed)
-        return {name: result(it, spec) for (name, spec), it in zip(self.outputs.items(), outputs, strict=True)}
+        (outputs,), unconfirmed = self.on_ranks(1)._run(inputs, named)
+        warn_of(unconfirmed)
+        return outputs
 
     @overload
     def dump(self, what: str, inputs: Arrays | None = None, /, **named: Any) -> NDArray[Any]: ...
@@ -68,36 +64,22 @@ class Program:
         self, what: str | Sequence[str], inputs: Arrays | None = None, /, **named: Any
     ) -> NDArray[Any] | list[NDArray[Any]]:
         """Runs it, and returns the memory that `WHAT[@WHEN]` names, as in `hadal run --dump`. A list gives a list."""
-        with lend(inputs, named) as given:
-            dumps, unconfirmed = self._native.dump(given, [what] if isinstance(what, str) else list(what))
-        _warn(unconfirmed)
+        world = self.on_ranks(1)
+        with lend(world._by_rank(inputs, named)) as given:
+            dumps, unconfirmed = world._native.dump(given, [what] if isinstance(what, str) else list(what))
+        warn_of(unconfirmed)
         arrays = [result(it, TensorSpec(np.dtype(dtype), tuple(shape))) for (_, dtype, shape), it in dumps]
         return arrays[0] if isinstance(what, str) else arrays
 
     def check(self, inputs: Arrays | None = None, /, **named: Any) -> Check:
         """Looks for its bugs. With no inputs it draws some, and does not look for NaNs."""
-        with lend(inputs, named) as given:
-            text, descriptions = self._native.check(given)
-        report = json.loads(text)
-        pairs = zip(report["findings"], descriptions, strict=True)
-        return Check(
-            [Finding(it["kind"], it["message"], it, description) for it, description in pairs], report["notes"]
-        )
+        return self.on_ranks(1).check(inputs, **named)
 
     def profile(
         self, inputs: Arrays | None = None, trace: str | PathLike[str] | None = None, /, **named: Any
     ) -> Profile:
         """Predicts its time on the chip, beside a device trace if one is given. Inputs matter only if they steer it."""
-        try:
-            recorded = None if trace is None else Path(trace).read_bytes()
-        except OSError as why:
-            raise InputError(str(why)) from why
-
-        def render(form: str) -> tuple[str, str]:
-            with lend(inputs, named) as given:
-                return self._native.profile(given, recorded, form, self._name)
-
-        return Profile(render)
+        return self.on_ranks(1).profile(inputs, trace, **named)
 
     def disassemble(self) -> str:
         """The listing of `hadal dis`."""

@@ -14,7 +14,7 @@ use crate::kernel::{Core, Kernel, Settings, Tile, Tiles};
 use crate::order::semaphores::{self, Placed};
 use crate::record::StorageId;
 
-pub(crate) fn start(kernel: &Kernel) -> Builder {
+pub(crate) fn start(kernel: &Kernel) -> Result<Builder> {
     let Settings { name, generation, e4m3fn, mx_headroom, .. } = &kernel.settings;
     let (mut builder, mut fp8) = (Builder::new(name, *generation), Fp8Config::default());
     // AWS's compiler saturates too. Without headroom, a block's largest values could otherwise round to NaN.
@@ -25,7 +25,15 @@ pub(crate) fn start(kernel: &Kernel) -> Builder {
     for core in (0..kernel.cores.len()).filter(|_| generation.capabilities().ocp_formats) {
         builder.core(core).fp8(fp8);
     }
-    builder
+    for core in 0..kernel.cores.len() {
+        for groups in &kernel.settings.replica_groups {
+            builder.core(core).replica_groups(groups.clone()).map_err(Error::record)?;
+        }
+        for pairs in &kernel.settings.source_target_pairs {
+            builder.core(core).source_target_pairs(pairs.clone()).map_err(Error::record)?;
+        }
+    }
+    Ok(builder)
 }
 
 pub(crate) fn finish(builder: Builder) -> Result<Program> {

@@ -16,10 +16,12 @@ pub(crate) enum Agent {
     Static(Engine),
     /// The other core's transfers into this one's SBUF.
     Inbox,
+    /// The stream of collectives.
+    Collectives,
 }
 
 impl Agent {
-    pub const COUNT: usize = 16;
+    pub const COUNT: usize = 17;
     /// The runtime keeps the semaphores below this one.
     const FIRST_SEMAPHORE: u8 = 3;
     /// The first semaphore that is no agent's.
@@ -29,7 +31,7 @@ impl Agent {
         [Self::Engine, Self::Generated, Self::Static]
             .into_iter()
             .flat_map(|kind| Engine::ALL.map(kind))
-            .chain([Self::Inbox])
+            .chain([Self::Inbox, Self::Collectives])
     }
 
     pub fn index(self) -> usize {
@@ -38,6 +40,7 @@ impl Agent {
             Self::Generated(engine) => 5 + engine as usize,
             Self::Static(engine) => 10 + engine as usize,
             Self::Inbox => 15,
+            Self::Collectives => 16,
         }
     }
 
@@ -47,7 +50,7 @@ impl Agent {
 
     /// What a step adds to the semaphore: a transfer adds one for each DMA engine.
     pub fn increment(self) -> u32 {
-        if matches!(self, Self::Engine(_)) { 1 } else { 16 }
+        if matches!(self, Self::Engine(_) | Self::Collectives) { 1 } else { 16 }
     }
 
     pub fn name(self) -> String {
@@ -56,6 +59,7 @@ impl Agent {
             Self::Generated(engine) => (engine, "dma"),
             Self::Static(engine) => (engine, "blocks"),
             Self::Inbox => return "received".into(),
+            Self::Collectives => return "collectives".into(),
         };
         format!("{}_{what}", engine.name().to_lowercase())
     }
@@ -65,6 +69,13 @@ impl Agent {
 pub(crate) const CORE_BARRIER: u8 = Agent::NEXT_SEMAPHORE;
 
 /// Memory that a barrier stands for, though its own footprint has none.
+#[derive(Clone, Debug)]
+pub(crate) struct Guard {
+    pub memory: Guarded,
+    /// It counts as a write of that memory, and not as a read.
+    pub writes: bool,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Guarded {
     /// A whole tensor in HBM.
@@ -84,7 +95,14 @@ pub(crate) struct Step {
     pub call: u32,
     /// It follows the step before it at once, on the same engine. Such a run of steps is a *bundle*.
     pub joins: bool,
-    pub guards: Option<Box<Guarded>>,
+    pub guards: Box<[Guard]>,
+}
+
+impl Step {
+    /// Whether it only holds operands of the step before it.
+    pub fn is_extension(&self) -> bool {
+        matches!(self.op, Op::Extension(_) | Op::CollectiveExtension(_))
+    }
 }
 
 #[derive(Clone, Debug, Default)]

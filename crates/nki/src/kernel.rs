@@ -156,6 +156,8 @@ pub(crate) struct Settings {
     pub spills: bool,
     pub legacy: bool,
     pub lines: Vec<(String, u32, String)>,
+    pub replica_groups: Vec<Vec<Vec<u32>>>,
+    pub source_target_pairs: Vec<Vec<[u32; 2]>>,
 }
 
 impl Settings {
@@ -188,9 +190,20 @@ pub(crate) struct Kernel {
 impl Kernel {
     /// From here on, a view's first partition counts from the memory's and not from its tile's.
     pub fn new(record: Record) -> Result<Self> {
-        let Record { name, target, e4m3fn, mx_headroom, spills, legacy, lines, storages, cores } = record;
+        let Record { name, target, e4m3fn, mx_headroom, spills, legacy, lines, storages, cores, .. } = record;
+        let Record { replica_groups, source_target_pairs, .. } = record;
         let generation = target.parse().map_err(Error::record)?;
-        let settings = Settings { name, generation, e4m3fn, mx_headroom, spills, legacy, lines };
+        let settings = Settings {
+            name,
+            generation,
+            e4m3fn,
+            mx_headroom,
+            spills,
+            legacy,
+            lines,
+            replica_groups,
+            source_target_pairs,
+        };
         let tile = |storage| Tile { storage, address: None, is_temporary: false, is_exposed: false };
         let mut tiles = Tiles(storages.into_iter().map(tile).collect());
         tiles.0.iter_mut().for_each(|tile| tile.address = tile.explicit().map(|(_, byte)| byte));

@@ -96,7 +96,7 @@ pub fn explain(record: Record, pass: Pass) -> Result<String, Error> {
 /// Compiles a kernel.
 pub fn compile(record: Record) -> Result<Compiled, Error> {
     let (mut kernel, spills) = rewrite(record, Pass::Psum)?;
-    let mut builder = assemble::start(&kernel);
+    let mut builder = assemble::start(&kernel)?;
     let variables = Variables::declare(&mut kernel, &mut builder)?;
     let codes = emit::run(&mut kernel, &mut builder, &variables)?;
     let sets = codes.iter().enumerate().map(|(core, code)| tables::declare(code, builder.core(core)));

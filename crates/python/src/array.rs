@@ -43,22 +43,22 @@ impl AsRef<[u8]> for ReadOnly {
 }
 
 impl Given {
-    pub fn into_tensor(self, spec: &TensorSpec) -> PyResult<Tensor> {
-        let Self(bytes, name, code, mut shape) = self;
+    pub fn tensor(&self, spec: &TensorSpec) -> Result<Tensor, String> {
+        let (Self(bytes, name, code, _), mut shape) = (self, self.3.clone());
         let is_raw = code.contains('V') || name.starts_with("float8");
-        let mut layout = match Element::from_name(&name) {
+        let mut layout = match Element::from_name(name) {
             Some(element) => Layout::new(element, shape),
             None if name == "F4" => {
                 shape.last_mut().into_iter().for_each(|pairs| *pairs *= 2);
                 Layout::new(Element::F4, shape)
             }
             None if is_raw && !name.starts_with("void") => {
-                return Err(bad_input(format_args!("`{}` has the type {name}, which the chip lacks", spec.name)));
+                return Err(format!("`{}` has the type {name}, which the chip lacks", spec.name));
             }
-            None => Layout::numpy(&code, shape).map_err(|why| bad_input(format_args!("`{}`: {why}", spec.name)))?,
+            None => Layout::numpy(code, shape).map_err(|why| format!("`{}`: {why}", spec.name))?,
         };
         layout.big_endian = code.starts_with('>');
-        Tensor::from_array(spec.clone(), &layout, bytes).map_err(bad_input)
+        Tensor::from_array(spec.clone(), &layout, bytes.clone()).map_err(|why| why.to_string())
     }
 }
 

@@ -1,9 +1,11 @@
 //! The native part of the Python package. `python/hadal` gives it its public shape.
 
 mod array;
+mod inputs;
 mod interrupt;
 mod nki;
 mod program;
+mod world;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -55,5 +57,10 @@ mod _hadal {
     #[pymodule_export]
     use super::program::Program;
     #[pymodule_export]
+    use super::world::World;
+    #[pymodule_export]
     use super::{firmware_diff, main};
+
+    #[pymodule_export]
+    const MOST_RANKS: usize = hadal_machine::World::MOST_RANKS;
 }

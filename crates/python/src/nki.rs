@@ -1,6 +1,6 @@
 //! The NKI compiler. `python/hadal/nki` records a kernel, and gives errors their source lines.
 
-use hadal_cli::unconfirmed;
+use hadal_analysis::Checks;
 use hadal_machine::Site;
 use hadal_nki::{Compiled, ErrorKind, Record, Spills};
 use pyo3::exceptions::PyException;
@@ -8,8 +8,10 @@ use pyo3::prelude::*;
 use pythonize::depythonize;
 
 use crate::array::Output;
+use crate::inputs::Inputs;
 use crate::json;
-use crate::program::{Inputs, Program, Settings};
+use crate::program::{Program, Settings};
+use crate::world::{World, outputs, unconfirmed_in};
 
 pyo3::create_exception!(
     hadal._hadal,
@@ -41,12 +43,36 @@ pub fn compile_nki(py: Python, record: &Bound<PyAny>, settings: Settings) -> PyR
 /// What a run gave, in a form that leaves the front end to say what is an error, and at which line.
 #[derive(IntoPyObject)]
 pub struct Ran {
-    outputs: Vec<Output>,
+    outputs: Vec<Vec<Output>>,
     /// Each as JSON and as text, with the names of the tiles that its first instruction touches.
     findings: Vec<(String, String, Vec<String>)>,
-    /// What ended it early: its exit status, its message and its `FILE:LINE`.
-    failure: Option<(u8, String, Option<String>)>,
+    failure: Option<Failure>,
+    /// Only a checked run looks for this.
     unconfirmed: Option<String>,
+}
+
+/// What has ended a run early.
+#[derive(IntoPyObject)]
+struct Failure {
+    status: u8,
+    message: String,
+    /// `FILE:LINE` of each instruction that it names.
+    sources: Vec<String>,
+    is_between_ranks: bool,
+}
+
+impl Failure {
+    fn new(world: &World, error: &hadal_machine::Error) -> Self {
+        let own = error.site().map(|site| (error.rank().unwrap_or(0), site));
+        let source = |&(rank, site): &(usize, Site)| world.program(rank).program.source_line(site);
+        let place = error.rank().map(|rank| format!(" on rank {rank}")).unwrap_or_default();
+        Self {
+            status: error.kind().exit_status(),
+            message: format!("{}{place}: {}", error.kind(), error.message()),
+            sources: own.iter().chain(error.parties()).filter_map(source).map(ToString::to_string).collect(),
+            is_between_ranks: error.rank().is_none() && !error.parties().is_empty(),
+        }
+    }
 }
 
 fn tile_names(program: &Program, site: Site) -> impl Iterator<Item = String> {
@@ -56,21 +82,19 @@ fn tile_names(program: &Program, site: Site) -> impl Iterator<Item = String> {
 
 /// Runs a compiled kernel, with the checks of `hadal run` or with none.
 #[pyfunction]
-pub fn run_nki(py: Python, program: &Program, inputs: Inputs, checked: bool) -> PyResult<Ran> {
+pub fn run_nki(py: Python, world: &World, inputs: Inputs, checked: bool) -> PyResult<Ran> {
     py.detach(|| {
-        program.analyse(program.bind(inputs, false)?, |analysis| {
-            let run = if checked { analysis.run(None) } else { analysis.unchecked_run(None) }?;
-            let failure = run.failure.map(|error| {
-                let source = error.site().and_then(|site| program.program.source_line(site)).map(ToString::to_string);
-                (error.kind().exit_status(), format!("{}: {}", error.kind(), error.message()), source)
-            });
+        world.analyse(world.bind(inputs, false)?, |analysis| {
+            let run = analysis.run_with(if checked { Checks::Suitable } else { Checks::None }, &mut [])?;
+            let failure = run.failure.as_ref().map(|error| Failure::new(world, error));
             let findings = run.report.findings.iter().map(|it| {
-                let tiles = it.instructions.iter().take(1).flat_map(|first| tile_names(program, first.site));
+                let first = it.instructions.iter().take(1);
+                let tiles = first.flat_map(|first| tile_names(world.program(first.rank.unwrap_or(0)), first.site));
                 Ok((json(serde_json::to_string(it))?, it.to_string(), tiles.collect()))
             });
-            let unconfirmed = unconfirmed(&run.machine.unconfirmed());
-            let outputs = run.machine.into_outputs().into_iter().map(Output).collect();
-            Ok(findings.collect::<PyResult<_>>().map(|findings| Ran { outputs, findings, failure, unconfirmed }))
+            let (findings, machines) = (findings.collect::<PyResult<_>>(), run.into_machines());
+            let unconfirmed = if checked { unconfirmed_in(&machines) } else { None };
+            Ok(findings.map(|findings| Ran { outputs: outputs(machines), findings, failure, unconfirmed }))
         })?
     })
 }

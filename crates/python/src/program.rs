@@ -1,25 +1,18 @@
-//! A loaded program. Its work is done without the GIL, and looks for Ctrl-C a few times a second.
+//! A loaded program.
 
-use std::collections::HashMap;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use hadal_analysis::{Analysis, Error};
 use hadal_asm::Loaded;
-use hadal_cli::{Dumps, unconfirmed};
 use hadal_files::Files;
-use hadal_machine::observe::Observer;
-use hadal_machine::{Machine, Options, Tensor, TensorSpec};
+use hadal_machine::Options;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::array::{Description, Given, Output, describe};
-use crate::interrupt::{self, abandonable};
-use crate::{bad_input, exception, json};
-
-pub type Inputs = HashMap<String, Given>;
-type Dumped = (Description, Output);
+use crate::array::{Description, describe};
+use crate::interrupt::abandonable;
+use crate::{bad_input, exception};
 
 /// What `hadal.load` takes by keyword.
 #[derive(Default, FromPyObject)]
@@ -38,10 +31,10 @@ fn failed(error: hadal_machine::Error) -> PyErr {
 
 #[pyclass(frozen)]
 pub struct Program {
-    loaded: Loaded,
+    pub loaded: Loaded,
     pub program: hadal_machine::Program,
-    options: Options,
-    unchecked: bool,
+    pub options: Options,
+    pub unchecked: bool,
     /// The files that it was loaded from, which `save` must not replace.
     sources: Vec<PathBuf>,
 }
@@ -65,55 +58,6 @@ impl Program {
         options.budget = settings.budget.unwrap_or(options.budget);
         let sources = loaded.files.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
         Ok(Self { program, loaded, options, unchecked: settings.unchecked == Some(true), sources })
-    }
-
-    /// With no inputs at all, an assembly file's own serve, and the rest are drawn if they `may_be_drawn`.
-    pub fn bind(&self, mut given: Inputs, may_be_drawn: bool) -> PyResult<Vec<Tensor>> {
-        hadal_tensors::limit_threads(self.options.threads);
-        let (specs, has_none) = (self.program.inputs(), given.is_empty());
-        if let Some(name) = given.keys().filter(|name| !specs.iter().any(|spec| spec.name == **name)).min() {
-            let names = Vec::from_iter(specs.iter().map(|spec| &spec.name));
-            return Err(bad_input(format_args!("the program has no input `{name}`; its inputs are {names:?}")));
-        }
-        let tensor = |(spec, own): (&TensorSpec, &Option<_>)| match (given.remove(&spec.name), own) {
-            (Some(array), _) => array.into_tensor(spec),
-            (None, Some(bytes)) if has_none => {
-                Tensor::from_bytes(spec.clone(), hadal_asm::OwnInput::clone(bytes).map_err(bad_input)?)
-                    .map_err(bad_input)
-            }
-            (None, _) if has_none && may_be_drawn => Tensor::random(spec.clone(), 0).map_err(bad_input),
-            (None, _) => Err(bad_input(format_args!("the input `{}`, a {spec}, is missing", spec.name))),
-        };
-        specs.iter().zip(&self.loaded.inputs).map(tensor).collect()
-    }
-
-    pub fn analyse<T>(&self, inputs: Vec<Tensor>, work: impl FnOnce(Analysis) -> Result<T, Error>) -> PyResult<T> {
-        let mut raised = None;
-        let analysis = Analysis::new(&self.program, inputs).options(&self.options);
-        let result = work(analysis.progress(interrupt::watch(&mut raised)));
-        result.map_err(|error| raised.unwrap_or_else(|| exception(error.exit_status(), error)))
-    }
-
-    /// Runs it as `hadal run` does. Gives what `take` makes of the machine, and what the run rested on unconfirmed.
-    fn execute<T>(
-        &self,
-        inputs: Inputs,
-        mut dumps: Dumps,
-        take: impl FnOnce(Machine, Dumps) -> PyResult<T>,
-    ) -> PyResult<(T, Option<String>)> {
-        self.analyse(self.bind(inputs, false)?, |analysis| {
-            let observer = dumps.are_due_early().then_some(&mut dumps as &mut dyn Observer);
-            let run = if self.unchecked { analysis.unchecked_run(observer) } else { analysis.run(observer) }?;
-            run.failure.map_or(Ok(()), Err)?;
-            if !run.report.findings.is_empty() {
-                return Ok(Err(exception(
-                    1,
-                    format_args!("{}; the setting `unchecked` skips the checks", run.report.to_string().trim_end()),
-                )));
-            }
-            let note = unconfirmed(&run.machine.unconfirmed());
-            Ok(take(run.machine, dumps).map(|taken| (taken, note)))
-        })?
     }
 }
 
@@ -164,56 +108,6 @@ impl Program {
                 return target.write(|file| file.write_all(text.as_bytes())).map_err(bad_input);
             }
             self.loaded.neff.archive().and_then(|archive| archive.write_to(&target)).map_err(bad_input)
-        })
-    }
-
-    fn run(&self, py: Python, inputs: Inputs) -> PyResult<(Vec<Output>, Option<String>)> {
-        let outputs = |machine: Machine, _| Ok(machine.into_outputs().into_iter().map(Output).collect());
-        py.detach(|| self.execute(inputs, Dumps::default(), outputs))
-    }
-
-    fn dump(&self, py: Python, inputs: Inputs, requests: Vec<String>) -> PyResult<(Vec<Dumped>, Option<String>)> {
-        let parse = |text: &String| text.parse().map_err(|why| bad_input(format_args!("cannot dump `{text}`: {why}")));
-        let probes: Vec<_> = requests.iter().map(parse).collect::<PyResult<_>>()?;
-        let dumps = Dumps::new(&self.program, &probes).map_err(bad_input)?;
-        py.detach(|| {
-            self.execute(inputs, dumps, |machine, dumps| {
-                let tensors = dumps.finish(&machine).map_err(bad_input)?;
-                Ok(tensors.into_iter().map(|tensor| (describe(tensor.spec()), Output(tensor))).collect())
-            })
-        })
-    }
-
-    /// The report as JSON, and each finding as text.
-    fn check(&self, py: Python, inputs: Inputs) -> PyResult<(String, Vec<String>)> {
-        py.detach(|| {
-            let arbitrary = inputs.is_empty() && self.loaded.inputs.iter().any(Option::is_none);
-            let report = self.analyse(self.bind(inputs, true)?, |it| it.arbitrary_inputs(arbitrary).check())?;
-            Ok((json(serde_json::to_string(&report))?, report.findings.iter().map(ToString::to_string).collect()))
-        })
-    }
-
-    /// The report as JSON, and in the `form` asked for: `text`, `html` or `perfetto`.
-    fn profile(
-        &self,
-        py: Python,
-        inputs: Inputs,
-        trace: Option<&[u8]>,
-        form: &str,
-        title: &str,
-    ) -> PyResult<(String, String)> {
-        py.detach(|| {
-            let is_needed = self.program.needs_data() || !inputs.is_empty();
-            self.analyse(if is_needed { self.bind(inputs, true)? } else { Vec::new() }, |mut analysis| {
-                let (mut profile, mut events) = (analysis.profile()?, Vec::new());
-                trace.into_iter().try_for_each(|trace| profile.add_trace(trace))?;
-                let shown = match form {
-                    "html" => Ok(profile.html(title)),
-                    "perfetto" => profile.write_perfetto(&mut events).map(|()| String::from_utf8_lossy(&events).into()),
-                    _ => Ok(profile.to_string()),
-                };
-                Ok(json(serde_json::to_string(&profile)).and_then(|report| Ok((report, shown?))))
-            })?
         })
     }
 }

@@ -4,10 +4,10 @@ Import it under this name, or call `install` so that `import nki` gives it.
 """
 
 from . import collectives, dtype, isa, language, typing
-from ._compiled import KernelProgram
 from ._errors import KernelError, KernelWarning, SpillWarning, Unsupported, UnwrittenWarning
 from ._install import install
-from ._kernel import Kernel, build, explain, jit, record, simulate
+from ._kernel import Kernel, KernelOnRanks, build, explain, jit, record, simulate
+from ._launch import KernelProgram, KernelWorld
 from ._peek import peek
 from ._tensor import NkiTensor as tensor
 
@@ -16,8 +16,10 @@ __version__ = "0.6.0"
 __all__ = [
     "Kernel",
     "KernelError",
+    "KernelOnRanks",
     "KernelProgram",
     "KernelWarning",
+    "KernelWorld",
     "SpillWarning",
     "Unsupported",
     "UnwrittenWarning",

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .. import _dlpack
 from .._errors import InputError
 from .._resident import Resident
+from .._world import PerRank
 from ._trees import parts, rebuilt
 from ._types import WIDTH, name_of
 
@@ -66,6 +67,8 @@ class Arguments:
             return kind, repr(value)
         if (held := parts(value)) is not None:
             return kind, tuple([(name, self._key(part)) for name, part in held])
+        if kind is PerRank:
+            raise InputError("a PerRank is for a call of `kernel.on_ranks(n)`, and cannot hold another")
         if callable(value):
             self.functions.append(value)
         is_fixed = (
@@ -74,6 +77,10 @@ class Arguments:
         if kind.__hash__ is None or (kind.__hash__ is object.__hash__ and hasattr(value, "__dict__") and not is_fixed):
             self._is_comparable = False
         return kind, value
+
+    def of(self, function: Callable[..., Any]) -> "Arguments":
+        """The same arguments, for another function."""
+        return Arguments(function, self._args, self._kwargs)
 
     def evaluator(self) -> tuple[list[Input], Callable[[list[Any]], Any]]:
         """The arrays' descriptions, and a function that calls the kernel with other values in their places."""

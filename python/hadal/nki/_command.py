@@ -12,9 +12,9 @@ from pathlib import Path
 from .. import _hadal
 from .._errors import InputError, NotModelled
 from .._reports import Profile
-from . import _compiled, _settings
-from ._compiled import KernelProgram
+from . import _launch, _settings
 from ._install import install
+from ._launch import KernelWorld
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -46,37 +46,45 @@ class _Reporter:
         self._options = options
         self.findings = 0
 
-    def __call__(self, program: KernelProgram, unconfirmed: str | None) -> None:
+    def __call__(self, world: KernelWorld, unconfirmed: str | None) -> None:
         sys.stdout.flush()
+        program, ranks = world.programs[0], len(world.programs)
         inputs = ", ".join(f"{name}: {spec.dtype}{list(spec.shape)}" for name, spec in program.inputs.items())
-        reports = [f"== {program._name}({inputs})"]
+        reports = [f"== {program._name}({inputs})" + (f" on {ranks} ranks" if ranks > 1 else "")]
         if self._options.check:
-            check = program.check()
+            check = world.check()
             self.findings += len(check.findings)
             reports.append(f"{check}\n\nnote: {unconfirmed}" if unconfirmed else str(check))
-        profile = program.profile() if self._options.profile else None
+        profile = world.profile() if self._options.profile else None
         if profile:
             reports.append(str(profile))
         if self._options.save:
-            reports.append(f"saved in {_save(program, profile, self._options.save)}")
+            reports.append(f"saved in {_save(world, profile, self._options.save)}")
         print(*reports, sep="\n\n", end="\n\n", file=sys.stderr, flush=True)
         if self._options.debug:
             with tempfile.TemporaryDirectory() as folder:
-                place = _save(program, None, Path(folder))
-                inputs_flag = ["--inputs", str(place)] if program.inputs else []
-                _hadal.main(["hadal", "debug", str(place / "program.neff"), *inputs_flag], [])
+                place = _own_folder(_save(world, None, Path(folder)), "{rank}", ranks)
+                flags = ["--inputs", str(place)] * bool(program.inputs) + ["--ranks", str(ranks)] * (ranks > 1)
+                _hadal.main(["hadal", "debug", str(place / "program.neff"), *flags], [])
 
 
-def _save(program: KernelProgram, profile: Profile | None, folder: Path) -> Path:
+def _own_folder(place: Path, rank: int | str, ranks: int) -> Path:
+    return place / f"rank{rank}" if ranks > 1 else place
+
+
+def _save(world: KernelWorld, profile: Profile | None, folder: Path) -> Path:
     """Writes a kernel's files to a new folder within that one."""
-    stem = "".join(letter for letter in program._name if letter.isalnum() or letter == "_")
+    stem = "".join(letter for letter in world.programs[0]._name if letter.isalnum() or letter == "_")
     try:
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         place = next(folder / name for name in names if not (folder / name).exists())
         place.mkdir(parents=True)
-        program.save(place / "program.neff")
-        program.save(place / "program.hasm")
-        program.save_inputs(place)
+        for rank, program in enumerate(world.programs):
+            own = _own_folder(place, rank, len(world.programs))
+            own.mkdir(exist_ok=True)
+            program.save(own / "program.neff")
+            program.save(own / "program.hasm")
+            program.save_inputs(own)
         if profile:
             (place / "profile.html").write_text(profile.html(), encoding="utf-8")
     except OSError as why:
@@ -111,7 +119,7 @@ def main(arguments: list[str]) -> int:
         os.environ["HADAL_SPILLS"] = "error"
     reporter = _Reporter(options)
     if options.check or options.profile or options.debug or options.save:
-        _compiled.listeners.append(reporter)
+        _launch.listeners.append(reporter)
     script = str(options.script)
     sys.argv = [script, *others, *arguments[split + 1 :]]
     sys.path.insert(0, str(options.script.resolve().parent))

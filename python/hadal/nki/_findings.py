@@ -1,7 +1,7 @@
 """Turning what a run found into errors and warnings at the kernel's lines."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._errors import Error
@@ -14,8 +14,8 @@ Warning = tuple[str, Line, type[KernelWarning]]
 _ZEROS = "if the kernel relies on zeros there, set HADAL_UNWRITTEN=zeros"
 
 
-def _lines(trace: Trace, sources: Iterable[str | None]) -> list[Line]:
-    known = {str(line): line for line in trace.lines}
+def _lines(traces: Sequence[Trace], sources: Iterable[str | None]) -> list[Line]:
+    known = {str(line): line for trace in {id(it): it for it in traces}.values() for line in trace.lines}
     return list(dict.fromkeys(known[source] for source in sources if source in known))
 
 
@@ -26,22 +26,32 @@ def own_bug(trace: Trace, details: str) -> Error:
     )
 
 
-def failure(trace: Trace, status: int, message: str, source: str | None) -> Error:
+def check_ranks(trace: Trace, ranks: int) -> None:
+    highest, line = trace.highest_rank
+    if highest >= ranks:
+        advice = f"call the kernel as kernel.on_ranks({highest + 1})(…)"
+        raise KernelError(
+            f"this names rank {highest}, but the run ends at rank {ranks - 1}; {advice}", trace.lines[line]
+        )
+
+
+def failure(traces: Sequence[Trace], status: int, message: str, sources: list[str], is_between_ranks: bool) -> Error:
     """What ended a run early, given its exit status on the command line."""
-    if message.startswith("deadlock"):
-        meetings = _lines(trace, re.findall(r"core_barrier .* \((.*)\)", message))
+    if message.startswith("deadlock") and not is_between_ranks:
+        meetings = _lines(traces, re.findall(r"core_barrier .* \((.*)\)", message))
         if not meetings:
-            return own_bug(trace, message)
+            return own_bug(traces[0], message)
         return KernelError("the other core never comes here; give both cores' dynamic loops the same rounds", *meetings)
-    return (Unsupported if status == 3 else KernelError)(message, *_lines(trace, [source]) or [trace.definition])
+    return (Unsupported if status == 3 else KernelError)(message, *_lines(traces, sources) or [traces[0].definition])
 
 
-def judge(trace: Trace, finding: dict[str, Any], text: str, tiles: list[str]) -> Warning | None:
+def judge(traces: Sequence[Trace], finding: dict[str, Any], text: str, tiles: list[str]) -> Warning | None:
     """Raises the error that a finding is, or gives the warning, if it deserves one."""
     kind, message, instructions = finding["kind"], finding["message"], finding["instructions"]
-    lines = _lines(trace, (it["source"] for it in instructions)) or [trace.definition]
+    trace = traces[finding.get("ranks", [0])[0]]
+    lines = _lines(traces, (it["source"] for it in instructions)) or [trace.definition]
     if kind == "race" and len({it["core"] for it in instructions[:2]}) == 2:
-        places = [(_lines(trace, [it["source"]]) or lines)[0] for it in instructions[:2]]
+        places = [(_lines(traces, [it["source"]]) or lines)[0] for it in instructions[:2]]
         who = " and ".join(f"core {it['core']} at {line}" for it, line in zip(instructions, places, strict=False))
         advice = "give each core its own part, or put nisa.core_barrier between the two"
         raise KernelError(f"a race between {who}: {message}; {advice}", *dict.fromkeys(places))

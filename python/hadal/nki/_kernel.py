@@ -6,20 +6,23 @@ import functools
 import gc
 import inspect
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Self, overload
 
 from .. import _hadal
 from .._errors import InputError
-from . import _settings
+from .._world import count_of_ranks, on_rank
+from . import _launch, _settings
 from ._arguments import Arguments
 from ._bindings import Bindings
-from ._compiled import Compiled, KernelProgram
+from ._compiled import Compiled
 from ._errors import KernelError, fail
+from ._launch import KernelProgram, KernelWorld, Rank
 from ._recorder import ACTIVE, Schedule
 from ._results import check_writable, hand_back
 from ._source import Line, users_frames
 from ._trace import Trace, trace
+from ._trees import rebuilt
 
 Function = Callable[..., Any]
 
@@ -72,6 +75,10 @@ class Kernel:
         made._schedule = tuple((later, it if isinstance(it, str) else tuple(it)) for later, it in edges)
         return made
 
+    def on_ranks(self, ranks: int) -> "KernelOnRanks":
+        """The same kernel on so many ranks at once, between which `nki.collectives` pass data."""
+        return KernelOnRanks(self, count_of_ranks(ranks))
+
     def _definition(self) -> Line:
         function = inspect.unwrap(getattr(self.func, "func", self.func))
         code = getattr(function, "__code__", None)
@@ -97,19 +104,68 @@ class Kernel:
                     del _cache[next(iter(_cache))]
         return entry[0]
 
+    def _ranks(self, each: Sequence[Arguments]) -> list[Rank]:
+        """Ranks whose arguments have the same shapes and constants share one program."""
+        found: dict[Hashable, Compiled] = {}
+        keys = [index if arguments.key is None else arguments.key for index, arguments in enumerate(each)]
+        return [
+            Rank(found.get(key) or found.setdefault(key, self._compiled(arguments)), arguments)
+            for key, arguments in zip(keys, each, strict=True)
+        ]
+
+    def _run(self, each: Sequence[Arguments]) -> list[Any]:
+        try:
+            ranks = self._ranks(each)
+            check_writable([(compiled.trace, arguments) for compiled, arguments in ranks])
+            outputs = _launch.run(ranks)
+        except KernelError as error:
+            raise error.with_traceback(users_frames(error.__traceback__)) from None
+        results = []
+        for number, ((compiled, arguments), own) in enumerate(zip(ranks, outputs, strict=True)):
+            for shown in compiled.trace.shown:
+                print(shown.text(own, self._grid or 1, number if len(ranks) > 1 else None), end="")
+            results.append(hand_back(compiled.trace, arguments, own))
+        return results
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if ACTIVE.get() is not None:
             return self.func(*args, **kwargs)
-        try:
-            arguments = Arguments(self.func, args, kwargs)
-            compiled = self._compiled(arguments)
-            check_writable(compiled.trace, arguments)
-            outputs = compiled.run(arguments)
-        except KernelError as error:
-            raise error.with_traceback(users_frames(error.__traceback__)) from None
-        for shown in compiled.trace.shown:
-            print(shown.text(outputs, self._grid or 1), end="")
-        return hand_back(compiled.trace, arguments, outputs)
+        return self._run([Arguments(self.func, args, kwargs)])[0]
+
+
+class KernelOnRanks:
+    """What `kernel.on_ranks(n)` gives. A call returns a list, with the result of each rank.
+
+    All ranks share each argument, but for any part of it that is a `hadal.PerRank`.
+    """
+
+    def __init__(self, kernel: Kernel, ranks: int) -> None:
+        self.kernel, self.ranks = kernel, ranks
+
+    def __repr__(self) -> str:
+        return f"{repr(self.kernel)[:-1]} on {self.ranks} ranks>"
+
+    def __getitem__(self, cores: int | tuple[int]) -> "KernelOnRanks":
+        """The same, with 1 or 2 cores in each rank."""
+        return self.kernel[cores].on_ranks(self.ranks)
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Arguments]:
+        def own(value: Any, name: str, rank: int) -> Any:
+            return rebuilt(value, name, lambda part, path: on_rank(part, path, rank, self.ranks))
+
+        return [
+            Arguments(
+                self.kernel.func,
+                own(args, "argument", rank),
+                {name: own(value, name, rank) for name, value in kwargs.items()},
+            )
+            for rank in range(self.ranks)
+        ]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> list[Any]:
+        if ACTIVE.get() is not None:
+            fail("`on_ranks` starts a run, so it cannot be within a kernel; put it last, on the outermost kernel")
+        return self.kernel._run(self._arguments(args, kwargs))
 
 
 def as_kernel(kernel: Function) -> Kernel:
@@ -130,11 +186,26 @@ def simulate(kernel: Function) -> Kernel:
     return as_kernel(kernel)
 
 
-def build(kernel: Function, /, *args: Any, **kwargs: Any) -> KernelProgram:
-    """The program for this call, without running it: to check, profile, list or save. `kernel` may be `kernel[2]`."""
+def split(kernel: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Kernel, list[Arguments]]:
+    """The kernel that a call is of, and the arguments of each of its ranks."""
+    if isinstance(kernel, KernelOnRanks):
+        return kernel.kernel, kernel._arguments(args, kwargs)
     made = as_kernel(kernel)
-    arguments = Arguments(made.func, args, kwargs)
-    return KernelProgram(made._compiled(arguments), arguments)
+    return made, [Arguments(made.func, args, kwargs)]
+
+
+@overload
+def build(kernel: KernelOnRanks, /, *args: Any, **kwargs: Any) -> KernelWorld: ...
+@overload
+def build(kernel: Function, /, *args: Any, **kwargs: Any) -> KernelProgram: ...
+def build(kernel: Function, /, *args: Any, **kwargs: Any) -> KernelProgram | KernelWorld:
+    """The program for this call, without running it: to check, profile, list or save. `kernel` may be `kernel[2]`.
+
+    For `kernel.on_ranks(n)` it is a `hadal.World`, whose `programs` are those of the ranks.
+    """
+    made, each = split(kernel, args, kwargs)
+    world = KernelWorld(made._ranks(each))
+    return world if isinstance(kernel, KernelOnRanks) else world.programs[0]
 
 
 def explain(kernel: Function, /, *args: Any, after: str = "psum", **kwargs: Any) -> str:
@@ -146,7 +217,7 @@ def explain(kernel: Function, /, *args: Any, after: str = "psum", **kwargs: Any)
 
 
 def record(kernel: Function, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
-    """What the compiler is given for this call: the tiles and each core's `nisa` calls. Its form may change."""
-    made = as_kernel(kernel)
+    """What the compiler is given for this call: the tiles and each core's calls on rank 0. Its form may change."""
+    made, each = split(kernel, args, kwargs)
     with _without_collections():
-        return made._trace(Arguments(made.func, args, kwargs), _settings.current())[0]
+        return made._trace(each[0], _settings.current())[0]

@@ -12,11 +12,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from .._errors import InputError
-from . import _settings
-from ._arguments import Arguments
+from . import _launch, _settings
 from ._compiled import Compiled
 from ._errors import warn
-from ._kernel import Function, as_kernel
+from ._kernel import Function, KernelOnRanks, as_kernel, split
+from ._launch import Rank
 from ._recorder import recorder
 from ._tensor import NkiTensor
 from .language._print import copy_out
@@ -76,24 +76,29 @@ def _evaluate(expression: str, frame: FrameType, line: int) -> NkiTensor:
 
 
 def peek(
-    kernel: Function, tile: str, line: int, file: str | os.PathLike[str] | None = None, core: int = 0
+    kernel: Function, tile: str, line: int, file: str | os.PathLike[str] | None = None, core: int = 0, rank: int = 0
 ) -> Callable[..., list[NDArray[Any]]]:
     """A function that runs the kernel, and gives what `tile` held after `line`, once for each time that it ran.
 
     `tile` is a variable, or any expression for a view. `line` is in `file`, which is that of the kernel unless given.
     The arguments are left as they are.
     """
-    made = as_kernel(kernel)
+    made, ranks = (kernel.kernel, kernel.ranks) if isinstance(kernel, KernelOnRanks) else (as_kernel(kernel), 1)
+    if rank not in range(ranks):
+        raise InputError(f"there is no rank {rank} among {ranks}")
     path = made._definition().file if file is None else os.fspath(file)
     watched = _watched(made.func, tile, path, line, core)
 
     def run(*args: Any, **kwargs: Any) -> list[NDArray[Any]]:
-        arguments = Arguments(watched, args, kwargs)
+        each = split(kernel, args, kwargs)[1]
+        arguments = each.pop(rank).of(watched)
         record, trace = made._trace(arguments, _settings.current())
         copies = [shown for shown in trace.shown if shown.label is None]
         if not copies:
             raise InputError(f"line {line} of {path} does not run on core {core} in this call")
-        outputs = Compiled(record, trace).run(arguments, warns=False)
+        others = made._ranks(each)
+        everyone = [*others[:rank], Rank(Compiled(record, trace), arguments), *others[rank:]]
+        outputs = _launch.run(everyone, warns=False)[rank]
         arrays, lost = zip(*(shown.arrays(outputs) for shown in copies), strict=True)
         if any(lost):
             warn(

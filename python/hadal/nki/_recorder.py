@@ -118,6 +118,11 @@ class Recorder:
         self.e4m3: dict[str, int] = {}
         self.constants: dict[tuple[str, tuple[int, ...], bytes], Storage] = {}
         self.shown: list[Shown] = []
+        # The sets that collectives name, each with its number, and their tensors in HBM, each with a line.
+        self.replica_groups: dict[tuple[tuple[int, ...], ...], int] = {}
+        self.source_target_pairs: dict[tuple[tuple[int, ...], ...], int] = {}
+        self.collective_operands: dict[Storage, int] = {}
+        self.highest_rank = (0, 0)
         # Whether data decides a branch, or what a gather takes.
         self.is_steered = False
         # What data chooses a part of, and whether a transfer is skipped if there is no such part.

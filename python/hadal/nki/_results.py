@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,17 +43,27 @@ def _converter(arguments: Arguments) -> Callable[[NDArray[Any]], Any]:
     return shareable
 
 
-def check_writable(trace: Trace, arguments: Arguments) -> None:
-    uses = Counter(map(id, arguments.given))
-    for storage, given, array in zip(trace.inputs, arguments.given, arguments.arrays, strict=True):
+def check_writable(ranks: Sequence[tuple[Trace, Arguments]]) -> None:
+    everything = [
+        (rank, *each)
+        for rank, (trace, arguments) in enumerate(ranks)
+        for each in zip(trace.inputs, arguments.given, arguments.arrays, strict=True)
+    ]
+    uses = Counter(id(given) for _, _, given, _ in everything)
+    for rank, storage, given, array in everything:
         # Nothing shares a resident tensor's memory, unless it is given twice.
         if not storage.written or (isinstance(given, Resident) and uses[id(given)] == 1):
             continue
         if isinstance(given, np.ndarray) and not given.flags.writeable:
             raise InputError(f"the kernel writes `{storage.name}`, which is read-only; pass a copy")
-        for other, other_array in zip(trace.inputs, arguments.arrays, strict=True):
-            if other is not storage and np.shares_memory(array, other_array):
-                raise InputError(f"the kernel writes `{storage.name}`, which overlaps `{other.name}`; pass a copy")
+        for other_rank, other, _, other_array in everything:
+            if (other_rank != rank or other is not storage) and np.shares_memory(array, other_array):
+                whose, advice = (
+                    ("", "a copy") if other_rank == rank else (f" of rank {other_rank}", "a PerRank of copies")
+                )
+                raise InputError(
+                    f"the kernel writes `{storage.name}`, which overlaps `{other.name}`{whose}; pass {advice}"
+                )
 
 
 def hand_back(trace: Trace, arguments: Arguments, outputs: Outputs) -> Any:

@@ -24,9 +24,10 @@ class Shown(NamedTuple):
         count = int(outputs[self.rounds.name].item())
         return list(values[:count]), max(count - len(values), 0)
 
-    def text(self, outputs: dict[str, NDArray[Any]], cores: int) -> str:
+    def text(self, outputs: dict[str, NDArray[Any]], cores: int, rank: int | None) -> str:
         arrays, lost = self.arrays(outputs)
-        label = f"{self.label} (core {self.core})" if cores > 1 else self.label
+        where = [f"rank {rank}"] * (rank is not None) + [f"core {self.core}"] * (cores > 1)
+        label = f"{self.label} ({', '.join(where)})" if where else self.label
         return "".join(f"{label}\n{array}\n" for array in arrays) + (
             f"{label} and {lost} more rounds\n" if lost else ""
         )

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import isa, language
 from ._arguments import Arguments
+from ._collective import check_operands
 from ._errors import KernelError, Unsupported, warn
 from ._recorder import ACTIVE, Core, Instruction, Recorder, Schedule
 from ._register import left_early
@@ -39,6 +40,8 @@ class Trace:
     returned: Any
     shown: list[Shown]
     is_steered: bool
+    # The highest rank that a collective names, and that collective's line.
+    highest_rank: tuple[int, int]
 
 
 def output_name(storage: Storage) -> str:
@@ -176,6 +179,7 @@ def trace(
             storage.closed = True
     if grid == 2:
         _pair_meetings(active)
+    check_operands(active)
     _name_uniquely(inputs, active.storages)
     record = {
         "name": definition.function,
@@ -186,8 +190,12 @@ def trace(
         "legacy": legacy,
         "lines": [tuple(line) for line in active.lines],
         "storages": [storage.record() for storage in active.storages],
+        "replica_groups": list(active.replica_groups),
+        "source_target_pairs": list(active.source_target_pairs),
         "cores": cores,
     }
     outputs = [storage for storage in active.storages if storage.home == "output"]
     is_steered = _is_steered(active, first_uses)
-    return record, Trace(definition, active.lines, inputs, outputs, returned[0], active.shown, is_steered)
+    return record, Trace(
+        definition, active.lines, inputs, outputs, returned[0], active.shown, is_steered, active.highest_rank
+    )

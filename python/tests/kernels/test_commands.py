@@ -105,6 +105,16 @@ def test_the_softmax_example():
     assert done.returncode == 0 and float(done.stdout.split()[-1]) < 1e-6
 
 
+def test_the_tensor_parallel_example_is_checked_profiled_and_saved(tmp_path):
+    done = hadal("nki", "--check", "--profile", "--save", tmp_path, ROOT / "examples/nki/tensor_parallel_mlp.py")
+    errors = [float(line.split()[-1]) for line in done.stdout.splitlines()]
+    assert done.returncode == 0 and len(errors) == 4 and max(errors) < 0.004, done.stderr
+    assert "on 4 ranks" in done.stderr and "no findings" in done.stderr
+    saved = tmp_path / "mlp/rank{rank}"
+    again = hadal("run", saved / "program.hasm", "--ranks", 4, "--inputs", saved)
+    assert again.returncode == 0, again.stderr
+
+
 def test_each_step_of_the_tutorial_is_right_and_faster():
     done = hadal("nki", "--profile", ROOT / "examples/nki/matmul.py", 512)
     errors = [float(line.split()[-1]) for line in done.stdout.splitlines()]

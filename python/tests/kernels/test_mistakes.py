@@ -121,7 +121,7 @@ MISTAKES = [
     ("read-only", lambda x: nl.fori_loop(0, 4, lambda index: nisa.register_move(index, 0))),
     ("count upwards", lambda x: nl.fori_loop(4, 0, print, -1)),
     ("cannot be written", lambda x: nl.store(nl.shared_constant(X[:1, :1]), sb(1, 1))),
-    ("collectives.all_reduce", lambda x: nki.collectives.all_reduce([x], [x])),
+    ("collectives.all_gather_v", lambda x: nki.collectives.all_gather_v([x], [x])),
 ]
 ON_OLDER_CHIPS = [
     ("trn2", "needs trn3", lambda x: nisa.exponential(sb(), sb())),

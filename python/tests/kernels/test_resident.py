@@ -39,11 +39,11 @@ def test_each_call_borrows_the_same_memory(monkeypatch):
     lent = []
 
     def lend(*arguments, lend=hadal._arrays.lend):
-        with lend(*arguments) as given:
-            lent.append(given["weight"][0])
+        with lend(*arguments) as (arrays, [positions]):
+            lent.append(arrays[positions["weight"]][0])
         return lend(*arguments)
 
-    monkeypatch.setattr(nki._compiled, "lend", lend)
+    monkeypatch.setattr(nki._launch, "lend", lend)
     weight = hadal.Resident(draw(8, 16))
     for _ in range(2):
         product(draw(4, 8), weight)

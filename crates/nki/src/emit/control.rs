@@ -5,8 +5,9 @@ use hadal_isa::{AluOp, Condition, Dtype, Engine, Op as Instruction, Space};
 use hadal_neff::DmaOp;
 
 use super::Emitter;
+use super::collective::rank_id;
 use super::registers::Holder;
-use crate::code::{Agent, CORE_BARRIER, Guarded};
+use crate::code::{Agent, CORE_BARRIER, Guard, Guarded};
 use crate::error::{Error, Result};
 use crate::kernel::Call;
 use crate::record::{Op, Register, View, Word};
@@ -31,6 +32,12 @@ impl<'k> Emitter<'k> {
                 for engine in self.registers.engines(dst) {
                     self.begin(engine);
                     self.load(self.number(dst), src)?;
+                }
+            }
+            Op::RankId { dst, ring } => {
+                for engine in self.registers.engines(dst) {
+                    self.begin(engine);
+                    self.push(rank_id(self.number(dst), ring));
                 }
             }
             Op::RegisterStore { ref dst, src } => {
@@ -118,6 +125,13 @@ impl<'k> Emitter<'k> {
 
     /// Opens a bundle with a barrier that stands for a write of a view. Returns the other core's call that it meets.
     fn meet(&mut self, op: &Op, agent: Agent, view: &View) -> Result<&'k Call> {
+        let theirs = self.cross(op)?;
+        self.barrier(agent, Vec::from_iter(self.guard(view, true)));
+        Ok(theirs)
+    }
+
+    /// Moves on to the other core's call that this one meets.
+    pub(super) fn cross(&mut self, op: &Op) -> Result<&'k Call> {
         let theirs = self.crossings.get(self.crossed).copied();
         let pairs = |call: &&Call| match (op, &call.op) {
             (Op::Sendrecv { pipe_id, .. }, Op::Sendrecv { pipe_id: other, .. }) => pipe_id == other,
@@ -127,24 +141,33 @@ impl<'k> Emitter<'k> {
             let there =
                 theirs.map_or("has no more of them".into(), |call| format!("is at {}", self.settings.place(call.line)));
             let message = format!(
-                "both cores must come to their barriers and exchanges in the same order, but when core {} is here, the other {there}",
+                "both cores must come to their barriers, exchanges and collectives in the same order, but when core {} is here, the other {there}",
                 self.core
             );
             return Err(Error::kernel(self.line, message));
         };
-        let guarded = match self.tiles.space(view) {
-            None => Some(Guarded::Tensor(view.storage)),
+        self.crossed += 1;
+        Ok(theirs)
+    }
+
+    pub(super) fn guard(&self, view: &View, writes: bool) -> Option<Guard> {
+        let memory = match self.tiles.space(view) {
+            None => Guarded::Tensor(view.storage),
             Some(Space::Sbuf) => {
                 let (extent, address) =
                     (view.free().extent(), i64::from(self.tiles[view.storage].address.unwrap_or(0)));
-                Some(Guarded::Sbuf(address + extent.start..address + extent.end, view.partitions()))
+                Guarded::Sbuf(address + extent.start..address + extent.end, view.partitions())
             }
-            Some(Space::Psum) => None,
+            Some(Space::Psum) => return None,
         };
-        let barrier = CoreBarrier { semaphore: CORE_BARRIER.into(), id: self.crossed as u32 };
+        Some(Guard { memory, writes })
+    }
+
+    /// Opens a bundle with a barrier between the cores.
+    pub(super) fn barrier(&mut self, agent: Agent, guards: Vec<Guard>) {
+        let barrier = CoreBarrier { semaphore: CORE_BARRIER.into(), id: self.barriers };
         self.begin(Engine::Pool);
-        self.push_for(agent, Instruction::CoreBarrier(barrier)).guards = guarded.map(Box::new);
-        self.crossed += 1;
-        Ok(theirs)
+        self.push_for(agent, Instruction::CoreBarrier(barrier)).guards = guards.into();
+        self.barriers += 1;
     }
 }

@@ -1,6 +1,7 @@
 //! Chooses the instructions for each call.
 
 mod act;
+mod collective;
 mod control;
 mod operands;
 mod pe;
@@ -36,6 +37,8 @@ pub(crate) fn run(kernel: &mut Kernel, builder: &mut Builder, variables: &Variab
             builder: builder.core(core),
             crossings: peer.iter().filter(|call| call.op.meets_the_other_core()).collect(),
             crossed: 0,
+            barriers: 0,
+            has_peer: cores.len() == 2,
             code: Code::default(),
             region: 0,
             loops: Vec::new(),
@@ -63,9 +66,11 @@ struct Emitter<'k> {
     registers: &'k Registers,
     core: usize,
     builder: &'k mut CoreBuilder,
-    /// The other core's barriers and exchanges, and how many of them this core has met.
+    /// The other core's barriers, exchanges and collectives, and how many of them this core has met.
     crossings: Vec<&'k Call>,
     crossed: usize,
+    barriers: u32,
+    has_peer: bool,
     code: Code,
     /// The first step of the open region.
     region: usize,
@@ -82,7 +87,7 @@ struct Emitter<'k> {
 
 impl Op {
     fn meets_the_other_core(&self) -> bool {
-        matches!(self, Self::Sendrecv { .. } | Self::CoreBarrier { .. })
+        matches!(self, Self::Sendrecv { .. } | Self::CoreBarrier { .. } | Self::Collective { .. })
     }
 }
 
@@ -103,6 +108,7 @@ impl Emitter<'_> {
         let Some(engine) = call.op.engine() else {
             return match &call.op {
                 Op::DmaCopy { .. } | Op::DmaTranspose { .. } | Op::DmaCompute { .. } => self.transfer(&call.op),
+                Op::Collective { .. } => self.collective(&call.op),
                 op => self.control(op),
             };
         };
@@ -131,7 +137,7 @@ impl Emitter<'_> {
             agent,
             call: self.position as u32,
             joins,
-            guards: None,
+            guards: Box::default(),
         })
     }
 

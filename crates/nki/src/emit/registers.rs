@@ -54,7 +54,7 @@ impl Registers {
                     }
                     mention(Holder::Virtual(dst), 0);
                 }
-                Op::RegisterLoad { dst, .. } => mention(Holder::Virtual(dst), 0),
+                Op::RegisterLoad { dst, .. } | Op::RankId { dst, .. } => mention(Holder::Virtual(dst), 0),
                 Op::RegisterStore { src, .. } => mention(Holder::Virtual(src), engine),
                 Op::While { condition } => mention(Holder::Virtual(condition), EVERY_ENGINE),
                 Op::For { index, start, stop, .. } => {

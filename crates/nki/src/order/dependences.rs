@@ -10,7 +10,7 @@ use hadal_machine::{Program, Site};
 use super::hidden::Carrier;
 use super::memory::History;
 use super::schedule::Timing;
-use crate::code::{Agent, Code, Guarded, Step};
+use crate::code::{Agent, Code, Guard, Guarded, Step};
 use crate::emit::variables::Variables;
 use crate::kernel::{Call, Core, Tiles};
 use crate::walk::{Loop, Walk};
@@ -78,7 +78,7 @@ pub(crate) fn find(
         states: HashMap::new(),
         bundle: 0,
     };
-    let (mut indices, mut timings, mut barrier) = ([0; 5], Vec::with_capacity(code.steps.len()), None);
+    let (mut indices, mut timings, mut meeting) = ([0; 5], Vec::with_capacity(code.steps.len()), None);
     let mut regions = code.regions.iter().peekable();
     for (position, step) in code.steps.iter().enumerate() {
         let (id, index) = (position as u32, &mut indices[step.engine as usize]);
@@ -96,10 +96,10 @@ pub(crate) fn find(
         }
         finder.memory(id, &footprint);
         finder.hidden(id, &footprint);
-        if let Op::CoreBarrier(_) = step.op {
-            // Both cores keep their barriers in the order of the source.
-            finder.edges.extend(barrier.replace(id).map(|from| Edge { to: id, from, need: Need::Order }));
-            step.guards.iter().for_each(|guarded| finder.guard(id, guarded, variables));
+        if let Op::CoreBarrier(_) | Op::TriggerCollective2(_) = step.op {
+            // Cores and ranks match these by their order alone, so all keep that of the source.
+            finder.edges.extend(meeting.replace(id).map(|from| Edge { to: id, from, need: Need::Order }));
+            step.guards.iter().for_each(|guard| finder.guard(id, guard, variables));
         }
         if regions.next_if(|region| position + 1 == region.end).is_some() && position + 1 < code.steps.len() {
             let Finder { registers, states, edges, .. } = &mut finder;
@@ -171,8 +171,8 @@ impl Finder<'_> {
         written.for_each(|Access { region, .. }| self.touch(step, region, true));
     }
 
-    fn guard(&mut self, step: u32, guarded: &Guarded, variables: &Variables) {
-        let region = match *guarded {
+    fn guard(&mut self, step: u32, guard: &Guard, variables: &Variables) {
+        let region = match guard.memory {
             Guarded::Sbuf(ref bytes, partitions) => {
                 let memory = Memory::OnChip { core: self.core, space: Space::Sbuf };
                 Some(Region::contiguous(memory, partitions, bytes.start as u64, (bytes.end - bytes.start) as u64))
@@ -182,7 +182,7 @@ impl Finder<'_> {
                 self.draft.variable(owner, name)
             }
         };
-        region.iter().for_each(|region| self.touch(step, region, true));
+        region.iter().for_each(|region| self.touch(step, region, guard.writes));
     }
 
     fn touch(&mut self, to: u32, region: &Region, writes: bool) {
@@ -249,7 +249,10 @@ impl Finder<'_> {
 }
 
 fn need(from: &Step, to: &Step, hazard: Hazard) -> Need {
+    let is_barrier = |step: &Step| matches!(step.op, Op::CoreBarrier(_));
     match (from.agent == to.agent, to.agent, hazard) {
+        // The other core is not behind this engine's pipeline.
+        _ if is_barrier(to) && !is_barrier(from) => Need::Completion,
         (true, _, Hazard::WriteAfterWrite) | (true, Agent::Engine(Engine::Pe | Engine::Sp), _) => Need::Order,
         (true, Agent::Engine(_), Hazard::WriteAfterRead) => Need::Order,
         // A sequencer's load does not go down the pipeline at all.
@@ -264,8 +267,7 @@ fn asked_for(code: &Code, source: &Core, edges: &mut Vec<Edge>) {
         return;
     }
     let mut by_origin = std::collections::BTreeMap::<u32, Vec<u32>>::new();
-    for step in code.regions.iter().cloned().flatten().filter(|&step| !matches!(code.steps[step].op, Op::Extension(_)))
-    {
+    for step in code.regions.iter().cloned().flatten().filter(|&step| !code.steps[step].is_extension()) {
         by_origin.entry(source.calls[code.steps[step].call as usize].origin).or_default().push(step as u32);
     }
     for &(start, end) in source.no_reorder.iter().filter(|(start, end)| start < end) {

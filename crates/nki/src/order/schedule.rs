@@ -28,6 +28,9 @@ pub(crate) struct Timing {
 
 impl Timing {
     pub fn of(step: &Step, footprint: &Footprint) -> Self {
+        if step.agent == Agent::Collectives {
+            return Self { busy: 80, service: 0, delay: 10_000 };
+        }
         if let Some(transfer) = &footprint.transfer {
             let bytes = |it: &Access| it.region.bytes() * u64::from(it.region.partitions.count_ones());
             let bytes = transfer.accesses.iter().map(bytes).min().unwrap_or(0) * transfer.accesses.len() as u64 / 2;
@@ -37,7 +40,7 @@ impl Timing {
         let elements = |it: &Access| it.region.bytes() / it.format.bytes() as u64;
         let elements = footprint.accesses.iter().map(elements).max().filter(|_| footprint.is_exact).unwrap_or(0);
         let (busy, delay) = match (step.engine, &step.op) {
-            (_, Op::Extension(_)) => (0, 0),
+            _ if step.is_extension() => (0, 0),
             (Engine::Pe, Op::Ldweights(_) | Op::LdweightsMx(_)) => (10, 0),
             (Engine::Pe, _) => (elements / 2, 200),
             _ => (80 + elements, 120),

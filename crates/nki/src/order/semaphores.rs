@@ -83,7 +83,7 @@ fn taking(index: u8, count: u32) -> Events {
 
 impl Streams {
     fn step(&mut self, step: &Step, events: Events) {
-        let touches_tiles = !matches!(step.op, Op::Move(_) | Op::Alu(_) | Op::LoadMask(_) | Op::Extension(_));
+        let touches_tiles = !step.is_extension() && !matches!(step.op, Op::Move(_) | Op::Alu(_) | Op::LoadMask(_));
         self.0[step.engine as usize].push(Placed {
             instruction: Instruction::new(step.op, events),
             call: step.call,
@@ -153,7 +153,10 @@ impl Streams {
             if signals[local(id)] || !is_engine {
                 totals[step.agent.index()] += step.agent.increment();
                 counts[local(id)] = totals[step.agent.index()];
-                events = if is_engine { raising(step.agent.semaphore(), events) } else { events };
+                // A transfer names its semaphore among its operands.
+                if is_engine || step.agent == Agent::Collectives {
+                    events = raising(step.agent.semaphore(), events);
+                }
             }
             self.step(step, events);
         }

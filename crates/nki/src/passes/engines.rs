@@ -143,6 +143,8 @@ impl Op {
             | DmaCompute { .. }
             | Sendrecv { .. }
             | CoreBarrier { .. }
+            | Collective { .. }
+            | RankId { .. }
             | RegisterMove { .. }
             | RegisterLoad { .. }
             | RegisterStore { .. }

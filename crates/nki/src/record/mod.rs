@@ -39,6 +39,10 @@ pub struct Record {
     pub lines: Vec<(String, u32, String)>,
     /// Every tile and tensor. Those on chip and in private HBM are used by one core only.
     pub storages: Vec<Storage>,
+    /// The sets of replica groups that collectives name by position.
+    pub replica_groups: Vec<Vec<Vec<u32>>>,
+    /// The sets of source and target ranks that permutes name by position.
+    pub source_target_pairs: Vec<Vec<[u32; 2]>>,
     /// One core, or two.
     pub cores: Vec<Core>,
 }

@@ -39,6 +39,8 @@ names! {
     DgeMode { Unknown, Swdge, Hwdge, None }
     /// What a call does with its engine's accumulator.
     ReduceCmd { Idle, Reset, Reduce, ResetReduce, LoadReduce }
+    /// What a collective does.
+    Collective { AllReduce, ReduceScatter, AllGather, AllToAll, AllToAllV, Permute, RingPermute, RingPermuteReduce }
     /// An operator of the vector engines.
     Operator {
         Bypass, Invert, BitwiseAnd, BitwiseOr, BitwiseXor, LeftShift, RightShift, Add, Subtract, Multiply, Maximum,
@@ -51,6 +53,18 @@ names! {
         SiluDx, Tanh, Softplus, Mish, Erf, ErfDx, Exp, Log, Sin, Arctan, Sqrt, Rsqrt, Reciprocal, Sign, Abs,
     }
 }
+
+/// A step round the ring of a set of replica groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[allow(missing_docs)]
+pub struct Ring {
+    pub set: u16,
+    pub channel: u16,
+    pub iteration: u16,
+}
+
+/// The bit of a collective's `rows` that says that its table's counts of received elements are not to be written.
+pub(crate) const KNOWN_COUNTS: u8 = 1 << 2;
 
 /// A tile of the PE array: its first row and column, and then its numbers of rows and columns.
 pub type Tiling = ((u8, u8), (u8, u8));
@@ -369,6 +383,26 @@ pub enum Op {
     },
     CoreBarrier {
         data: View,
+    },
+    /// One source and one destination of a call of `nki.collectives`. Views in HBM are contiguous.
+    Collective {
+        kind: Collective,
+        op: Option<Operator>,
+        dst: View,
+        src: View,
+        /// The second source of a ring that reduces, or the table of `all_to_all_v`.
+        src1: Option<View>,
+        set: u16,
+        channel: u16,
+        /// Tiles are split or joined along their partitions.
+        by_partitions: bool,
+        /// A bit for each row of the table that the kernel supplies.
+        rows: u8,
+    },
+    /// The rank's number; with a ring, the position whose data it holds.
+    RankId {
+        dst: Register,
+        ring: Option<Ring>,
     },
 
     /// Also `register_alloc` with a value.

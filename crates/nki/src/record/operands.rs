@@ -1,6 +1,6 @@
 //! Which views a call has, and what it does to each.
 
-use super::{Op, Scalar, View};
+use super::{Collective, KNOWN_COUNTS, Op, Scalar, View};
 
 /// What a call does to a view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -153,7 +153,11 @@ impl Op {
                 roles!(Read => src; unless(may_skip) => dst)
             }
             Self::DmaCompute { dst, srcs, .. } => roles!(Read => srcs; Write => dst),
-            Self::RegisterMove { .. } | Self::For { .. } | Self::While { .. } | Self::End {} => {}
+            Self::Collective { kind, dst, src, src1, rows, .. } => {
+                let second = if *kind == Collective::AllToAllV && *rows & KNOWN_COUNTS == 0 { Update } else { Read };
+                roles!(Read => src; second => src1; Write => dst)
+            }
+            Self::RankId { .. } | Self::RegisterMove { .. } | Self::For { .. } | Self::While { .. } | Self::End {} => {}
         }
     }
 }

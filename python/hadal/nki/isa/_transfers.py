@@ -64,11 +64,15 @@ def _check_sides(dst: NkiTensor, src: NkiTensor, role: str = "src") -> None:
                 recorder().computes_in(side.dtype)
 
 
-def _mode(mode: DgeMode, priority: int | None, dst: NkiTensor, src: NkiTensor) -> str:
+def check_priority(priority: int | None) -> None:
     if priority is not None:
         recorder().need(4, "`priority`")
         if priority not in range(4):
             fail(f"`priority` is {priority!r}, but must be from 0 to 3")
+
+
+def _mode(mode: DgeMode, priority: int | None, dst: NkiTensor, src: NkiTensor) -> str:
+    check_priority(priority)
     name = member(mode, constants.dge_mode, "dge_mode")
     if name == "hwdge":
         recorder().need(3, "hwdge")

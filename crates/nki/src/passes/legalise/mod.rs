@@ -170,11 +170,18 @@ impl Legaliser<'_> {
                 self.make_static(src, Read)?;
                 self.make_static(dst, Write)?;
             }
+            Op::Collective { dst, src, src1, .. } => {
+                for view in [src].into_iter().chain(src1) {
+                    self.make_rectangular(view, Read)?;
+                }
+                self.make_rectangular(dst, Write)?;
+            }
             Op::Memset { .. }
             | Op::Rng { .. }
             | Op::Rand2 { .. }
             | Op::NcStreamShuffle { .. }
             | Op::CoreBarrier { .. }
+            | Op::RankId { .. }
             | Op::RegisterMove { .. }
             | Op::For { .. }
             | Op::While { .. }
@@ -289,6 +296,13 @@ impl Legaliser<'_> {
                 self.replace(view, role, temporary)
             }
         }
+    }
+
+    /// A collective takes the same adjacent bytes of neighbouring partitions, at a fixed address.
+    fn make_rectangular(&mut self, view: &mut View, role: Role) -> Result {
+        let is_rectangular =
+            view.dynamic.is_none() && view.free().is_contiguous() && (view.dims[0].0 == 1 || view.lanes() == 1);
+        if is_rectangular || self.tiles.space(view).is_none() { Ok(()) } else { self.stage(view, role, 0) }
     }
 
     /// An instruction names a value for each partition by its address alone, so a copy picks an indirect one.
