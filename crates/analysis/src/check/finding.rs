@@ -150,6 +150,14 @@ impl Finding {
         self
     }
 
+    /// Adds those of some instructions that it does not name yet.
+    pub(super) fn naming(mut self, mentions: impl IntoIterator<Item = Mention>) -> Self {
+        for mention in mentions {
+            self.instructions.extend((!self.instructions.contains(&mention)).then_some(mention));
+        }
+        self
+    }
+
     pub(super) fn with(mut self, key: &str, value: Value) -> Self {
         self.details.insert(key.into(), value);
         self

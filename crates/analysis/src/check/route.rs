@@ -75,7 +75,6 @@ impl Route {
         let Some(ends) = self.0 else { return finding };
         let [leaves, enters] = ends.each_ref().map(|it| format!("rank {} at {}", it.rank.unwrap_or_default(), it.site));
         finding.remarks.push(format!("it leaves {leaves}, and enters {enters}"));
-        finding.instructions.extend(ends);
-        finding
+        finding.naming(ends)
     }
 }

@@ -76,7 +76,8 @@ impl Observer for Watcher {
             Agent::Engine(_) => "",
         };
         let deed = Deed { step: self.steps + u64::from(!self.is_meeting), rank: self.rank, site: step.site, maker };
-        self.last = self.last.filter(|last| self.is_meeting && last.step == deed.step).or(Some(deed));
+        // Of the ranks that meet, the one to show is that which has hit a breakpoint.
+        self.last = self.last.filter(|_| self.is_meeting && self.hit.is_some()).or(Some(deed));
         let writes =
             |region: &Region| step.accesses.iter().any(|it| it.usage != Use::Read && overlap(&it.region, region));
         if let Some((.., writer)) =

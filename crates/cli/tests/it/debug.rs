@@ -119,3 +119,33 @@ fn each_result_of_an_instruction_has_its_own_name() {
     let answers = answers(&folder, "mx.hasm", "print dve:0 dst");
     assert!(answers[0].starts_with("dst0 ") && answers[0].contains("\ndst1 "), "{}", answers[0]);
 }
+
+const RANKS: &str = "examples/all_reduce.hasm --ranks 3";
+
+#[test]
+fn a_breakpoint_is_for_the_chosen_rank_or_for_all() {
+    let script = "rank 1; break sp:1; break trigger_collective2; c; c; c; rank; c; print y[1]; where; delete; c; rank";
+    let answers = answers(&Folder::new(), RANKS, script);
+    assert_eq!(answers[1], "breakpoint 1: core 0 SP #1 on rank 1\n");
+    for (answer, rank) in answers[3..6].iter().zip(0..) {
+        assert!(answer.starts_with(&format!("breakpoint 2, before rank {rank} core 0 POOL #0")), "{answer}");
+    }
+    assert!(
+        answers[6].contains("rank 1 has started core 0 POOL #0") && answers[6].contains("rank 2 is in no collective")
+    );
+    assert!(answers[7].starts_with("breakpoint 1, before rank 1 core 0 SP #1"), "{answers:#?}");
+    assert!(answers[8].contains("NaN") && answers[9].starts_with("rank 1 core 0"), "{answers:#?}");
+    assert_eq!(answers[12].matches("has finished").count(), 3);
+}
+
+#[test]
+fn a_collective_is_one_step_that_can_be_undone() {
+    let script = "rank 2; break write sum; c; print sum[7]; who sum; back; print sum[7]; step; print sum[7]; delete; step all 99; step all 99; print y[1]; rank 3";
+    let answers = answers_with_status(&Folder::new(), RANKS, script, 2);
+    assert!([2, 4].iter().all(|&it| answers[it].contains("the collective of rank 2 core 0 POOL #0")), "{answers:#?}");
+    assert!(
+        answers[3].ends_with(" 64\n") && answers[6].ends_with(" 127\n") && answers[8] == answers[3],
+        "{answers:#?}"
+    );
+    assert!(answers[12].contains("3.0") && answers[13] == "the last rank is 2\n", "{answers:#?}");
+}

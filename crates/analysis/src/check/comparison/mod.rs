@@ -96,11 +96,7 @@ pub(super) fn finding(experiments: &mut Experiments, traces: &[Trace], depth: De
     for garbage in Garbage::ALL {
         if is_affected(experiments, &all, garbage)? && !reads.is_empty() {
             let culprit = Culprit::find(experiments, traces, &reads, depth, |it, some| is_affected(it, some, garbage))?;
-            return Ok(culprit.finding(traces, remark).map(|mut finding| {
-                let further = Vec::from_iter(mention.into_iter().filter(|it| !finding.instructions.contains(it)));
-                finding.instructions.extend(further);
-                finding
-            }));
+            return Ok(culprit.finding(traces, remark).map(|finding| finding.naming(mention)));
         }
     }
     Ok(local.map(|local| {
