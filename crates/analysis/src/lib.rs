@@ -6,5 +6,5 @@ mod profile;
 mod session;
 
 pub use check::{CheckedRun, Checks, Finding, Findings, Kind, MissingWait, Remedy, Threshold};
-pub use profile::{Advice, Detail, Profile, Sources};
+pub use profile::{Advice, Calibration, Detail, Fit, Profile, Sources};
 pub use session::{Analysis, Error, Mention};

@@ -1,7 +1,7 @@
 //! The classes into which the table sorts its instructions.
 
 /// How an instruction's time is worked out. The profiler has a rule and figures for each class.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Timing {
     /// Hadal does not run it, so it has no time.
     Unmodelled,

@@ -18,6 +18,7 @@ pub use self::advice::Advice;
 use self::advice::Adviser;
 use self::figures::Figures;
 use self::flow::Flow;
+pub use self::model::{Calibration, Fit};
 use self::model::{Plan, Prediction, Timeline, Trace, Witness, Work};
 use self::occupancy::Occupancy;
 pub use self::page::Sources;
@@ -84,8 +85,8 @@ impl<'p> Analysis<'p> {
 
 impl<'p> Profile<'p> {
     fn new(plan: Plan<'p>, accesses: Accesses, prediction: Prediction, detail: Detail) -> Self {
+        let mut report = Report::new(&plan, &accesses.occupancy, &prediction);
         let Prediction { estimate, timeline, .. } = prediction;
-        let mut report = Report::new(&plan, &accesses.occupancy, estimate, &timeline);
         let study = accesses.flow.map(|flow| Study::new(&plan, flow, &timeline));
         if let Some(study) = &study {
             let adviser = Adviser { plan: &plan, study, timeline: &timeline, sbuf: &report.sbuf };

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::advice::Advice;
 use super::figures::Figures;
-use super::model::{Basis, DMA_ENGINES, Link, Plan, Timeline, Trace, Work};
+use super::model::{Basis, Confidence, DMA_ENGINES, Link, Plan, Prediction, Timeline, Trace, Work};
 use super::occupancy::Occupancy;
 
 #[derive(Serialize)]
@@ -17,6 +17,8 @@ pub(super) struct Report {
     pub estimated_ns: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub measured_ns: Option<u64>,
+    #[serde(flatten)]
+    pub range: Confidence,
     pub target: &'static str,
     /// Traces of this chip have tested the model.
     pub validated: bool,
@@ -183,7 +185,8 @@ fn peaks(plan: &Plan) -> [f64; 2] {
 }
 
 impl Report {
-    pub fn new(plan: &Plan, occupancy: &Occupancy, estimate: f64, timeline: &Timeline) -> Self {
+    pub fn new(plan: &Plan, occupancy: &Occupancy, prediction: &Prediction) -> Self {
+        let Prediction { estimate, timeline, .. } = prediction;
         let (generation, path, (bytes_moved, hbm_bytes)) = (plan.program.generation(), &timeline.path, bytes(plan));
         let (operations, ideal_cycles) = plan.arithmetic();
         let share = |basis| {
@@ -198,6 +201,7 @@ impl Report {
         Self {
             estimated_ns: estimate.round() as u64,
             measured_ns: None,
+            range: plan.confidence(prediction),
             target: generation.product().unwrap_or(generation.name()),
             validated: generation <= Generation::Cayman,
             // Only Hadal's programs name their tiles, and only a kernel's tiles are made within a function.

@@ -168,11 +168,15 @@ const OWN_SCHEDULE: &str = "this is the time of Hadal's schedule, not of AWS's c
 impl Report {
     /// Its lines.
     pub fn confidence(&self) -> Vec<String> {
-        let (documented, assumed) = (percent(self.documented_share), percent(self.assumed_share));
-        let caveat = if self.validated { "" } else { "unvalidated: no trace of this chip is public; " };
-        let costs =
-            format!("{caveat}{documented} of the estimate rests on documented costs, and {assumed} on assumed ones");
-        [costs].into_iter().chain(self.scheduled_by_hadal.then(|| OWN_SCHEDULE.into())).collect()
+        let caveat = if self.validated { "" } else { "; unvalidated: no trace of this chip is public" };
+        let range = format!("likely between {} and {}{caveat}", time(self.range.low_ns), time(self.range.high_ns));
+        let doubts = self.range.doubts.iter().map(|doubt| {
+            let sides =
+                [(doubt.less_ns, "less"), (doubt.more_ns, "more")].into_iter().filter(|side| 10 * side.0 > doubt.ns());
+            let sides = Vec::from_iter(sides.map(|(ns, side)| format!("{} {side}", time(ns))));
+            format!("  it could be {}: {}", sides.join(" or "), doubt.message)
+        });
+        [range].into_iter().chain(doubts).chain(self.scheduled_by_hadal.then(|| OWN_SCHEDULE.into())).collect()
     }
 
     pub fn headline(&self) -> String {

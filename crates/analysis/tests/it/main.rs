@@ -3,6 +3,7 @@
 mod advice;
 mod cam;
 mod check;
+mod costs;
 mod fuzz;
 mod profile;
 mod trace;

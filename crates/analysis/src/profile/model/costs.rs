@@ -10,29 +10,58 @@ pub enum Basis {
     /// From device traces of that chip.
     #[default]
     Measured,
-    /// From AWS's documentation.
+    /// From AWS's documentation, or from a published benchmark.
     Documented,
     /// From the nearest relative: another chip, engine or instruction.
     Assumed,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cost(pub f64, pub Basis);
 
-/// A row is `name: Trn1, Trn2, Trn3;`, each a figure and M, D or A for its basis.
+/// One chip's figure for a cost.
+#[derive(Clone, Copy, Debug)]
+pub enum Figure {
+    /// Fitted to traces. The second number is what one would take without any: a documented figure, that of a
+    /// relative, or nothing.
+    Fitted(f64, f64),
+    /// Read off traces.
+    Measured(f64),
+    Documented(f64),
+    Assumed(f64),
+    /// Assumed to be that of Trn2.
+    Same,
+}
+
+/// A cost on Trn1 (which is also Inf2), Trn2 and Trn3.
+pub type Row = [Figure; 3];
+
+/// Later chips than Trn3 have no public figures, and get its.
+fn cost(row: &Row, generation: Generation) -> Cost {
+    let Cost(value, basis) = match row[(generation as usize).min(2)] {
+        Figure::Fitted(value, _) | Figure::Measured(value) => Cost(value, Basis::Measured),
+        Figure::Documented(value) => Cost(value, Basis::Documented),
+        Figure::Assumed(value) => Cost(value, Basis::Assumed),
+        Figure::Same => Cost(cost(row, Generation::Cayman).0, Basis::Assumed),
+    };
+    Cost(value, if generation > Generation::Mariana { Basis::Assumed } else { basis })
+}
+
 macro_rules! costs {
-    ($($(#[$doc:meta])* $name:ident: $($value:literal $basis:ident),+;)*) => {
+    ($($(#[$doc:meta])* $name:ident: $($figure:ident $(($($value:literal),+))?),+;)*) => {
+        #[derive(Clone, PartialEq)]
         pub struct Costs {
             $($(#[$doc])* pub $name: Cost,)*
         }
 
+        pub const NAMES: &[&str] = &[$(stringify!($name)),*];
+        pub const TABLE: &[Row] = &[$([$(Figure::$figure $(($($value as f64),+))?),+]),*];
+
         impl Costs {
-            /// Later chips than Trn3 have no public figures, and get its.
-            pub fn of(generation: Generation) -> Self {
-                use Basis::{Assumed as A, Documented as D, Measured as M};
-                let (column, least) = ((generation as usize).min(2), if generation > Generation::Mariana { A } else { M });
-                let pick = |row: [Cost; 3]| Cost(row[column].0, row[column].1.max(least));
-                Self { $($name: pick([$(Cost($value as f64, $basis)),+]),)* }
+            /// `table` has the rows of [`TABLE`].
+            pub fn new(table: &[Row], generation: Generation) -> Self {
+                let mut costs = table.iter().map(|row| cost(row, generation));
+                Self { $($name: costs.next().expect("a row for each cost"),)* }
             }
         }
     };
@@ -40,104 +69,121 @@ macro_rules! costs {
 
 costs! {
     /// Clocks, in GHz.
-    pe_clock: 2.8 D, 2.4 M, 2.4 D;
-    act_clock: 1.4 D, 1.2 M, 1.2 D;
-    pool_clock: 1.4 D, 1.2 D, 1.2 D;
-    dve_clock: 1.12 M, 0.96 M, 1.2 D;
+    pe_clock: Measured(2.8), Measured(2.4), Documented(2.4);
+    act_clock: Measured(1.4), Measured(1.2), Documented(1.2);
+    pool_clock: Documented(1.4), Measured(1.2), Documented(1.2);
+    dve_clock: Measured(1.12), Measured(0.96), Documented(1.2);
 
     /// When each engine starts, in ns after SP.
-    pe_start: 164 M, 240 M, 240 A;
-    act_start: 126 M, 170 M, 170 A;
-    pool_start: 140 M, 93 M, 93 A;
-    dve_start: 83 M, 62 M, 62 A;
-    /// From the end of an instruction to its semaphore's change, and from there to the start of a waiter, in ns.
-    update: 8 M, 11 M, 11 A;
-    wake: 22 M, 23 M, 23 A;
-    wake_load: 22 A, 42 M, 42 A;
+    pe_start: Measured(164), Measured(240), Same;
+    act_start: Measured(126), Measured(170), Same;
+    pool_start: Measured(140), Measured(93), Same;
+    dve_start: Measured(83), Measured(62), Same;
+    /// From the end of a task to the start of one that waits for it, in ns. A load of weights takes longer to wake.
+    wake: Measured(30), Fitted(34, 50), Same;
+    wake_load: Same, Measured(53), Same;
 
     /// A sequencer's own instructions, in ns: how long one lasts, and when the next can start.
-    control_latency: 15 M, 25 M, 25 A;
-    control_interval: 70 M, 70 M, 70 A;
-    scalar_interval: 78 A, 78 M, 78 A;
-    memory_interval: 333 A, 333 M, 333 A;
+    control_latency: Measured(15), Fitted(25, 50), Same;
+    control_interval: Measured(70), Fitted(70, 50), Same;
+    scalar_interval: Same, Fitted(78, 50), Same;
+    memory_interval: Same, Fitted(333, 500), Same;
     /// To hand an instruction to the datapath.
-    dispatch: 4 A, 4 M, 4 A;
+    dispatch: Same, Measured(4), Same;
 
     /// PE, in ns: from the end of a stream or a load to the end of its instruction.
-    pe_drain: 162 A, 162 M, 162 A;
-    pe_load_drain: 79 A, 79 M, 79 A;
+    pe_drain: Measured(153), Fitted(162, 167), Same;
+    pe_load_drain: Same, Measured(79), Same;
     /// Between streams at the full rate.
-    pe_gap: 2 A, 2 M, 2 A;
+    pe_gap: Same, Fitted(2, 0), Same;
     /// The least time for 128 columns whose elements lie over 16 bytes apart: narrow, fp32, and an fp32 transpose.
-    pe_strided_load: 62 A, 62 M, 62 A;
-    pe_strided_fp32_load: 226 A, 226 M, 226 A;
-    pe_strided_transpose_load: 120 A, 120 M, 120 A;
+    pe_strided_load: Same, Fitted(62, 53), Same;
+    pe_strided_fp32_load: Same, Fitted(226, 213), Same;
+    pe_strided_transpose_load: Same, Fitted(120, 107), Same;
     /// The cycles between the starts of two streams, at least.
-    pe_least_cycles: 64 D, 1 M, 1 A;
+    pe_least_cycles: Documented(64), Measured(1), Same;
+    /// Whether products on different tiles of the array run at the same time.
+    pe_tiles: Assumed(0), Documented(1), Documented(1);
     /// The throttle's window in ns, or 0 for none, and the shares of it spent streaming that lift it and bring it back.
-    throttle_window: 0 A, 3413.3 M, 3413.3 D;
-    throttle_lift: 0 A, 0.75 M, 0.75 A;
-    throttle_return: 0 A, 0.35 M, 0.35 A;
+    throttle_window: Assumed(0), Measured(3413.3), Documented(3413.3);
+    throttle_lift: Same, Measured(0.75), Same;
+    throttle_return: Same, Measured(0.35), Same;
 
     /// DVE, in cycles beyond its elements: to the next instruction, to its own end, and for each scalar in memory.
-    dve_interval: 120 D, 65 M, 65 A;
-    dve_latency: 238 M, 150 M, 150 A;
-    dve_pointer: 60 D, 60 M, 60 A;
+    dve_interval: Documented(120), Fitted(65, 64), Same;
+    dve_latency: Fitted(238, 220), Fitted(150, 164), Same;
+    dve_pointer: Documented(60), Fitted(60, 60), Same;
+    /// The same two for an instruction without a source.
+    dve_fill_interval: Same, Fitted(50, 50), Same;
+    dve_fill_latency: Same, Fitted(85, 50), Same;
     /// Cycles for an element of a tensor-tensor operation with both sources in SBUF.
-    dve_two_sources: 2.02 M, 1 M, 1 A;
-    /// Cycles for an element of a contiguous copy or tensor-scalar operation within SBUF: fp32, and 16-bit.
-    dve_fast: 1 D, 0.5 M, 0.5 D;
-    dve_fast_narrow: 1 D, 0.25 D, 0.25 D;
-    /// The same for a 16-bit operation with one source in PSUM, or with two in SBUF.
-    dve_half_fast: 1 D, 0.5 D, 0.5 D;
-    dve_reciprocal: 8 D, 6 M, 8 D;
+    dve_two_sources: Fitted(2.02, 2), Fitted(1, 2), Same;
+    /// Cycles for an element of a contiguous copy or tensor-scalar operation within SBUF: fp32, 16-bit and fp8.
+    dve_fast: Documented(1), Fitted(0.5, 0.5), Documented(0.5);
+    dve_fast_narrow: Documented(1), Documented(0.25), Documented(0.25);
+    dve_fast_fp8: Documented(1), Documented(0.5), Documented(0.25);
+    /// The same for a 16-bit operation that is not contiguous, has one operand in PSUM, or has two sources in SBUF.
+    dve_half_fast: Documented(1), Measured(0.5), Documented(0.5);
+    dve_reciprocal: Documented(8), Fitted(6, 8), Documented(8);
     /// Cycles for an element that is written over 16 bytes from the last: from PSUM or SBUF, 4 bytes wide or less.
-    dve_scatter_psum: 2 D, 1.8 M, 1.8 A;
-    dve_scatter_psum_narrow: 2 D, 3.9 M, 3.9 A;
-    dve_scatter_narrow: 2 D, 2.2 M, 2.2 A;
+    dve_scatter_psum: Documented(2), Fitted(1.8, 2), Same;
+    dve_scatter_psum_narrow: Documented(2), Fitted(3.9, 2), Same;
+    dve_scatter_narrow: Documented(2), Fitted(2.2, 2), Same;
 
     /// ACT, in cycles beyond its elements. A source and a destination in SBUF each add to those for PSUM.
-    act_interval: 61 A, 61 M, 61 A;
-    act_latency: 132 A, 132 M, 132 A;
-    act_sbuf_source: 48 A, 48 M, 48 A;
-    act_sbuf_destination: 58 A, 58 M, 58 A;
-    act_pointer: 113 A, 113 M, 113 A;
-    act_narrow: 1 D, 1 M, 0.5 D;
-    act_strided: 2 D, 2.1 M, 2.1 A;
-    act_scatter_narrow: 2 D, 5 M, 5 A;
+    act_interval: Same, Fitted(61, 64), Same;
+    act_latency: Measured(132), Fitted(132, 164), Same;
+    act_sbuf_source: Same, Fitted(48, 50), Same;
+    act_sbuf_destination: Measured(58), Fitted(58, 50), Same;
+    act_pointer: Measured(29), Fitted(113, 60), Same;
+    /// Cycles for an element of a copy or a tensor-scalar operation on 16 bits or fewer.
+    act_narrow: Documented(1), Measured(1), Documented(0.5);
+    act_strided: Documented(2), Fitted(2.1, 2), Same;
+    act_scatter_narrow: Documented(2), Fitted(5, 2), Same;
     /// In ns.
-    table_load: 1283 A, 1283 M, 1283 A;
+    table_load: Measured(368), Fitted(1283, 368), Same;
 
-    /// POOL, in cycles: to start; for an element of a ramp or a fill; and for each source's element otherwise.
-    pool_start_up: 150 D, 150 D, 150 D;
-    pool_ramp: 1 D, 1 D, 1 D;
-    pool_element: 1 A, 1 A, 1 A;
+    /// POOL, in cycles: to start; for an element of a ramp or a fill; of a reciprocal root; and of each tensor otherwise.
+    pool_start_up: Documented(150), Documented(150), Documented(150);
+    pool_ramp: Documented(1), Documented(1), Documented(1);
+    pool_root: Documented(4), Documented(4), Documented(4);
+    pool_element: Same, Assumed(1), Same;
 
     /// Each of the 16 DMA engines: its bytes per ns, and the ns that a run adds and takes at least.
-    dma_rate: 17.3 M, 27.2 M, 33 D;
-    dma_run: 4 A, 8 M, 8 A;
-    dma_least_run: 10 A, 10 M, 10 A;
-    /// A run of a few bytes that is written to HBM.
-    dma_partial_write: 104 A, 104 M, 104 A;
-    /// The ns between two completions on a queue, at least.
-    dma_spacing: 205 A, 205 M, 205 A;
-    /// Each kind of transfer, in ns: the issuer's interval; from its start to the first packet; and the rest of the
-    /// fixed delay, from HBM and from SBUF.
-    static_interval: 81 M, 82 M, 82 A;
-    static_first: 275 M, 820 M, 820 A;
-    static_load_tail: 1450 M, 1450 M, 1450 A;
-    static_store_tail: 700 M, 750 M, 750 A;
-    hardware_interval: 600 A, 600 M, 600 D;
-    hardware_first: 1250 A, 1250 M, 1250 A;
-    hardware_load_tail: 1100 A, 1100 M, 1100 A;
-    hardware_store_tail: 490 A, 490 M, 490 A;
-    software_interval: 580 A, 585 M, 585 A;
-    software_first: 630 A, 630 M, 630 A;
-    software_tail: 1000 A, 1000 M, 1000 A;
+    dma_rate: Fitted(17.3, 17), Fitted(25.8, 23), Documented(36.5);
+    dma_run: Assumed(4), Fitted(4, 0), Same;
+    dma_least_run: Same, Fitted(10, 10), Same;
+    /// How much longer a byte takes that is both read from HBM and written to it.
+    dma_within_hbm: Assumed(2), Assumed(2), Documented(2.3);
+    /// Runs that fall in one line of HBM take turns, each for this many ns: to read, and to write a few bytes.
+    dma_shared_read: Same, Fitted(6.7, 0), Same;
+    dma_partial_write: Same, Fitted(104, 10), Same;
+    /// The ns that a transfer takes of the engines, however small it is.
+    dma_least_transfer: Same, Fitted(214, 0), Same;
+    /// What the slowest of 16 engines adds to a transfer's delay, in ns: from HBM, and from SBUF.
+    dma_load_straggler: Same, Fitted(1000, 0), Same;
+    dma_store_straggler: Same, Fitted(250, 0), Same;
+    /// What a core's first static transpose adds to its delay.
+    dma_cold_transpose: Same, Measured(2000), Same;
+
+    /// Each kind of transfer, in ns: the issuer's interval; from its start to the first packet; and the whole delay
+    /// on 16 engines, from HBM and from SBUF.
+    static_interval: Measured(81), Fitted(82, 50), Same;
+    static_first: Measured(275), Measured(820), Same;
+    static_load: Fitted(1725, 1300), Fitted(2250, 1300), Same;
+    static_store: Fitted(975, 1300), Fitted(1350, 1300), Same;
+    hardware_interval: Same, Fitted(600, 600), Documented(600);
+    hardware_first: Same, Measured(1250), Same;
+    hardware_load: Same, Fitted(2250, 1900), Same;
+    hardware_store: Same, Fitted(1740, 1900), Same;
+    software_interval: Same, Fitted(585, 583), Same;
+    software_first: Assumed(275), Measured(630), Same;
+    software_load: Measured(830), Fitted(1650, 1300), Same;
+    software_store: Measured(1170), Fitted(1350, 1300), Same;
     /// POOL makes its descriptors before the instruction counts as started.
-    software_lead: 1190 A, 1190 M, 1190 A;
+    software_lead: Measured(655), Fitted(1190, 583), Same;
     /// For each index of a gather or a scatter.
-    software_index: 4 A, 4 A, 4 A;
-    /// What a core's first static transpose adds.
-    first_transpose: 2000 A, 2000 M, 2000 A;
+    software_index: Same, Assumed(4), Same;
+    /// The semaphores keep up with one of POOL's transfers in this many ns. Behind a backlog, an update waits as long.
+    software_slot: Assumed(0), Fitted(810, 0), Same;
 }

@@ -1,13 +1,15 @@
 //! A run as tasks, each with its work, its price and the tasks that it waits for.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use hadal_machine::observe::Agent;
 use hadal_machine::{Engine, Program, Site};
 
-use super::costs::{Basis, Costs};
-use super::price::{Price, Pricer};
-use super::work::Work;
+use super::costs::{Basis, Costs, TABLE};
+use super::pricer::{Quote, quote};
+use super::work::{Descriptors, Issue, Work};
 
 /// An executed instruction, or a transfer. Tasks are numbered so that each comes after all that it waits for.
 pub struct Task {
@@ -19,11 +21,22 @@ pub struct Task {
     pub basis: Basis,
     /// The transfer that an instruction issues, or the instruction that has issued a transfer.
     pub partner: Option<u32>,
-    /// It waits for its engine's pipeline.
-    pub(super) drains: bool,
     /// The semaphore that a transfer raises, and to what value.
     pub(super) raises: Option<(u8, u32)>,
     pub(super) id: u32,
+}
+
+/// What a simulation needs of a task.
+#[derive(Clone)]
+pub(super) struct Node {
+    /// Its position among the distinct prices.
+    pub price: u32,
+    pub track: u32,
+    /// Its part of [`Plan::awaited`].
+    pub awaits: Range<u32>,
+    pub issues: Option<NonZeroU32>,
+    /// It waits for its engine's pipeline.
+    pub drains: bool,
 }
 
 /// An engine or a DMA queue.
@@ -41,10 +54,13 @@ pub struct Plan<'p> {
     /// Each core's engines, and then the queues in use.
     pub tracks: Vec<Track>,
     /// By task.
-    pub(super) prices: Vec<Price>,
-    /// By task, its part of `awaited`.
-    pub(super) awaits: Vec<Range<u32>>,
+    pub(super) nodes: Vec<Node>,
     pub(super) awaited: Vec<u32>,
+    /// Each work that a task does, once, and its price.
+    pub(super) works: Vec<Work>,
+    pub(super) quotes: Vec<Quote>,
+    /// The transfers whose descriptors POOL makes.
+    pub(super) software_transfers: usize,
 }
 
 impl Task {
@@ -71,29 +87,45 @@ impl<'p> Plan<'p> {
         let engines = |core| Engine::ALL.map(|it| Track { core, agent: Agent::Engine(it), tasks: Vec::new() });
         Self {
             program,
-            costs: Costs::of(program.generation()),
+            costs: Costs::new(TABLE, program.generation()),
             tasks: Vec::new(),
             tracks: (0..program.cores()).flat_map(engines).collect(),
-            prices: Vec::new(),
-            awaits: Vec::new(),
+            nodes: Vec::new(),
             awaited: Vec::new(),
+            works: Vec::new(),
+            quotes: Vec::new(),
+            software_transfers: 0,
         }
     }
 
     /// Prices every task with the plan's costs.
     pub(super) fn price(&mut self) {
-        self.prices.clear();
-        self.prices.extend(self.tasks.iter_mut().map(|task| {
-            let mut pricer = Pricer::new(&self.costs);
-            let price = pricer.price(&task.work);
-            task.basis = pricer.basis;
-            price
-        }));
+        let mut positions = HashMap::default();
+        for (task, node) in self.tasks.iter_mut().zip(&mut self.nodes) {
+            node.price = *positions.entry(task.work).or_insert_with(|| {
+                self.works.push(task.work);
+                self.quotes.push(quote(&self.costs, &task.work));
+                self.works.len() as u32 - 1
+            });
+            task.basis = self.quotes[node.price as usize].basis;
+            self.software_transfers +=
+                usize::from(matches!(task.work, Work::Issue(Issue { descriptors: Descriptors::Software, .. })));
+        }
+    }
+
+    /// How many of the tracks are engines.
+    #[inline]
+    pub(super) fn engines(&self) -> usize {
+        self.program.cores() * Engine::ALL.len()
+    }
+
+    pub(super) fn is_throttled(&self) -> bool {
+        self.costs.throttle_window.0 > 0.0 && self.works.iter().any(|work| matches!(work, Work::Product(_)))
     }
 
     /// The tasks whose updates of semaphores a task waits for.
     pub fn awaits(&self, task: &Task) -> &[u32] {
-        let own = &self.awaits[task.id as usize];
+        let own = &self.nodes[task.id as usize].awaits;
         &self.awaited[own.start as usize..own.end as usize]
     }
 

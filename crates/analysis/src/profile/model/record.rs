@@ -1,13 +1,14 @@
 //! The observer that turns a run into a plan.
 
 use std::collections::{HashMap, VecDeque};
+use std::num::NonZeroU32;
 
 use hadal_isa::{Fp32Mode, Op, UpdateMode, WaitMode};
 use hadal_machine::observe::{Agent, Observer, Overlap, Step, Update, View, Wait};
 use hadal_machine::{Engine, Program, Schedule, Site, World};
 
 use super::costs::Basis;
-use super::plan::{Plan, Task, Track, track_of};
+use super::plan::{Node, Plan, Task, Track, track_of};
 use super::work::{Descriptors, Transfer, Work};
 use crate::session::MOST_EVENTS;
 use crate::{Analysis, Error};
@@ -101,8 +102,8 @@ impl<'p, 'w, W: Witness> Recorder<'p, 'w, W> {
     fn add(&mut self, site: Site, track: usize, work: Work) -> u32 {
         let (id, end) = (self.plan.tasks.len() as u32, self.plan.awaited.len() as u32);
         let basis = Basis::Measured;
-        self.plan.awaits.push(end..end);
-        self.plan.tasks.push(Task { site, track, work, basis, partner: None, drains: false, raises: None, id });
+        self.plan.nodes.push(Node { price: 0, track: track as u32, awaits: end..end, issues: None, drains: false });
+        self.plan.tasks.push(Task { site, track, work, basis, partner: None, raises: None, id });
         self.plan.tracks[track].tasks.push(id);
         id
     }
@@ -151,7 +152,7 @@ impl<W: Witness> Observer for Recorder<'_, '_, W> {
             self.begin(site);
         }
         let id = self.tracks[track_of(site)].present.0 as usize;
-        let (earlier, start) = (self.plan.awaits[id].clone(), self.plan.awaited.len() as u32);
+        let (earlier, start) = (self.plan.nodes[id].awaits.clone(), self.plan.awaited.len() as u32);
         self.plan.awaited.extend_from_within(earlier.start as usize..earlier.end as usize);
         let rises =
             &self.rises[site.core * 512 + usize::from(wait.mode > WaitMode::GE) * 256 + usize::from(wait.index)];
@@ -163,7 +164,7 @@ impl<W: Witness> Observer for Recorder<'_, '_, W> {
                 |(_, rises): &(_, Vec<(u32, u64)>)| Some(rises[..rises.partition_point(|it| it.1 < least)].last()?.0);
             self.plan.awaited.extend(rises.sources.iter().filter_map(needed).filter(|&it| it as usize != id));
         }
-        self.plan.awaits[id] = start..self.plan.awaited.len() as u32;
+        self.plan.nodes[id].awaits = start..self.plan.awaited.len() as u32;
     }
 
     fn issued(&mut self, site: Site, queue: usize) {
@@ -172,6 +173,7 @@ impl<W: Witness> Observer for Recorder<'_, '_, W> {
         self.tracks[track].pending.push_back(id);
         self.plan.tasks[id as usize].partner = Some(issuer);
         self.plan.tasks[issuer as usize].partner = Some(id);
+        self.plan.nodes[issuer as usize].issues = NonZeroU32::new(id);
     }
 
     fn before(&mut self, step: &Step, _: &View) {
@@ -183,8 +185,8 @@ impl<W: Witness> Observer for Recorder<'_, '_, W> {
             (Op::Matmul(_), Work::Product(product)) => product.is_second_pass = self.holds_low_part[core],
             _ => {}
         }
-        let task = &mut self.plan.tasks[id as usize];
-        (task.work, task.drains) = (work, step.overlap == Overlap::Drains);
+        self.plan.tasks[id as usize].work = work;
+        self.plan.nodes[id as usize].drains = step.overlap == Overlap::Drains;
         self.witness.see(id, &work, step);
     }
 

@@ -1,163 +1,263 @@
-//! The discrete-event simulation. Engines run as far as the ends of what they await are known; only DMA, which is
-//! shared, has to be taken in order of time.
+//! The discrete-event simulation of one rank. Engines run as far as the ends of what they await are known; only DMA,
+//! which is shared, has to be taken in order of time.
 
 use hadal_machine::Engine;
 use hadal_machine::observe::Agent;
 
+use super::backlog::{self, Backlog};
 use super::bandwidth::Bandwidth;
-use super::costs::Costs;
-use super::plan::Plan;
-use super::price::Price;
+use super::price::{Price, Stage};
 use super::tensor::Tensor;
+use super::throttle::Throttle;
 use super::timeline::{Span, Timeline};
+use super::trail::{Cause, Edge, Marks, Moment, Trail};
 use super::variant::Variant;
 
-/// The throttle's phase differs from run to run, and moves a short program by several percent.
-const PHASES: usize = 6;
+/// How far, in ns, the engines may run ahead of POOL while its transfers can hold their updates up.
+const STRIDE: f64 = 2000.0;
 
-#[derive(Clone, Copy, Default)]
-struct Progress {
+/// An engine or a queue.
+#[derive(Clone, Copy)]
+struct Progress<M> {
     done: usize,
     /// When the sequencer and the pipeline can take another instruction, and when all so far have ended.
-    sequencer: f64,
-    pipeline: f64,
-    end: f64,
+    sequencer: M,
+    pipeline: M,
+    end: M,
+    /// When its next instruction is ready, if that is beyond the horizon.
+    parked: f64,
 }
 
-struct Simulation<'a> {
-    plan: &'a Plan<'a>,
+struct Core<'a, M> {
+    tensor: Tensor<'a, M>,
+    bandwidth: Bandwidth<M>,
+    backlog: Backlog<M>,
+}
+
+pub struct Simulation<'a, T: Trail> {
     variant: &'a Variant<'a>,
-    costs: &'a Costs,
-    spans: Vec<Span>,
-    tracks: Vec<Progress>,
-    tensors: Vec<Tensor<'a>>,
-    bandwidths: Vec<Bandwidth>,
+    pub trail: T,
+    /// By task. An end is NaN until it is known.
+    starts: Vec<f64>,
+    ends: Vec<T::Moment>,
+    tracks: Vec<Progress<T::Moment>>,
+    cores: Vec<Core<'a, T::Moment>>,
+    horizon: f64,
 }
 
-pub struct Prediction {
-    /// The mean time over the throttle's phases, in ns.
-    pub estimate: f64,
-    /// That of the phase which comes nearest to it.
-    pub timeline: Timeline,
-}
-
-impl Variant<'_> {
-    /// What [`Prediction::estimate`] would be, without the work of a timeline.
-    #[allow(dead_code)]
-    pub fn estimate(&self) -> f64 {
-        self.predict().estimate
+impl<'a, T: Trail> Simulation<'a, T> {
+    /// Runs the engines up to their first waits. `throttle` gives that of each core.
+    pub fn new(variant: &'a Variant<'a>, mut trail: T, throttle: impl Fn(usize) -> Throttle<'a>) -> Self {
+        let (plan, costs) = (variant.plan, variant.costs);
+        let offset = |track: usize| match plan.tracks[track].agent {
+            Agent::Engine(Engine::Pe) => costs.pe_start.0,
+            Agent::Engine(Engine::Act) => costs.act_start.0,
+            Agent::Engine(Engine::Pool) => costs.pool_start.0,
+            Agent::Engine(Engine::Dve) => costs.dve_start.0,
+            _ => 0.0,
+        };
+        let first = |track: usize| variant.orders[track].first().filter(|_| track < plan.engines());
+        let origin = (0..plan.engines()).filter(|&it| first(it).is_some()).map(offset).fold(f64::INFINITY, f64::min);
+        let progress = |track| {
+            let start = |&task| trail.then(T::ORIGIN, offset(track) - origin, task, Cause::Busy);
+            let sequencer = first(track).map_or(T::ORIGIN, start);
+            Progress { done: 0, sequencer, pipeline: T::ORIGIN, end: T::ORIGIN, parked: f64::INFINITY }
+        };
+        let core = |core| Core {
+            tensor: Tensor::new(throttle(core), T::ORIGIN),
+            bandwidth: Bandwidth::new(T::ORIGIN),
+            backlog: Backlog::new(),
+        };
+        let can_fill = costs.software_slot.0 > 0.0 && plan.software_transfers > backlog::DEPTH;
+        let mut simulation = Self {
+            variant,
+            starts: vec![0.0; if T::KEEPS_STARTS { plan.tasks.len() } else { 0 }],
+            ends: vec![T::ORIGIN.moved_to(f64::NAN); plan.tasks.len()],
+            tracks: (0..plan.tracks.len()).map(progress).collect(),
+            cores: (0..plan.program.cores()).map(core).collect(),
+            horizon: if can_fill { 0.0 } else { f64::INFINITY },
+            trail,
+        };
+        simulation.run_engines();
+        simulation
     }
 
-    pub fn predict(&self) -> Prediction {
-        let streams = self.plan.prices.iter().any(|price| matches!(price, Price::Stream { .. }));
-        let phases = if streams && self.plan.costs.throttle_window.0 > 0.0 { PHASES } else { 1 };
-        let mut timelines = Vec::from_iter((0..phases).map(|it| simulate(self, (it as f64 + 0.5) / phases as f64)));
-        let mean = timelines.iter().map(|timeline| timeline.length).sum::<f64>() / phases as f64;
-        timelines.sort_by(|one, other| (one.length - mean).abs().total_cmp(&(other.length - mean).abs()));
-        Prediction { estimate: mean, timeline: timelines.swap_remove(0) }
+    pub fn finish(mut self) -> Self {
+        while self.next_event() < f64::INFINITY {
+            self.advance();
+        }
+        self
     }
-}
 
-fn simulate(variant: &Variant, phase: f64) -> Timeline {
-    let plan = variant.plan;
-    let (costs, cores) = (&plan.costs, plan.program.cores());
-    let start = |agent| match agent {
-        Agent::Engine(Engine::Pe) => costs.pe_start.0,
-        Agent::Engine(Engine::Act) => costs.act_start.0,
-        Agent::Engine(Engine::Pool) => costs.pool_start.0,
-        Agent::Engine(Engine::Dve) => costs.dve_start.0,
-        _ => 0.0,
-    };
-    let mut simulation = Simulation {
-        plan,
-        variant,
-        costs,
-        spans: vec![Span { start: 0.0, end: f64::NAN }; plan.tasks.len()],
-        tracks: plan
-            .tracks
-            .iter()
-            .map(|track| Progress { sequencer: start(track.agent), ..Progress::default() })
-            .collect(),
-        tensors: (0..cores).map(|_| Tensor::new(costs, phase)).collect(),
-        bandwidths: (0..cores).map(|_| Bandwidth::default()).collect(),
-    };
-    while (0..cores * Engine::ALL.len()).fold(false, |any, track| simulation.run(track) | any) || simulation.land() {}
+    /// Nothing that is still to be decided happens before this time. It is infinite at the end.
+    pub fn next_event(&self) -> f64 {
+        self.next_unparking().min(self.next_in_dma().0)
+    }
 
-    let Simulation { spans, tracks, tensors, .. } = simulation;
-    let engines = || variant.orders.iter().zip(&tracks).take(cores * Engine::ALL.len()).filter(|(_, it)| it.done > 0);
-    let origin = engines().map(|(track, _)| spans[track[0] as usize].start).reduce(f64::min).unwrap_or(0.0);
-    let end = engines().map(|(_, progress)| progress.end).fold(origin, f64::max);
-    let unthrottled = tensors.into_iter().map(|mut tensor| {
-        tensor.advance(end);
-        tensor.unthrottled
-    });
-    Timeline::new(plan, spans, unthrottled.collect(), origin..end)
-}
+    fn next_unparking(&self) -> f64 {
+        self.tracks[..self.variant.plan.engines()].iter().map(|it| it.parked).fold(f64::INFINITY, f64::min)
+    }
 
-impl Simulation<'_> {
+    fn next_in_dma(&self) -> (f64, usize) {
+        let events = self.cores.iter().map(|core| core.bandwidth.next_event()).zip(0..);
+        events.fold((f64::INFINITY, 0), |first, event| if event.0 < first.0 { event } else { first })
+    }
+
+    /// Takes the next event.
+    pub fn advance(&mut self) {
+        let (parked, (time, core)) = (self.next_unparking(), self.next_in_dma());
+        if parked < time {
+            self.horizon = parked + STRIDE;
+        } else {
+            let Some((task, passage, served)) = self.cores[core].bandwidth.advance(&mut self.trail) else { return };
+            let queue = &mut self.tracks[self.variant.nodes[task as usize].track as usize];
+            let end = self.trail.then(served, passage.tail, task, Cause::Latency).later(queue.end);
+            queue.end = end;
+            self.trail.settle(task, Edge::End, end.at());
+            if self.ends[task as usize].at().is_nan() {
+                self.ends[task as usize] = end;
+            }
+        }
+        self.run_engines();
+    }
+
+    fn run_engines(&mut self) {
+        // POOL goes first, since what it does can delay the others.
+        let order = [Engine::Pool, Engine::Sp, Engine::Pe, Engine::Act, Engine::Dve];
+        let cores = self.cores.len();
+        let engines = || (0..cores).flat_map(|core| order.map(|engine| (core, engine)));
+        while engines().fold(false, |any, (core, engine)| self.run(core, engine) | any) {}
+    }
+
     /// Runs an engine as far as it can. Returns whether that is any way at all.
-    fn run(&mut self, track: usize) -> bool {
-        let (plan, costs, mut at) = (self.plan, self.costs, self.tracks[track]);
-        'tasks: while let Some(&id) = self.variant.orders[track].get(at.done) {
-            let task = &plan.tasks[id as usize];
-            let (price, issues, drains) = (self.variant.prices[id as usize], task.partner, task.drains);
-            let is_removed = matches!(price, Price::Removed);
-            let wake = if matches!(price, Price::Load { .. }) { costs.wake_load.0 } else { costs.wake.0 };
-            let mut ready = if drains { at.sequencer.max(at.end) } else { at.sequencer };
-            for &awaited in self.variant.awaits(id) {
-                let end = self.spans[awaited as usize].end;
-                if end.is_nan() {
-                    break 'tasks;
-                }
-                ready = ready.max(if is_removed { end } else { end + costs.update.0 + wake });
+    fn run(&mut self, core: usize, engine: Engine) -> bool {
+        let (variant, track) = (self.variant, core * Engine::ALL.len() + engine as usize);
+        let (order, done) = (&variant.orders[track][..], self.tracks[track].done);
+        self.tracks[track].parked = f64::INFINITY;
+        while let Some(&task) = order.get(self.tracks[track].done) {
+            let price = variant.price(task);
+            let Some(ready) = self.ready(core, track, task, price.wake) else { break };
+            if ready.at() > self.horizon && engine != Engine::Pool {
+                self.tracks[track].parked = ready.at();
+                break;
             }
-            let tensor = &mut self.tensors[task.site.core];
-            at.sequencer = ready + costs.dispatch.0;
-            let span = match price {
-                Price::Removed | Price::Passage { .. } => {
-                    at.sequencer = ready;
-                    Span { start: ready, end: ready }
-                }
-                Price::Control { lead, latency, interval } => {
-                    at.sequencer = ready + interval;
-                    Span { start: ready + lead, end: ready + lead + latency }
-                }
-                Price::Compute { latency, interval } => {
-                    let start = ready.max(at.pipeline);
-                    (at.sequencer, at.pipeline) = (start + costs.dispatch.0, start + interval);
-                    Span { start, end: (start + latency).max(at.end) }
-                }
-                Price::Load { cycles, floor } => Span { start: ready, end: tensor.load(ready, cycles, floor) },
-                Price::Stream { cycles } => Span { start: ready, end: tensor.stream(ready, cycles) },
-            };
-            if let Some(transfer) = issues {
-                self.spans[transfer as usize].start = span.start;
-                match self.variant.prices[transfer as usize] {
-                    Price::Passage { first, service, .. } => {
-                        let queue = plan.tasks[transfer as usize].track;
-                        self.bandwidths[task.site.core].add(queue, transfer, span.start + first, service);
-                    }
-                    _ => self.spans[transfer as usize].end = span.start,
-                }
-            }
-            (self.spans[id as usize], at.end, at.done) = (span, at.end.max(span.end), at.done + 1);
+            self.execute(core, track, task, price, ready);
         }
-        std::mem::replace(&mut self.tracks[track], at).done < at.done
+        done < self.tracks[track].done
     }
 
-    /// Finishes the transfer whose service ends first. Any that is not issued yet comes later than that.
-    fn land(&mut self) -> bool {
-        loop {
-            let events = self.bandwidths.iter().zip(0..).filter_map(|(it, core)| Some((it.next_event()?, core)));
-            let Some((event, core)) = events.min_by(|one, other| one.0.0.total_cmp(&other.0.0)) else { return false };
-            let Some(id) = self.bandwidths[core as usize].advance(event) else { continue };
-            let task = &self.plan.tasks[id as usize];
-            if let Price::Passage { tail, spacing, .. } = self.variant.prices[id as usize] {
-                let queue = &mut self.tracks[task.track];
-                queue.end = (event.0 + tail).max(queue.end + spacing);
-                self.spans[id as usize].end = queue.end;
+    /// When the sequencer has come to a task and has passed its waits, if that is known yet.
+    #[inline]
+    fn ready(&mut self, core: usize, track: usize, task: u32, wake: f64) -> Option<T::Moment> {
+        let (variant, at) = (self.variant, &self.tracks[track]);
+        let free = if variant.nodes[task as usize].drains { at.sequencer.later(at.end) } else { at.sequencer };
+        let (mut latest, mut releaser) = (free.at(), None);
+        for &awaited in variant.awaits(task) {
+            let end = self.ends[awaited as usize].at();
+            if end.is_nan() {
+                return None;
             }
-            return true;
+            let is_late = wake > 0.0 && self.cores[core].backlog.is_full_at(end) && variant.engine(awaited).is_some();
+            let delay = wake + if is_late { variant.costs.software_slot.0 } else { 0.0 };
+            if end + delay > latest {
+                (latest, releaser) = (end + delay, Some((awaited, delay)));
+            }
         }
+        Some(releaser.map_or(free, |(awaited, delay)| {
+            self.trail.then(self.ends[awaited as usize], delay, task, Cause::Wait(variant.engine(awaited)))
+        }))
+    }
+
+    #[inline]
+    fn execute(&mut self, core: usize, track: usize, task: u32, price: &Price, mut ready: T::Moment) {
+        let (trail, at, Core { tensor, backlog, .. }) =
+            (&mut self.trail, &mut self.tracks[track], &mut self.cores[core]);
+        let mut lead = 0.0;
+        match price.stage {
+            Stage::Sequencer { lead: own, slot, .. } => {
+                lead = own;
+                ready = if slot > 0.0 { backlog.admit(trail, task, ready, slot) } else { ready };
+            }
+            Stage::Pipeline { .. } => ready = ready.later(at.pipeline),
+            _ => {}
+        }
+        // PE's instructions start once its queue has room, which says nothing of their time.
+        if matches!(price.stage, Stage::Sequencer { .. } | Stage::Pipeline { .. }) {
+            ready = ready.moved_to(trail.settle(task, Edge::Start, ready.at() + lead) - lead);
+        }
+        let begun = trail.then(ready, 0.0, task, Cause::Busy);
+        let after = |time: f64| begun.moved_to(begun.at() + time);
+        let settled = |trail: &mut T, end: T::Moment| end.moved_to(trail.settle(task, Edge::End, end.at()));
+        let end = match price.stage {
+            Stage::Sequencer { latency, .. } => settled(trail, after(lead + latency)),
+            Stage::Pipeline { interval, latency } => {
+                at.pipeline = after(interval);
+                settled(trail, after(latency).later(at.end))
+            }
+            Stage::Load { blocks, cycles, floor, drain } => {
+                tensor.load(trail, task, begun, blocks, [cycles, floor, drain])
+            }
+            Stage::Stream { blocks, cycles, least_cycles, gap, drain } => {
+                // Products on different tiles still signal in order.
+                at.pipeline =
+                    tensor.stream(trail, task, begun, blocks, [cycles, least_cycles, gap, drain]).later(at.pipeline);
+                at.pipeline
+            }
+            Stage::Passage(_) => unreachable!("a transfer is on a queue"),
+        };
+        (at.sequencer, at.end, at.done) = (after(price.dispatch), at.end.later(end), at.done + 1);
+        self.ends[task as usize] = end;
+        self.keep_start(task, after(lead));
+        if let Some(transfer) = self.variant.nodes[task as usize].issues {
+            self.issue(core, transfer.get(), after(lead));
+        }
+    }
+
+    fn issue(&mut self, core: usize, task: u32, issued: T::Moment) {
+        self.keep_start(task, issued);
+        let Stage::Passage(passage) = self.variant.price(task).stage else { return self.ends[task as usize] = issued };
+        let track = self.variant.nodes[task as usize].track as usize;
+        if let Some(end) = self.trail.foresee(task, &passage, issued, self.tracks[track].pipeline) {
+            (self.ends[task as usize], self.tracks[track].pipeline) = (end, end);
+        }
+        let arrives = self.trail.then(issued, passage.first, task, Cause::Latency);
+        self.cores[core].bandwidth.add(track, task, arrives, passage);
+    }
+
+    #[inline]
+    fn keep_start(&mut self, task: u32, start: T::Moment) {
+        if T::KEEPS_STARTS {
+            self.starts[task as usize] = start.at();
+        }
+    }
+
+    /// The end of the instruction that ends last. It is infinite if the waits have a cycle.
+    pub fn end(&self) -> T::Moment {
+        let engines = self.tracks.iter().zip(&self.variant.orders).take(self.variant.plan.engines());
+        engines.fold(
+            T::ORIGIN,
+            |end, (at, order)| {
+                if at.done < order.len() { end.moved_to(f64::INFINITY) } else { end.later(at.end) }
+            },
+        )
+    }
+
+    /// Whether POOL's transfers have held up other updates.
+    pub fn has_backlog(&self) -> bool {
+        self.cores.iter().any(|core| core.backlog.has_filled())
+    }
+}
+
+impl Simulation<'_, Marks> {
+    pub fn into_timeline(self) -> Timeline {
+        let last = self.end();
+        let spans = self.starts.iter().zip(&self.ends).map(|(&start, end)| Span { start, end: end.at() });
+        let unthrottled = self.cores.into_iter().map(|Core { tensor: Tensor { mut throttle, .. }, .. }| {
+            throttle.advance(last.at().min(f64::MAX));
+            throttle.unthrottled
+        });
+        let mut timeline = Timeline::new(spans.collect(), unthrottled.collect(), 0.0..last.at());
+        timeline.path = self.trail.path(last);
+        timeline
     }
 }

@@ -1,71 +1,71 @@
-//! PE in time: loads hide behind streams, and a throttle halves the rate until the array is kept busy.
+//! PE in time: a load hides behind the stream before it, and different tiles of the array stream at once.
 
-use std::ops::Range;
+use super::throttle::Throttle;
+use super::trail::{Cause, Edge, Moment, Trail};
 
-use super::costs::Costs;
-
-pub(super) struct Tensor<'c> {
-    costs: &'c Costs,
-    load_end: f64,
-    stream: Range<f64>,
-    is_throttled: bool,
-    /// When the present window ends, and how much of it has been spent streaming.
-    window_end: f64,
-    streamed: f64,
-    /// The stretches at the full rate. The last may be open.
-    pub unthrottled: Vec<Range<f64>>,
+/// The latest use of some blocks of the array.
+#[derive(Clone, Copy)]
+struct Tile<M> {
+    blocks: u16,
+    /// When they can take other weights, and another stream.
+    loadable: M,
+    streamable: M,
 }
 
-impl<'c> Tensor<'c> {
-    /// `phase` is where in its window the throttle is at the start, from 0 to 1.
-    pub fn new(costs: &'c Costs, phase: f64) -> Self {
-        let (window, is_throttled) = (costs.throttle_window.0, costs.throttle_window.0 > 0.0);
-        let window_end = if is_throttled { window * (1.0 - phase) } else { f64::INFINITY };
-        let unthrottled = Vec::from_iter((!is_throttled).then_some(0.0..f64::INFINITY));
-        Self { costs, load_end: 0.0, stream: 0.0..0.0, is_throttled, window_end, streamed: 0.0, unthrottled }
+pub struct Tensor<'c, M> {
+    pub throttle: Throttle<'c>,
+    /// Loads share one bus.
+    load_end: M,
+    tiles: Vec<Tile<M>>,
+}
+
+impl<'c, M: Moment> Tensor<'c, M> {
+    pub fn new(throttle: Throttle<'c>, origin: M) -> Self {
+        Self { throttle, load_end: origin, tiles: Vec::new() }
     }
 
-    fn cycle(&self) -> f64 {
-        (if self.is_throttled { 2.0 } else { 1.0 }) / self.costs.pe_clock.0
+    fn overlapping(&self, blocks: u16) -> impl Iterator<Item = &Tile<M>> {
+        self.tiles.iter().filter(move |tile| tile.blocks & blocks != 0)
     }
 
-    /// Closes the windows that end by `time`.
-    pub fn advance(&mut self, time: f64) {
-        let Costs { throttle_window: window, throttle_lift: lift, throttle_return: drop, .. } = self.costs;
-        while self.window_end <= time {
-            let share = std::mem::take(&mut self.streamed) / window.0;
-            match (self.is_throttled, self.unthrottled.last_mut()) {
-                (true, _) if share >= lift.0 => self.unthrottled.push(self.window_end..f64::INFINITY),
-                (false, Some(last)) if share < drop.0 => last.end = self.window_end,
-                _ => {}
-            }
-            self.is_throttled = self.unthrottled.last().is_none_or(|last| last.end.is_finite());
-            let idle = if self.is_throttled { ((time - self.window_end) / window.0).floor() } else { 0.0 };
-            self.window_end += window.0 * (1.0 + idle);
-        }
+    /// Returns the end of the instruction.
+    #[inline]
+    pub fn load(
+        &mut self,
+        trail: &mut impl Trail<Moment = M>,
+        task: u32,
+        issued: M,
+        blocks: u16,
+        [cycles, floor, drain]: [f64; 3],
+    ) -> M {
+        let start =
+            self.overlapping(blocks).fold(issued.later(self.load_end), |start, tile| start.later(tile.loadable));
+        self.throttle.advance(start.at());
+        let end = trail.then(start, floor.max(cycles * self.throttle.cycle()) + drain, task, Cause::Busy);
+        self.load_end = end.moved_to(end.at() - drain);
+        end
     }
 
-    /// Returns when the load's instruction ends.
-    pub fn load(&mut self, issued: f64, cycles: f64, floor: f64) -> f64 {
-        let start = issued.max(self.load_end).max(self.stream.start);
-        self.advance(start);
-        self.load_end = start + floor.max(cycles * self.cycle());
-        self.load_end + self.costs.pe_load_drain.0
-    }
-
-    /// Returns when the Matmul ends.
-    pub fn stream(&mut self, issued: f64, mut cycles: f64) -> f64 {
-        let least = self.stream.start + self.costs.pe_least_cycles.0 * self.cycle();
-        let start = issued.max(self.load_end).max(self.stream.end).max(least);
-        let mut time = start;
-        while cycles > 0.0 {
-            self.advance(time);
-            let (whole, room) = (cycles * self.cycle(), self.window_end - time);
-            cycles = if whole <= room { 0.0 } else { cycles - room / self.cycle() };
-            self.streamed += whole.min(room);
-            time = (time + whole).min(self.window_end);
-        }
-        self.stream = start..time + if self.is_throttled { 0.0 } else { self.costs.pe_gap.0 };
-        self.stream.end + self.costs.pe_drain.0
+    #[inline]
+    pub fn stream(
+        &mut self,
+        trail: &mut impl Trail<Moment = M>,
+        task: u32,
+        issued: M,
+        blocks: u16,
+        [cycles, least_cycles, gap, drain]: [f64; 4],
+    ) -> M {
+        let start =
+            self.overlapping(blocks).fold(issued.later(self.load_end), |start, tile| start.later(tile.streamable));
+        let mut time = self.throttle.stream(start.at(), cycles);
+        time += if self.throttle.is_throttled() { 0.0 } else { gap };
+        let end = trail.then(start, time + drain, task, Cause::Busy);
+        let at = trail.settle(task, Edge::End, end.at());
+        let (loadable, least) = (start.moved_to(start.at() + (at - end.at())), least_cycles * self.throttle.cycle());
+        // A trace says when a load leaves PE's queue, and not when it is done, so a replay moves it with its stream.
+        self.load_end = self.load_end.moved_to(self.load_end.at() + (at - end.at()));
+        self.tiles.retain(|tile| tile.blocks & !blocks != 0);
+        self.tiles.push(Tile { blocks, loadable, streamable: end.moved_to(loadable.at() + time.max(least)) });
+        end.moved_to(at)
     }
 }

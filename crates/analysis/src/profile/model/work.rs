@@ -3,11 +3,14 @@
 use hadal_isa::{AluOp, Fp32Mode, Function, Op, PerformanceMode, Timing};
 use hadal_machine::Engine;
 use hadal_machine::observe::{Access, Memory, Region, Space, Use};
+use hadal_numerics::Format;
 
 /// The widest step, in bytes, at which a memory keeps its full rate.
 pub const NEAR: u64 = 16;
+/// The bytes of HBM that serve one request at a time.
+const LINE: u64 = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
     /// The sequencer's own work, of this class.
     Control(Timing),
@@ -33,7 +36,7 @@ pub enum Descriptors {
     Software,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Issue {
     pub descriptors: Descriptors,
     /// The bounds that it checks.
@@ -43,7 +46,7 @@ pub struct Issue {
 }
 
 /// A tensor of a [`Compute`].
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
     pub space: Space,
     pub element_bytes: u8,
@@ -51,7 +54,7 @@ pub struct Operand {
     pub is_scattered: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Compute {
     pub engine: Engine,
     pub class: Timing,
@@ -68,16 +71,20 @@ pub struct Compute {
     /// Of the widest tensor, where an integer counts as 4 bytes. This decides on the fast modes.
     pub element_bytes: u8,
     pub is_contiguous: bool,
+    /// It is no reduction but a sum or a maximum of bf16.
+    pub has_fast_mode: bool,
+    /// It takes a reciprocal square root in the ALU.
+    pub takes_root: bool,
 }
 
 /// A part of PE's array, as sets of groups of 32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ArrayTile {
     pub row_groups: u8,
     pub column_groups: u8,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Weights {
     pub rows: u8,
     pub columns: u8,
@@ -90,7 +97,7 @@ pub struct Weights {
     pub is_special: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Product {
     /// K, M and N.
     pub rows: u8,
@@ -113,7 +120,7 @@ pub enum Route {
     WithinSbuf,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Transfer {
     pub descriptors: Descriptors,
     pub route: Route,
@@ -125,6 +132,9 @@ pub struct Transfer {
     pub runs: u64,
     /// Of SBUF; 0 within HBM.
     pub partitions: u8,
+    pub first_partition: u8,
+    /// How many runs fall in one line of HBM, on the side that is written if there are two.
+    pub runs_per_line: u16,
     pub transposes: bool,
     /// It is its core's first static transpose.
     pub is_first_transpose: bool,
@@ -209,14 +219,19 @@ impl Compute {
             reads_psum: sources().any(|access| space(access) == Some(Space::Psum)),
             element_bytes: streams().map(width).max().unwrap_or(4),
             is_contiguous: streams().all(|access| step(access) == access.region.run),
+            has_fast_mode: true,
+            takes_root: false,
         };
         match op {
             // The chip fetches a slope that is marked as being in memory, whatever the function.
             Op::Activate(op) if op.alpha.source != 0 && op.function != Function::PARAMETRIC_RELU => {
                 compute.pointers += 1;
             }
-            // A product has no fast mode.
-            Op::TensorReduce(op) if op.op == AluOp::MULTIPLY => compute.element_bytes = 4,
+            Op::TensorReduce(op) => {
+                compute.has_fast_mode =
+                    matches!(op.op, AluOp::ADD | AluOp::MAX) && sources().all(|it| it.format == Format::Bf16);
+            }
+            Op::TensorScalar(op) => compute.takes_root = [op.op0, op.op1].contains(&AluOp::RSQRT),
             Op::TopK(op) => compute.elements = u32::from(op.n) + u32::from(op.k).div_ceil(4),
             _ => {}
         }
@@ -310,7 +325,7 @@ impl Transfer {
             (true, true) => Route::WithinHbm,
             (false, false) => Route::WithinSbuf,
         };
-        let (mut bytes, mut hbm_bytes, mut runs, mut partitions) = (0, 0, 0, 0);
+        let (mut bytes, mut hbm_bytes, mut runs, mut partitions) = (0, 0, 0, 0u128);
         for descriptor in accesses.chunk_by(|one, next| one.usage == Use::Read || next.usage != Use::Read) {
             let mut sides = [(0, 0); 2];
             for access @ Access { usage, region, .. } in descriptor {
@@ -324,7 +339,39 @@ impl Transfer {
             bytes += sides[0].0.max(sides[1].0);
             runs += sides[0].1.max(sides[1].1).max(1);
         }
-        let partitions = partitions.count_ones() as u8;
-        Self { descriptors, route, bytes, hbm_bytes, runs, partitions, transposes, is_first_transpose: false }
+        let in_hbm =
+            accesses.iter().filter(|it| space(it).is_none() && (it.usage == Use::Read) == (route == Route::Load));
+        Self {
+            descriptors,
+            route,
+            bytes,
+            hbm_bytes,
+            runs,
+            partitions: partitions.count_ones() as u8,
+            first_partition: partitions.trailing_zeros() as u8 % 128,
+            runs_per_line: runs_per_line(in_hbm.map(|access| &access.region), runs),
+            transposes,
+            is_first_transpose: false,
+        }
     }
+}
+
+fn runs_per_line<'a>(regions: impl Iterator<Item = &'a Region>, runs: u64) -> u16 {
+    let (mut bytes, mut lines, mut extent) = (0, 0, i128::MAX..i128::MIN);
+    for region in regions {
+        let own = region.extent();
+        // Axes that step by less than a line stay in the lines that they have reached.
+        let (reach, repeats) =
+            region.axes.iter().fold((region.run, 1), |(reach, repeats), axis| match axis.step.unsigned_abs() {
+                step @ ..LINE => (reach + axis.count.saturating_sub(1) * step, repeats),
+                _ => (reach, repeats * axis.count),
+            });
+        lines += reach.div_ceil(LINE) * repeats;
+        (bytes, extent) = (bytes + region.bytes(), extent.start.min(own.start)..extent.end.max(own.end));
+    }
+    if bytes == 0 {
+        return 1;
+    }
+    let lines = lines.min(((extent.end - extent.start) as u64).div_ceil(LINE)).max(1);
+    (runs.max(bytes / LINE) / lines).clamp(1, runs.min(u16::MAX.into())) as u16
 }
