@@ -7,6 +7,7 @@ mod model;
 mod occupancy;
 mod page;
 mod perfetto;
+mod ranks;
 mod report;
 mod study;
 mod text;
@@ -19,9 +20,10 @@ use self::advice::Adviser;
 use self::figures::Figures;
 use self::flow::Flow;
 pub use self::model::{Calibration, Fit};
-use self::model::{Plan, Prediction, Timeline, Trace, Witness, Work};
+use self::model::{Plan, Prediction, Timeline, Trace, Witness, Work, predict};
 use self::occupancy::Occupancy;
 pub use self::page::Sources;
+use self::ranks::{Communication, Peer};
 use self::report::Report;
 use self::study::Study;
 use crate::{Analysis, Error};
@@ -34,6 +36,7 @@ pub struct Profile<'p> {
     report: Report,
     predicted: Timeline,
     measured: Option<Timeline>,
+    peers: Vec<Peer<'p>>,
 }
 
 /// How much a profile works out. Each level includes the one before it, and takes longer.
@@ -70,16 +73,33 @@ impl Witness for Accesses {
 
 impl<'p> Analysis<'p> {
     /// Predicts the program's time, and says what to change. It computes nothing unless data can steer the program.
+    ///
+    /// Several ranks are timed together, and the one that keeps the others waiting is described in detail.
     pub fn profile(&mut self) -> Result<Profile<'p>, Error> {
         self.profile_with(Detail::Advice)
     }
 
     /// The same, with only so much detail.
     pub fn profile_with(&mut self, detail: Detail) -> Result<Profile<'p>, Error> {
-        let mut accesses = Accesses::new(self.ranks[0].program, detail);
-        let plan = Plan::record(self, &mut accesses)?;
-        let prediction = plan.variant().predict();
-        Ok(Profile::new(plan, accesses, prediction, detail))
+        self.profile_from(None, detail)
+    }
+
+    /// The same for an analysis of one program, which is `rank` of `ranks`. The others are taken never to be late.
+    pub fn profile_as(&mut self, rank: usize, ranks: usize, detail: Detail) -> Result<Profile<'p>, Error> {
+        self.profile_from(Some((rank, ranks)), detail)
+    }
+
+    fn profile_from(&mut self, seat: Option<(usize, usize)>, detail: Detail) -> Result<Profile<'p>, Error> {
+        let mut accesses = Vec::from_iter(self.ranks.iter().map(|rank| Accesses::new(rank.program, detail)));
+        let mut plans = Plan::record_ranks(self, seat, &mut accesses)?;
+        let mut predictions = predict(&plans);
+        let communication = Communication::new(&plans, &predictions);
+        let own = communication.as_ref().map_or(0, |it| it.rank - plans[0].rank);
+        let mut profile = Profile::new(plans.remove(own), accesses.remove(own), predictions.remove(own), detail);
+        profile.peers =
+            plans.into_iter().zip(predictions).map(|(plan, it)| Peer { plan, timeline: it.timeline }).collect();
+        profile.report.communication = communication;
+        Ok(profile)
     }
 }
 
@@ -90,10 +110,12 @@ impl<'p> Profile<'p> {
         let study = accesses.flow.map(|flow| Study::new(&plan, flow, &timeline));
         if let Some(study) = &study {
             let adviser = Adviser { plan: &plan, study, timeline: &timeline, sbuf: &report.sbuf };
-            report.advice = (detail == Detail::Advice).then(|| adviser.advise(estimate));
+            // A saving is found on this rank alone.
+            let alone = || if plan.ranks > 1 { plan.variant().estimate() } else { estimate };
+            report.advice = (detail == Detail::Advice).then(|| adviser.advise(alone()));
             report.figures = Some(Figures::new(&plan, study, &timeline));
         }
-        Self { plan, study, report, predicted: timeline, measured: None }
+        Self { plan, study, report, predicted: timeline, measured: None, peers: Vec::new() }
     }
 }
 

@@ -9,8 +9,9 @@ use serde::Serialize;
 
 use super::advice::Advice;
 use super::figures::Figures;
-use super::model::{Basis, Confidence, DMA_ENGINES, Link, Plan, Prediction, Timeline, Trace, Work};
+use super::model::{Basis, Confidence, DMA_ENGINES, Link, Plan, Prediction, Timeline, Trace, Track, Work};
 use super::occupancy::Occupancy;
+use super::ranks::Communication;
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -31,6 +32,8 @@ pub(super) struct Report {
     pub assumed_share: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub advice: Option<Vec<Advice>>,
+    #[serde(flatten)]
+    pub communication: Option<Communication>,
     pub instructions: usize,
     /// PE's multiplications and additions.
     pub operations: u64,
@@ -154,8 +157,12 @@ impl<'p> Origin<'p> {
     }
 }
 
-fn agent_name(agent: Agent) -> &'static str {
-    if let Agent::Engine(engine) = agent { engine.name() } else { "DMA" }
+fn unit_name(track: &Track) -> &'static str {
+    match track.agent {
+        Agent::Engine(engine) => engine.name(),
+        _ if track.is_stream => "collectives",
+        _ => "DMA",
+    }
 }
 
 /// The cores that do more than open their streams.
@@ -226,6 +233,7 @@ impl Report {
             predicted: Times::new(plan, timeline),
             measured: None,
             advice: None,
+            communication: None,
             figures: None,
             trace: Vec::new(),
         }
@@ -255,9 +263,8 @@ impl Times {
         let (whole, cores, [cycles, bandwidth]) = (timeline.length, busy_cores(plan), peaks(plan));
         let (mut busy, mut throttled) = (Vec::new(), 0.0);
         for &core in &cores {
-            for name in Engine::ALL.map(Engine::name).into_iter().chain(["DMA"]) {
-                let tracks =
-                    || plan.tracks.iter().filter(|track| (track.core, agent_name(track.agent)) == (core, name));
+            for name in Engine::ALL.map(Engine::name).into_iter().chain(["DMA", "collectives"]) {
+                let tracks = || plan.tracks.iter().filter(|track| (track.core, unit_name(track)) == (core, name));
                 if tracks().any(|track| has_work(plan, &track.tasks)) {
                     let time = timeline.busy(tracks().flat_map(|track| track.tasks.iter().copied()));
                     busy.push(Part::new(

@@ -75,6 +75,7 @@ fn shape(work: &Work) -> Option<[u64; 4]> {
             let flags = [it.rows, it.columns, it.is_fp32.into(), it.transposes.into()];
             [2, it.moving.into(), 0, u32::from_le_bytes(flags).into()]
         }
+        Work::Collective(it) => [4, it.bytes, it.members.into(), it.kind as u64],
         Work::Transfer(it) => [3, it.bytes, it.runs, u16::from_le_bytes([it.partitions, it.transposes.into()]).into()],
     })
 }

@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::Profile;
 use super::figures::{Line, Traffic};
+use super::ranks::Communication;
 use super::report::{Part, Report, Times};
 
 /// The rows of a breakdown that the text shows.
@@ -158,6 +159,22 @@ fn figures(f: &mut Formatter, report: &Report) -> fmt::Result {
     list(f, ("PE, by source line", ["tile fill", "transposes"]), multiplying.map(|it| (it.name.clone(), shares(it))))
 }
 
+fn ranks(f: &mut Formatter, Communication { rank, world_size, ranks }: &Communication) -> fmt::Result {
+    writeln!(f)?;
+    row(f, "ranks", ["time", "in collectives", "not overlapped"].map(String::from))?;
+    // Those with the most of their own to do come first.
+    let mut shown = Vec::from_iter(ranks);
+    shown.sort_by_key(|it| std::cmp::Reverse(it.time_ns.saturating_sub(it.waiting_ns)));
+    for it in shown.iter().take(SHOWN) {
+        row(f, &format!("  rank {}", it.rank), [it.time_ns, it.communication_ns, it.exposed_ns].map(time))?;
+    }
+    match (ranks.len(), world_size) {
+        (1, 1) => writeln!(f, "  it is timed as the only rank; --ranks gives it others"),
+        (1, _) => writeln!(f, "  it is timed as one of {world_size} ranks, whose peers are never late"),
+        _ => writeln!(f, "  the advice and the figures are those of rank {rank}, the slowest of {world_size}"),
+    }
+}
+
 fn change(from: u64, to: u64) -> String {
     format!("{:+.1}%", 100.0 * (to as f64 / from.max(1) as f64 - 1.0))
 }
@@ -191,6 +208,7 @@ impl Display for Profile<'_> {
         let report = &self.report;
         writeln!(f, "{}\n{}", report.headline(), report.confidence().join("\n"))?;
         advice(f, report)?;
+        report.communication.iter().try_for_each(|it| ranks(f, it))?;
         if let Some(measured) = &report.measured {
             row(f, "", ["predicted", "measured"].map(String::from))?;
             table(f, &[(report, &report.predicted), (report, measured)])?;

@@ -65,7 +65,7 @@ fn transfers_on_different_partitions_use_different_engines() {
 
 #[test]
 fn short_runs_are_told_from_bandwidth() {
-    let gather = "dma dst=sbuf[4096,128:{PARTITION}] src=x[4,131072:16] semaphore=s16";
+    let gather = "dma dst=sbuf[1024,128:{PARTITION}] src=x[4,32768:16] semaphore=s16";
     assert_eq!(top_cause(&report("trn2", &repeated("sp", gather, 4))), "DMA in short runs");
     assert_eq!(top_cause(&report("trn2", &repeated("sp", &load(16384, 128), 4))), "DMA bandwidth");
 }
@@ -105,12 +105,12 @@ fn trainium3_multiplies_at_its_published_rates() {
         |depth: f64, body: &str| 2.0 * (2.0 * 128.0 * 128.0 * 512.0 * depth) / interval("trn3", "pe", body) / 1e3;
     let microscaled = |dtype| {
         format!(
-            "ldweights_mx src=mx(sbuf,sbuf+0x4000)[128] dtype={dtype}\nmatmul_mx dst=psum[512] src=mx(sbuf,sbuf+0x4000)[512] dtype={dtype} first"
+            "ldweights_mx src=mx(data=sbuf,scale=sbuf+0x4000,count=512) dtype={dtype}\nmatmul_mx dst=psum[512] src=mx(data=sbuf,scale=sbuf+0x4000,count=2048) dtype={dtype} first"
         )
     };
     assert_near(tflops(1.0, &matmul("bf16", 512)), 155.6);
-    assert_near(tflops(4.0, &microscaled("e4m3fn_x4")), (533.0 + 574.0) / 2.0);
-    assert_near(tflops(4.0, &microscaled("e2m1_x4")), 622.0);
+    assert_near(tflops(4.0, &microscaled("e4m3")), (533.0 + 574.0) / 2.0);
+    assert_near(tflops(4.0, &microscaled("e2m1")), 622.0);
 }
 
 #[test]
@@ -129,11 +129,11 @@ fn inferentia2_has_its_measured_delays() {
     assert_near(lead, 655.0);
     assert_near(alone(&repeated("pool", &load(256, 128), 1)) - lead - nop, 864.0);
     assert_near(alone(&repeated("pool", &store(256), 1)) - lead, 1272.0);
-    assert_near(alone(".engine act\nactivation_table_load"), 368.0);
+    assert_near(alone(".engine act\nactivation_table_load set=0"), 368.0);
     for (moving, product, activation) in [(128, 210.0, 248.0), (512, 346.0, 522.0)] {
         assert_near(alone(&format!(".engine pe\n{}", matmul("f16", moving))), product);
         let activate = format!("activate function=exp dst=sbuf[{moving}] src=psum[{moving}] bias=sbuf+0x8000");
-        assert_near(alone(&format!(".engine act\nactivation_table_load\n{activate}")) - 368.0, activation);
+        assert_near(alone(&format!(".engine act\nactivation_table_load set=0\n{activate}")) - 368.0, activation);
     }
 }
 
@@ -146,13 +146,9 @@ fn writes_of_a_few_bytes_to_one_line_of_hbm_take_turns() {
 
 #[test]
 fn a_long_stream_of_pools_transfers_delays_other_engines() {
-    let chain = ".engine dve\n.repeat 200 as turn\nmemset dst=sbuf+0x8000[4] wait=s6>={turn} update=s6+1\n.end";
-    let with = |engine| {
-        report(
-            "trn2",
-            &format!("{}\n.engine dve\nnop wait=s16>=1280\n{}", repeated(engine, &load(256, 128), 120), &chain[12..]),
-        )
-    };
+    let chain = ".repeat turn < 200\nmemset dst=sbuf+0x8000[4] wait=s6>={turn} update=s6+1\n.end";
+    let loads = |engine| repeated(engine, &load(256, 128), 120);
+    let with = |engine| report("trn2", &format!("{}\n.engine dve\nnop wait=s16>=1280\n{chain}", loads(engine)));
     let [pool, sp] = ["pool", "sp"].map(with);
     assert!(pool["estimated_ns"].as_f64() > sp["estimated_ns"].as_f64().map(|it| 1.3 * it));
     assert_eq!(pool["doubts"][0]["topic"], "backlog");

@@ -38,8 +38,12 @@ proptest! {
         let ranks = (0..program.ranks()).map(|_| (&program, crate::inputs(&program, &loaded.inputs)));
         let mut analysis = Analysis::of_ranks(ranks.collect()).options(&options);
         let checked = analysis.check().map(|report| report.to_string());
-        let profiled = analysis.profile().map(|profile| profile.to_string() + &profile.html(""));
-        for error in [checked, profiled].into_iter().take(if program.ranks() > 1 { 1 } else { 2 }).filter_map(Result::err) {
+        let profiled = analysis.profile().map(|profile| {
+// A simulation that is stuck takes for ever.
+assert!(profile.estimated_ns() < u64::MAX);
+profile.to_string() + &profile.html("")
+});
+        for error in [checked, profiled].into_iter().filter_map(Result::err) {
             prop_assert_ne!(error.exit_status(), 2, "{}", error);
         }
     }

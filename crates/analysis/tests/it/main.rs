@@ -6,6 +6,7 @@ mod check;
 mod costs;
 mod fuzz;
 mod profile;
+mod profile_ranks;
 mod trace;
 
 use hadal_machine::{Program, Tensor};

@@ -1,6 +1,6 @@
 //! Device traces, written here field by field.
 
-use hadal_analysis::Analysis;
+use hadal_analysis::{Analysis, Calibration};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use prost::encoding::{bytes, uint64};
@@ -59,6 +59,19 @@ fn a_foreign_or_damaged_trace_is_refused_with_its_cause() {
     assert!(why(|uuid| trace(uuid, 0xa8)).ends_with("another instruction at core 0 SP #1"));
     assert_eq!(why(|uuid| trace(uuid, 0xa4)[..400].into()), "2: the trace is damaged: it is cut short");
     assert!(why(|_| vec![3; 200]).contains("not a trace of version 4 to 6"));
+}
+
+#[test]
+fn a_fit_finds_the_costs_that_a_trace_shows_and_forgets_the_others() {
+    let (program, mut calibration) = (crate::assembled(".engine sp\nnop\nnop").0, Calibration::default());
+    let file = trace(&program.neff().header.uuid, 0xa4);
+    calibration.add("author", "nops", &mut Analysis::new(&program, Vec::new()), &file).unwrap();
+    let fit = calibration.fit(true);
+    // The second nop starts 100.5 ns after the first.
+    assert!((fit.cost("control_interval").unwrap() - 100.5).abs() < 5.0, "{fit}");
+    assert_eq!(fit.cost("software_slot"), Some(0.0));
+    // Left out, it has two instructions of 50 ns against its own 250.
+    assert!(fit.to_string().lines().any(|line| line.starts_with("author/nops") && line.ends_with("-60.0%")), "{fit}");
 }
 
 proptest! {

@@ -1,4 +1,4 @@
-//! A core's DMA engines in time. The queues that have work share them equally, and each is served in order.
+//! A core's DMA engines in time. They take a packet in turn from each queue that has work, and serve each queue in order.
 
 use std::collections::VecDeque;
 
@@ -9,101 +9,71 @@ struct Job<M> {
     task: u32,
     arrives: M,
     passage: Passage,
-    /// The time that it would still take alone.
-    left: f64,
-}
-
-struct Queue<M> {
-    track: usize,
-    /// Never empty.
-    jobs: VecDeque<Job<M>>,
-    /// What the end of the first job follows from, once that has arrived.
-    served_from: Option<M>,
+    /// The packets that are left.
+    packets: u8,
 }
 
 pub struct Bandwidth<M> {
-    now: f64,
-    /// Those that are being served come first, in the order in which that began.
-    queues: Vec<Queue<M>>,
-    served: usize,
-    /// The time of the next arrival or departure, and the position of its queue.
-    next: (f64, usize),
+    /// The end of the latest packet.
+    free: M,
+    /// By track, none of them empty, the next in turn first.
+    queues: VecDeque<(usize, VecDeque<Job<M>>)>,
+    /// When the next packet starts. It is infinite if there is none.
+    next: f64,
     /// When each engine is done with the transfers that only it can serve.
     engines: [M; 16],
 }
 
 impl<M: Moment> Bandwidth<M> {
     pub fn new(origin: M) -> Self {
-        Self { now: 0.0, queues: Vec::new(), served: 0, next: (f64::INFINITY, 0), engines: [origin; 16] }
+        Self { free: origin, queues: VecDeque::new(), next: f64::INFINITY, engines: [origin; 16] }
     }
 
     pub fn add(&mut self, track: usize, task: u32, arrives: M, passage: Passage) {
-        let job = Job { task, arrives, passage, left: passage.service };
-        match self.queues.iter_mut().find(|queue| queue.track == track) {
-            Some(queue) => queue.jobs.push_back(job),
+        let job = Job { task, arrives, passage, packets: passage.packets };
+        match self.queues.iter_mut().find(|queue| queue.0 == track) {
+            Some((_, jobs)) => jobs.push_back(job),
             None => {
-                self.queues.push(Queue { track, jobs: [job].into(), served_from: None });
-                self.find_next();
+                self.queues.push_front((track, [job].into()));
+                self.next = self.next.min(arrives.at().max(self.free.at()));
             }
         }
     }
 
-    /// It is infinite if there is none.
     pub fn next_event(&self) -> f64 {
-        self.next.0
+        self.next
     }
 
-    fn find_next(&mut self) {
-        let when = |queue: &Queue<M>| match queue.served_from {
-            Some(_) => self.now + queue.jobs[0].left * self.served as f64,
-            None => queue.jobs[0].arrives.at().max(self.now),
-        };
-        let events = self.queues.iter().map(when).zip(0..);
-        self.next = events.min_by(|one, other| one.0.total_cmp(&other.0)).unwrap_or((f64::INFINITY, 0));
-    }
-
-    /// Goes on to the next event. If that is a departure, returns the task and the end of its service.
-    pub fn advance(&mut self, trail: &mut impl Trail<Moment = M>) -> Option<(u32, Passage, M)> {
-        let (time, position) = self.next;
-        let share = (time - std::mem::replace(&mut self.now, time)) / self.served as f64;
-        for queue in &mut self.queues[..self.served] {
-            queue.jobs[0].left = (queue.jobs[0].left - share).max(0.0);
-        }
-        let departed = match self.queues[position].served_from {
-            Some(from) => self.depart(trail, position, from),
-            None => {
-                self.queues[position].served_from = Some(self.queues[position].jobs[0].arrives);
-                self.queues.swap(position, self.served);
-                self.served += 1;
-                None
+    /// Serves a packet, and more while they start by `limit`, up to the last of a transfer. Returns that transfer and
+    /// the end of its service.
+    pub fn advance(&mut self, trail: &mut impl Trail<Moment = M>, limit: f64) -> Option<(u32, Passage, M)> {
+        loop {
+            let turn = self.queues.iter().position(|(_, jobs)| jobs[0].arrives.at() <= self.next)?;
+            let (track, mut jobs) = self.queues.remove(turn)?;
+            let Job { task, arrives, passage, packets } = &mut jobs[0];
+            let time = passage.service / f64::from(passage.packets);
+            self.free = trail.then(self.free.later(*arrives), time, *task, passage.cause);
+            *packets -= 1;
+            let done = jobs.pop_front_if(|job| job.packets == 0);
+            self.queues.extend((!jobs.is_empty()).then_some((track, jobs)));
+            let arrivals = self.queues.iter().map(|(_, jobs)| jobs[0].arrives.at());
+            self.next = arrivals.fold(f64::INFINITY, f64::min).max(self.free.at());
+            match done {
+                Some(job) => return Some((job.task, job.passage, self.end(trail, &job))),
+                None if self.next > limit => return None,
+                None => {}
             }
-        };
-        self.find_next();
-        departed
+        }
     }
 
-    fn depart(&mut self, trail: &mut impl Trail<Moment = M>, position: usize, from: M) -> Option<(u32, Passage, M)> {
-        let queue = &mut self.queues[position];
-        let Job { task, arrives, passage, .. } = queue.jobs.pop_front()?;
-        let mut end = trail.then(from, self.now - from.at(), task, passage.cause);
-        queue.served_from = queue.jobs.front().filter(|next| next.arrives.at() <= self.now).map(|_| end);
-        if queue.served_from.is_none() {
-            let idle = self.queues.remove(position);
-            self.served -= 1;
-            // The engines lose no time while any queue has work. So once the queue that started first is done, when the
-            // next one started no longer matters: its end follows from all the work since then.
-            if position == 0 && self.served > 0 {
-                self.queues[0].served_from = Some(end);
-            }
-            self.queues.extend((!idle.jobs.is_empty()).then_some(idle));
+    fn end(&mut self, trail: &mut impl Trail<Moment = M>, Job { task, arrives, passage, .. }: &Job<M>) -> M {
+        if passage.engines == u16::MAX {
+            return self.free;
         }
-        if passage.engines != u16::MAX {
-            let own = || (0..16).filter(|engine| passage.engines >> engine & 1 == 1);
-            let start = own().fold(arrives, |start, engine| start.later(self.engines[engine]));
-            let done = trail.then(start, passage.own_service, task, Cause::FewPartitions);
-            own().for_each(|engine| self.engines[engine] = done);
-            end = end.later(done);
-        }
-        Some((task, passage, end))
+        let own = || (0..16).filter(|engine| passage.engines >> engine & 1 == 1);
+        let start = own().fold(*arrives, |start, engine| start.later(self.engines[engine]));
+        let done = trail.then(start, passage.own_service, *task, Cause::FewPartitions);
+        own().for_each(|engine| self.engines[engine] = done);
+        self.free.later(done)
     }
 }

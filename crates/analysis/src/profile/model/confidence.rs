@@ -31,6 +31,8 @@ pub enum Topic {
     WithinHbm,
     TwoCores,
     Backlog,
+    Collectives,
+    LargeCollectives,
 }
 
 impl Topic {
@@ -41,7 +43,7 @@ impl Topic {
             Self::Borrowed => {
                 ([0.7, 1.3], "some costs have not been measured on this chip, and are those of Trainium2")
             }
-            Self::Sequencer => ([0.5, 3.0], "no trace has branches, or a sequencer's stores to memory"),
+            Self::Sequencer => ([0.5, 3.0], "no trace has branches, barriers between cores, or a sequencer's stores"),
             Self::Indices => ([0.5, 3.0], "no trace has a transfer that gathers or scatters by indices"),
             Self::ArrayTiles => {
                 ([0.9, 2.0], "no trace has matmuls on a part of PE's array, which are taken to overlap")
@@ -54,6 +56,12 @@ impl Topic {
             Self::WithinHbm => ([0.5, 1.2], "no trace has a copy within HBM in long runs"),
             Self::TwoCores => {
                 ([1.0, 1.25], "no trace has two cores that use HBM at once, and they may slow each other")
+            }
+            Self::Collectives => {
+                ([0.6, 1.7], "collectives are timed from one published benchmark, and no trace has any")
+            }
+            Self::LargeCollectives => {
+                ([0.5, 3.0], "collectives are scaled from a benchmark of up to 8 ranks of Trainium2")
             }
             Self::Backlog => (
                 [0.0, 1.25],
@@ -91,7 +99,10 @@ impl Doubt {
 
 impl Plan<'_> {
     pub fn confidence(&self, prediction: &Prediction) -> Confidence {
-        let (estimate, length) = (prediction.estimate, prediction.timeline.length);
+        let estimate = prediction.estimate;
+        // The doubts are found on this rank alone, which does not wait for others.
+        let length =
+            if self.parts.is_empty() { prediction.timeline.length } else { self.variant().time(prediction.phase) };
         let mut doubts = Vec::from_iter(self.topics(prediction).into_iter().map(|topic| {
             let ([low, high], message) = topic.doubt();
             let change = |factor| self.time_with(topic, factor, prediction.phase) - length;

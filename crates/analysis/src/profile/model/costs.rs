@@ -157,12 +157,14 @@ costs! {
     dma_within_hbm: Assumed(2), Assumed(2), Documented(2.3);
     /// Runs that fall in one line of HBM take turns, each for this many ns: to read, and to write a few bytes.
     dma_shared_read: Same, Fitted(6.7, 0), Same;
+    dma_shared_write: Same, Fitted(80, 0), Same;
+    /// The ns that an engine takes for a run of a few bytes that it writes to HBM.
     dma_partial_write: Same, Fitted(104, 10), Same;
     /// The ns that a transfer takes of the engines, however small it is.
     dma_least_transfer: Same, Fitted(214, 0), Same;
     /// What the slowest of 16 engines adds to a transfer's delay, in ns: from HBM, and from SBUF.
-    dma_load_straggler: Same, Fitted(1000, 0), Same;
-    dma_store_straggler: Same, Fitted(250, 0), Same;
+    dma_load_straggler: Assumed(0), Fitted(1000, 0), Same;
+    dma_store_straggler: Assumed(0), Fitted(250, 0), Same;
     /// What a core's first static transpose adds to its delay.
     dma_cold_transpose: Same, Measured(2000), Same;
 
@@ -178,12 +180,24 @@ costs! {
     hardware_store: Same, Fitted(1740, 1900), Same;
     software_interval: Same, Fitted(585, 583), Same;
     software_first: Assumed(275), Measured(630), Same;
-    software_load: Measured(830), Fitted(1650, 1300), Same;
-    software_store: Measured(1170), Fitted(1350, 1300), Same;
+    software_load: Measured(690), Fitted(1650, 1300), Same;
+    software_store: Measured(1080), Fitted(1350, 1300), Same;
     /// POOL makes its descriptors before the instruction counts as started.
     software_lead: Measured(655), Fitted(1190, 583), Same;
     /// For each index of a gather or a scatter.
     software_index: Same, Assumed(4), Same;
     /// The semaphores keep up with one of POOL's transfers in this many ns. Behind a backlog, an update waits as long.
     software_slot: Assumed(0), Fitted(810, 0), Same;
+
+    /// The delay of a transfer between the SBUFs of a rank's two cores, in ns.
+    between_cores: Same, Documented(500), Same;
+    /// Collectives, in ns: what one with a single phase saves against an all-reduce, and what each doubling of the ranks
+    /// beyond the benchmark's adds to a phase.
+    collective_phase: Same, Documented(3000), Same;
+    collective_hop: Same, Documented(1500), Same;
+    /// How much longer than on Trn2 a byte takes between chips.
+    link_slowness: Documented(4), Documented(1), Assumed(0.5);
+    /// Between hosts: the ns of a hop, and each rank's bytes per ns.
+    host_hop: Same, Documented(15000), Same;
+    host_rate: Same, Documented(6.25), Same;
 }

@@ -91,8 +91,8 @@ impl<'p> Calibration<'p> {
     /// Adds a program and the contents of its trace. Programs of one `group`, such as those of one author, are left
     /// out of the fit together.
     pub fn add(&mut self, group: &str, name: &str, analysis: &mut Analysis<'p>, trace: &[u8]) -> Result<(), Error> {
-        let trace = Trace::read(trace, analysis.program)?;
-        let plan = Plan::record(analysis, &mut ())?;
+        let plan = Plan::record(analysis)?;
+        let trace = Trace::read(trace, plan.program)?;
         let traced = Traced::new(&plan, &trace);
         if traced.timeline.length <= 0.0 {
             return Err(Error::Trace("the trace takes no time".into()));

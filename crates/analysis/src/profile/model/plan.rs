@@ -11,7 +11,7 @@ use super::costs::{Basis, Costs, TABLE};
 use super::pricer::{Quote, quote};
 use super::work::{Descriptors, Issue, Work};
 
-/// An executed instruction, or a transfer. Tasks are numbered so that each comes after all that it waits for.
+/// An executed instruction, a transfer or a collective. Tasks are numbered so that each comes after all that it waits for.
 pub struct Task {
     /// For a transfer, that of the instruction which issues it.
     pub site: Site,
@@ -39,16 +39,30 @@ pub(super) struct Node {
     pub drains: bool,
 }
 
-/// An engine or a DMA queue.
+/// A task's part in a collective.
+#[derive(Clone, Copy)]
+pub(super) struct Part {
+    /// The same on all members.
+    pub meeting: u64,
+    /// The collective cannot start without it. A send does not wait for its receive.
+    pub is_awaited: bool,
+}
+
+/// An engine, a DMA queue or a stream of collectives.
 pub struct Track {
     pub core: usize,
     pub agent: Agent,
     pub tasks: Vec<u32>,
+    /// Its tasks are collectives.
+    pub is_stream: bool,
 }
 
 /// One rank's run.
 pub struct Plan<'p> {
     pub program: &'p Program,
+    pub rank: usize,
+    /// Of the whole run, real or imagined.
+    pub ranks: usize,
     pub costs: Costs,
     pub tasks: Vec<Task>,
     /// Each core's engines, and then the queues in use.
@@ -61,11 +75,13 @@ pub struct Plan<'p> {
     pub(super) quotes: Vec<Quote>,
     /// The transfers whose descriptors POOL makes.
     pub(super) software_transfers: usize,
+    /// By task.
+    pub(super) parts: HashMap<u32, Part>,
 }
 
 impl Task {
     pub fn is_instruction(&self) -> bool {
-        !matches!(self.work, Work::Transfer(_))
+        !matches!(self.work, Work::Transfer(_) | Work::Collective(_))
     }
 }
 
@@ -73,6 +89,7 @@ impl Track {
     pub fn name(&self, program: &Program) -> String {
         match self.agent {
             Agent::Engine(engine) => engine.name().into(),
+            Agent::Queue(queue) if self.is_stream => program.queues(self.core)[queue].clone(),
             Agent::Queue(queue) => format!("DMA {}", program.queues(self.core)[queue]),
         }
     }
@@ -83,10 +100,13 @@ pub(super) fn track_of(site: Site) -> usize {
 }
 
 impl<'p> Plan<'p> {
-    pub(super) fn new(program: &'p Program) -> Self {
-        let engines = |core| Engine::ALL.map(|it| Track { core, agent: Agent::Engine(it), tasks: Vec::new() });
+    pub(super) fn new(program: &'p Program, rank: usize, ranks: usize) -> Self {
+        let engines =
+            |core| Engine::ALL.map(|it| Track { core, agent: Agent::Engine(it), tasks: Vec::new(), is_stream: false });
         Self {
             program,
+            rank,
+            ranks,
             costs: Costs::new(TABLE, program.generation()),
             tasks: Vec::new(),
             tracks: (0..program.cores()).flat_map(engines).collect(),
@@ -95,11 +115,12 @@ impl<'p> Plan<'p> {
             works: Vec::new(),
             quotes: Vec::new(),
             software_transfers: 0,
+            parts: HashMap::default(),
         }
     }
 
     /// Prices every task with the plan's costs.
-    pub(super) fn price(&mut self) {
+    pub(super) fn priced(mut self) -> Self {
         let mut positions = HashMap::default();
         for (task, node) in self.tasks.iter_mut().zip(&mut self.nodes) {
             node.price = *positions.entry(task.work).or_insert_with(|| {
@@ -111,6 +132,7 @@ impl<'p> Plan<'p> {
             self.software_transfers +=
                 usize::from(matches!(task.work, Work::Issue(Issue { descriptors: Descriptors::Software, .. })));
         }
+        self
     }
 
     /// How many of the tracks are engines.

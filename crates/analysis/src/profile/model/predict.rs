@@ -1,5 +1,7 @@
 //! A program's time over the phases of PE's throttle.
 
+use super::ensemble;
+use super::plan::Plan;
 use super::simulate::Simulation;
 use super::throttle::Throttle;
 use super::timeline::Timeline;
@@ -23,50 +25,54 @@ pub struct Prediction {
 }
 
 /// Where in its window the throttle can be at the start, from 0 to 1.
-pub(super) fn phases(tasks: usize, is_throttled: bool) -> impl ExactSizeIterator<Item = f64> + Clone {
-    let count = if !is_throttled {
-        1
-    } else if tasks > LONG {
-        2
-    } else {
-        PHASES
+fn phases(ranks: &[Variant]) -> impl ExactSizeIterator<Item = f64> + use<> {
+    let count = match ranks.iter().map(|rank| rank.plan.tasks.len()).max() {
+        _ if !ranks.iter().any(|rank| rank.plan.is_throttled()) => 1,
+        Some(LONG..) => 2,
+        _ => PHASES,
     };
     (0..count).map(move |phase| (phase as f64 + 0.5) / count as f64)
 }
 
-impl Prediction {
-    /// `time` gives the time of a phase, and `finished` its simulation.
-    pub(super) fn new<'a>(times: &[(f64, f64)], finished: impl FnOnce(f64) -> Simulation<'a, Marks>) -> Self {
-        let lengths = || times.iter().map(|&(_, time)| time);
-        let estimate = lengths().sum::<f64>() / times.len() as f64;
-        let nearest = times.iter().min_by(|one, other| (one.1 - estimate).abs().total_cmp(&(other.1 - estimate).abs()));
-        let phase = nearest.map_or(0.5, |it| it.0);
-        let simulation = finished(phase);
-        let extremes = [lengths().fold(estimate, f64::min), lengths().fold(estimate, f64::max)];
-        Self { estimate, phase, extremes, has_backlog: simulation.has_backlog(), timeline: simulation.into_timeline() }
-    }
+fn simulate<'a, T: Trail + Default>(ranks: &'a [Variant], phase: f64) -> Vec<Simulation<'a, T>> {
+    let start = |rank: &'a Variant| Simulation::new(rank, T::default(), |_| Throttle::new(rank.costs, phase));
+    let mut simulations = Vec::from_iter(ranks.iter().map(start));
+    ensemble::finish(&mut simulations);
+    simulations
+}
+
+/// Until the last rank ends.
+fn time(ranks: &[Variant], phase: f64) -> f64 {
+    simulate::<()>(ranks, phase).iter().map(Simulation::end).fold(0.0, f64::max)
+}
+
+/// Simulates ranks together. Each gets its own timeline, and the estimate of the whole run.
+pub fn predict(plans: &[Plan]) -> Vec<Prediction> {
+    let ranks = Vec::from_iter(plans.iter().map(Plan::variant));
+    let times = Vec::from_iter(phases(&ranks).map(|phase| (phase, time(&ranks, phase))));
+    let lengths = || times.iter().map(|&(_, time)| time);
+    let estimate = lengths().sum::<f64>() / times.len() as f64;
+    let extremes = [lengths().fold(estimate, f64::min), lengths().fold(estimate, f64::max)];
+    let nearest = times.iter().min_by(|one, other| (one.1 - estimate).abs().total_cmp(&(other.1 - estimate).abs()));
+    let phase = nearest.map_or(0.5, |it| it.0);
+    let prediction = |rank: Simulation<Marks>| Prediction {
+        estimate,
+        phase,
+        extremes,
+        has_backlog: rank.has_backlog(),
+        timeline: rank.into_timeline(),
+    };
+    simulate(&ranks, phase).into_iter().map(prediction).collect()
 }
 
 impl Variant<'_> {
-    pub(super) fn start<T: Trail>(&self, trail: T, phase: f64) -> Simulation<'_, T> {
-        Simulation::new(self, trail, |_| Throttle::new(self.costs, phase))
-    }
-
     pub(super) fn time(&self, phase: f64) -> f64 {
-        self.start((), phase).finish().end()
+        time(std::slice::from_ref(self), phase)
     }
 
-    fn phases(&self) -> impl ExactSizeIterator<Item = f64> {
-        phases(self.plan.tasks.len(), self.plan.is_throttled())
-    }
-
-    /// What [`Prediction::estimate`] would be, without the work of a timeline.
+    /// The mean time over the throttle's phases, in ns, if no other rank keeps this one waiting.
     pub fn estimate(&self) -> f64 {
-        self.phases().map(|phase| self.time(phase)).sum::<f64>() / self.phases().len() as f64
-    }
-
-    pub fn predict(&self) -> Prediction {
-        let times = Vec::from_iter(self.phases().map(|phase| (phase, self.time(phase))));
-        Prediction::new(&times, |phase| self.start(Marks::default(), phase).finish())
+        let phases = || phases(std::slice::from_ref(self));
+        phases().map(|phase| self.time(phase)).sum::<f64>() / phases().len() as f64
     }
 }

@@ -42,6 +42,10 @@ pub enum Stage {
         drain: f64,
     },
     Passage(Passage),
+    /// To the other ranks, which takes `time` once all are there.
+    Meeting {
+        time: f64,
+    },
 }
 
 /// The way of a transfer: a delay, its turn on the DMA engines, and another delay.
@@ -51,6 +55,8 @@ pub struct Passage {
     /// What it takes of all 16 engines, and how long its own ones are at it.
     pub service: f64,
     pub own_service: f64,
+    /// The turns in which it is served.
+    pub packets: u8,
     pub tail: f64,
     /// A bit for each engine that it can use.
     pub engines: u16,
@@ -65,6 +71,7 @@ impl Price {
     pub fn scaled(mut self, factor: f64) -> Self {
         let times: &mut [&mut f64] = match &mut self.stage {
             Stage::Sequencer { lead, latency, slot } => &mut [lead, latency, slot],
+            Stage::Meeting { time } => &mut [time],
             Stage::Pipeline { interval, latency } => &mut [interval, latency],
             Stage::Load { cycles, floor, drain, .. } => &mut [cycles, floor, drain],
             Stage::Stream { cycles, least_cycles, gap, drain, .. } => &mut [cycles, least_cycles, gap, drain],
@@ -84,6 +91,7 @@ impl Price {
             Stage::Load { cycles, floor, .. } => floor.max(cycles / costs.pe_clock.0),
             Stage::Stream { cycles, least_cycles, .. } => cycles.max(least_cycles) / costs.pe_clock.0,
             Stage::Passage(passage) => passage.own_service,
+            Stage::Meeting { time } => time,
         }
     }
 
@@ -94,6 +102,7 @@ impl Price {
             Stage::Pipeline { latency, .. } => latency,
             Stage::Load { drain, .. } | Stage::Stream { drain, .. } => self.occupies(costs) + drain,
             Stage::Passage(Passage { first, tail, .. }) => first + tail,
+            Stage::Meeting { .. } => 0.0,
         };
         self.wake + self.occupies(costs) + delay
     }

@@ -6,13 +6,22 @@ use hadal_machine::observe::Space;
 
 use super::confidence::Topic;
 use super::costs::{Basis, Cost, Costs};
+use super::network;
 use super::price::{Passage, Price, Stage};
 use super::trail::Cause;
-use super::work::{ArrayTile, Compute, Descriptors, Issue, NEAR, Operand, Product, Route, Transfer, Weights, Work};
+use super::work::{
+    ArrayTile, Collective, Compute, Descriptors, Issue, NEAR, Operand, Product, Route, Transfer, Weights, Work,
+};
 
 pub const DMA_ENGINES: f64 = 16.0;
 /// The partitions that one DMA engine serves.
 const PARTITIONS_PER_ENGINE: u8 = 8;
+/// The most runs in a packet of one engine, and the most bytes.
+const PACKET_RUNS: f64 = 64.0;
+const STATIC_PACKET: f64 = 65536.0;
+const GENERATED_PACKET: f64 = 4096.0;
+/// Finer turns than these would cost the simulation time, and change little.
+const MOST_PACKETS: f64 = 16.0;
 /// The most runs that a traced transfer with generated descriptors has.
 const MOST_TRACED_RUNS: u64 = 1024;
 
@@ -74,6 +83,7 @@ impl Pricer<'_> {
             Work::Weights(weights) => return Price { wake: costs.wake_load.0, dispatch, stage: self.load(weights) },
             Work::Product(product) => return Price { wake, dispatch, stage: self.stream(product) },
             Work::Compute(compute) => return Price { wake, dispatch, stage: self.compute(&compute) },
+            Work::Collective(collective) => return Price { stage: self.meeting(&collective), ..Price::FREE },
             Work::Transfer(transfer) => return Price { stage: Stage::Passage(self.passage(&transfer)), ..Price::FREE },
         };
         let latency = (interval - costs.control_interval.0).max(0.0) + costs.control_latency.0;
@@ -219,6 +229,14 @@ impl Pricer<'_> {
         self.take(costs.pool_start_up) + rate * f64::from(work.elements)
     }
 
+    fn meeting(&mut self, collective: &Collective) -> Stage {
+        self.take(self.costs.collective_phase);
+        let is_near =
+            self.basis == Basis::Documented && collective.members <= network::MOST_MEASURED && collective.hosts == 1;
+        self.topic = Some(if is_near { Topic::Collectives } else { Topic::LargeCollectives });
+        Stage::Meeting { time: if collective.follows { 0.0 } else { network::time(self.costs, collective) } }
+    }
+
     fn passage(&mut self, transfer: &Transfer) -> Passage {
         let costs = self.costs;
         let reads_hbm = matches!(transfer.route, Route::Load | Route::WithinHbm);
@@ -243,22 +261,27 @@ impl Pricer<'_> {
         }
         let each = (moving + costs.dma_run.0).max(least);
 
-        let (delay, straggler) =
-            if reads_hbm { (load, costs.dma_load_straggler.0) } else { (store, costs.dma_store_straggler.0) };
-        // Only Trn2 has been traced on both few engines and many, so another chip's delay is taken as it is.
-        let straggler =
-            if costs.dma_load_straggler.1 == Basis::Measured || delay.1 != Basis::Measured { straggler } else { 0.0 };
-        let turn = if is_partial { least } else { f64::from(reads_hbm) * costs.dma_shared_read.0 };
+        let (delay, straggler) = match (transfer.crosses_cores, reads_hbm) {
+            (true, _) => (costs.between_cores, 0.0),
+            (false, true) => (load, costs.dma_load_straggler.0),
+            (false, false) => (store, costs.dma_store_straggler.0),
+        };
+        let turn = if is_partial { costs.dma_shared_write.0 } else { f64::from(reads_hbm) * costs.dma_shared_read.0 };
         let service = runs * each / DMA_ENGINES;
         // The least time of a small transfer holds up the next one, but is a part of its own delay.
         let padding = (costs.dma_least_transfer.0 - service).max(0.0);
         let delay = (self.take(delay) - idle * straggler - padding).max(0.0);
         let first = first.0.min(delay);
+        let packet_bytes = if transfer.descriptors == Descriptors::Static { STATIC_PACKET } else { GENERATED_PACKET };
         let passage = Passage {
             first: first + f64::from(transfer.is_first_transpose) * costs.dma_cold_transpose.0,
             service: service + padding,
             own_service: padding + runs * each / f64::from(engines.count_ones()),
             tail: delay - first + sharers * turn,
+            packets: (runs / PACKET_RUNS)
+                .max(transfer.bytes as f64 / packet_bytes)
+                .div_euclid(DMA_ENGINES)
+                .clamp(1.0, MOST_PACKETS) as u8,
             engines,
             cause: match () {
                 _ if padding > 0.0 => Cause::SmallTransfers,

@@ -5,6 +5,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::plan::Plan;
+use super::simulate::Simulation;
+use super::throttle::Throttle;
 use super::timeline::Timeline;
 use super::trail::Marks;
 use super::variant::Variant;
@@ -61,11 +63,11 @@ fn text(target: &str, choices: &[Choice]) -> String {
 
 fn with_plan(target: &str, choices: &[Choice], look: impl FnOnce(&Plan)) {
     let program = Program::new(hadal_asm::assemble(&text(target, choices), "random.hasm").unwrap().neff).unwrap();
-    look(&Plan::record(&mut Analysis::new(&program, Vec::new()), &mut ()).unwrap());
+    look(&Plan::record(&mut Analysis::new(&program, Vec::new())).unwrap());
 }
 
 fn timeline(variant: &Variant, phase: f64) -> Timeline {
-    variant.start(Marks::default(), phase).finish().into_timeline()
+    Simulation::new(variant, Marks::default(), |_| Throttle::new(variant.costs, phase)).finish().into_timeline()
 }
 
 /// The higher kinds are POOL's transfers, of which some programs have enough for a backlog.
@@ -75,7 +77,7 @@ fn programs() -> impl Strategy<Value = Vec<Choice>> {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(17), failure_persistence: None, ..Config::with_cases(64) })]
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(17), failure_persistence: None, max_shrink_iters: 100, ..Config::with_cases(64) })]
 
     #[test]
     fn the_path_is_unbroken_and_sums_to_the_time(choices in programs(), phase in 0.0..1.0, is_trn2: bool) {

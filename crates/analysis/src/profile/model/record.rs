@@ -4,12 +4,12 @@ use std::collections::{HashMap, VecDeque};
 use std::num::NonZeroU32;
 
 use hadal_isa::{Fp32Mode, Op, UpdateMode, WaitMode};
-use hadal_machine::observe::{Agent, Observer, Overlap, Step, Update, View, Wait};
+use hadal_machine::observe::{Agent, CollectiveKind, Meeting, Observer, Overlap, Step, Update, View, Wait};
 use hadal_machine::{Engine, Program, Schedule, Site, World};
 
 use super::costs::Basis;
-use super::plan::{Node, Plan, Task, Track, track_of};
-use super::work::{Descriptors, Transfer, Work};
+use super::plan::{Node, Part, Plan, Task, Track, track_of};
+use super::work::{Collective, Descriptors, Transfer, Work};
 use crate::session::MOST_EVENTS;
 use crate::{Analysis, Error};
 
@@ -30,7 +30,7 @@ impl Witness for () {
 struct Progress {
     /// The transfers that have not landed yet.
     pending: VecDeque<u32>,
-    /// The task in progress, and whether it has made an update.
+    /// The task in progress, and whether it has made an update or issued a transfer.
     present: (u32, bool),
 }
 
@@ -58,38 +58,82 @@ struct Recorder<'p, 'w, W> {
 }
 
 impl<'p> Plan<'p> {
-    /// Runs a program, and computes nothing unless data can steer it.
-    pub fn record(analysis: &mut Analysis<'p>, witness: &mut impl Witness) -> Result<Self, Error> {
+    /// Runs the ranks of an analysis, each with a witness, and computes nothing unless data can steer a program.
+    ///
+    /// A single rank has imagined peers. `seat` says which it is and of how many; by default it is the first of as few
+    /// as its program allows.
+    pub fn record_ranks(
+        analysis: &mut Analysis<'p>,
+        seat: Option<(usize, usize)>,
+        witnesses: &mut [impl Witness],
+    ) -> Result<Vec<Self>, Error> {
         // The chip's own order is nearest to this one.
         analysis.options.schedule = Schedule::Eager;
-        let program = analysis.ranks[0].program;
-        let start = |analysis: &mut Analysis<'p>| match program.needs_data() {
-            true => analysis.start(),
-            false => Ok(World::dry(&[program], &analysis.options)?),
-        };
-        let (mut recorder, mut machine) = (Recorder::new(program, witness), start(analysis)?);
-        if !analysis.advance(&mut machine, &mut [&mut recorder])? {
+        let mut world = start(analysis, seat)?;
+        let plans = world
+            .machines()
+            .iter()
+            .zip(&analysis.ranks)
+            .map(|(it, rank)| Plan::new(rank.program, it.rank(), world.ranks()));
+        let mut recorders = Vec::from_iter(plans.zip(witnesses).map(|(plan, witness)| Recorder::new(plan, witness)));
+        if !analysis.advance(&mut world, &mut observers(&mut recorders))? {
             // A run without an observer keeps no record, and so finds an endless loop in bounded memory.
-            let mut unobserved = start(analysis)?;
+            let mut unobserved = start(analysis, seat)?;
             analysis.advance(&mut unobserved, &mut [])?;
-            recorder.most_tasks = MOST_EVENTS;
-            if !analysis.advance(&mut machine, &mut [&mut recorder])? {
+            let share = MOST_EVENTS / recorders.len();
+            recorders.iter_mut().for_each(|recorder| recorder.most_tasks = recorder.most_tasks.max(share));
+            if !analysis.advance(&mut world, &mut observers(&mut recorders))? {
                 return Err(Error::TooLong);
             }
         }
-        recorder.plan.price();
-        Ok(recorder.plan)
+        Ok(recorders.into_iter().map(|recorder| recorder.plan.priced()).collect())
+    }
+
+    /// The same for an analysis of one rank, without a witness.
+    pub(super) fn record(analysis: &mut Analysis<'p>) -> Result<Self, Error> {
+        let witnesses = &mut vec![(); analysis.ranks.len()];
+        Ok(Self::record_ranks(analysis, None, witnesses)?.swap_remove(0))
     }
 }
 
+fn observers<'a>(recorders: &'a mut [impl Observer]) -> Vec<&'a mut dyn Observer> {
+    recorders.iter_mut().map(|recorder| recorder as _).collect()
+}
+
+fn start<'p>(analysis: &mut Analysis<'p>, seat: Option<(usize, usize)>) -> Result<World<'p>, Error> {
+    let programs = Vec::from_iter(analysis.ranks.iter().map(|rank| rank.program));
+    let needs_data = programs.iter().any(|program| program.needs_data());
+    Ok(match programs[..] {
+        [program] => {
+            let seat = seat.or(analysis.link.as_ref().map(|link| (link.rank(), link.ranks())));
+            let (rank, ranks) = seat.unwrap_or_else(|| (0, fewest_ranks(program)));
+            let inputs = needs_data.then(|| analysis.ranks[0].share().1);
+            World::alone(program, inputs, rank, ranks, &analysis.options)?
+        }
+        _ if needs_data => analysis.start()?,
+        _ => World::dry(&programs, &analysis.options)?,
+    })
+}
+
+/// A group of all ranks names none, but the sizes of an all-gather or a reduce-scatter tell how many there are.
+fn fewest_ranks(program: &Program) -> usize {
+    let collectives = program.collectives().filter_map(|site| program.footprint(site).transfer?.collective);
+    let blocks = collectives.filter_map(|collective| match (collective.kind, collective.sizes.first()?) {
+        (CollectiveKind::AllGather, sizes) => sizes.destination.checked_div(sizes.source),
+        (CollectiveKind::ReduceScatter, sizes) => sizes.source.checked_div(sizes.destination),
+        _ => None,
+    });
+    blocks.fold(program.ranks(), |ranks, blocks| ranks.max(blocks as usize))
+}
+
 impl<'p, 'w, W: Witness> Recorder<'p, 'w, W> {
-    fn new(program: &'p Program, witness: &'w mut W) -> Self {
-        let (cores, plan) = (program.cores(), Plan::new(program));
+    fn new(plan: Plan<'p>, witness: &'w mut W) -> Self {
+        let (program, cores) = (plan.program, plan.program.cores());
         let streams = (0..cores).flat_map(|core| Engine::ALL.map(|it| program.instruction_count(core, it)));
         Self {
             witness,
             // Without loops, an instruction makes a task and perhaps a second, for its transfer or its next wait.
-            most_tasks: (2 * streams.sum::<usize>() + LOOP_TASKS).min(MOST_EVENTS),
+            most_tasks: (2 * streams.sum::<usize>() + LOOP_TASKS / plan.ranks).min(MOST_EVENTS),
             tracks: vec![Progress::default(); plan.tracks.len()],
             queues: HashMap::new(),
             rises: std::iter::repeat_with(Rises::default).take(512 * cores).collect(),
@@ -116,7 +160,7 @@ impl<'p, 'w, W: Witness> Recorder<'p, 'w, W> {
     fn track(&mut self, agent: Agent, site: Site) -> usize {
         let Agent::Queue(queue) = agent else { return track_of(site) };
         *self.queues.entry((site.core, queue)).or_insert_with(|| {
-            self.plan.tracks.push(Track { core: site.core, agent, tasks: Vec::new() });
+            self.plan.tracks.push(Track { core: site.core, agent, tasks: Vec::new(), is_stream: false });
             self.tracks.push(Progress::default());
             self.tracks.len() - 1
         })
@@ -126,6 +170,9 @@ impl<'p, 'w, W: Witness> Recorder<'p, 'w, W> {
         let track = self.track(step.agent, step.site);
         let Some(id) = self.tracks[track].pending.pop_front() else { return };
         self.tracks[track].present = (id, false);
+        if let work @ Work::Collective(_) = self.plan.tasks[id as usize].work {
+            return self.witness.see(id, &work, step);
+        }
         let descriptors = match self.plan.tasks[id as usize].partner.map(|it| self.plan.tasks[it as usize].work) {
             Some(Work::Issue(issue)) => issue.descriptors,
             _ => Descriptors::Static,
@@ -147,7 +194,7 @@ impl<W: Witness> Observer for Recorder<'_, '_, W> {
     }
 
     fn passed(&mut self, site: Site, wait: Wait) {
-        // A barrier waits for what answers its own update, so what follows that is a task of its own.
+        // A barrier waits for the answer to its own update, and a swap for its own transfer, so what follows that is a task of its own.
         if self.tracks[track_of(site)].present.1 {
             self.begin(site);
         }
@@ -168,12 +215,35 @@ impl<W: Witness> Observer for Recorder<'_, '_, W> {
     }
 
     fn issued(&mut self, site: Site, queue: usize) {
+        // A task has one transfer at most.
+        if self.plan.nodes[self.tracks[track_of(site)].present.0 as usize].issues.is_some() {
+            self.begin(site);
+        }
         let (track, issuer) = (self.track(Agent::Queue(queue), site), self.tracks[track_of(site)].present.0);
         let id = self.add(site, track, Work::Transfer(Transfer::of(Descriptors::Static, &[], false)));
         self.tracks[track].pending.push_back(id);
+        self.tracks[track_of(site)].present.1 = true;
         self.plan.tasks[id as usize].partner = Some(issuer);
         self.plan.tasks[issuer as usize].partner = Some(id);
         self.plan.nodes[issuer as usize].issues = NonZeroU32::new(id);
+    }
+
+    fn met(&mut self, site: Site, queue: usize, meeting: &Meeting) {
+        let track = self.track(Agent::Queue(queue), site);
+        let Some(&id) = self.tracks[track].pending.front() else { return };
+        self.plan.tracks[track].is_stream = true;
+        self.plan.tasks[id as usize].work = Work::Collective(Collective::of(self.plan.program, meeting));
+        match meeting.follows.and_then(|queue| self.queues.get(&(0, queue))) {
+            Some(&leader) => {
+                let start = self.plan.awaited.len() as u32;
+                self.plan.awaited.push(self.tracks[leader].present.0);
+                self.plan.nodes[id as usize].awaits = start..start + 1;
+            }
+            None => {
+                let is_awaited = meeting.collective.kind != CollectiveKind::Receive;
+                self.plan.parts.insert(id, Part { meeting: meeting.id, is_awaited });
+            }
+        }
     }
 
     fn before(&mut self, step: &Step, _: &View) {

@@ -1,11 +1,15 @@
 //! The discrete-event simulation of one rank. Engines run as far as the ends of what they await are known; only DMA,
 //! which is shared, has to be taken in order of time.
 
+use std::collections::VecDeque;
+
 use hadal_machine::Engine;
 use hadal_machine::observe::Agent;
 
 use super::backlog::{self, Backlog};
 use super::bandwidth::Bandwidth;
+use super::ensemble;
+use super::plan::{Part, Plan};
 use super::price::{Price, Stage};
 use super::tensor::Tensor;
 use super::throttle::Throttle;
@@ -34,6 +38,15 @@ struct Core<'a, M> {
     backlog: Backlog<M>,
 }
 
+/// A stream of collectives, which runs them in order.
+struct Stream<M> {
+    track: usize,
+    /// Those that have been issued and have not ended, and when.
+    pending: VecDeque<(u32, M)>,
+    /// The first of them waits for its members.
+    has_arrived: bool,
+}
+
 pub struct Simulation<'a, T: Trail> {
     variant: &'a Variant<'a>,
     pub trail: T,
@@ -43,6 +56,9 @@ pub struct Simulation<'a, T: Trail> {
     tracks: Vec<Progress<T::Moment>>,
     cores: Vec<Core<'a, T::Moment>>,
     horizon: f64,
+    streams: Vec<Stream<T::Moment>>,
+    /// The collectives that have become ready, for whoever brings the members together: each one's stream, part and time.
+    pub arrivals: Vec<(usize, Part, f64)>,
 }
 
 impl<'a, T: Trail> Simulation<'a, T> {
@@ -76,17 +92,25 @@ impl<'a, T: Trail> Simulation<'a, T> {
             tracks: (0..plan.tracks.len()).map(progress).collect(),
             cores: (0..plan.program.cores()).map(core).collect(),
             horizon: if can_fill { 0.0 } else { f64::INFINITY },
+            streams: (0..plan.tracks.len())
+                .filter(|&track| plan.tracks[track].is_stream)
+                .map(|track| Stream { track, pending: VecDeque::new(), has_arrived: false })
+                .collect(),
+            arrivals: Vec::new(),
             trail,
         };
         simulation.run_engines();
         simulation
     }
 
+    /// Runs to the end without other ranks.
     pub fn finish(mut self) -> Self {
-        while self.next_event() < f64::INFINITY {
-            self.advance();
-        }
+        ensemble::finish(std::slice::from_mut(&mut self));
         self
+    }
+
+    pub fn plan(&self) -> &'a Plan<'a> {
+        self.variant.plan
     }
 
     /// Nothing that is still to be decided happens before this time. It is infinite at the end.
@@ -103,13 +127,17 @@ impl<'a, T: Trail> Simulation<'a, T> {
         events.fold((f64::INFINITY, 0), |first, event| if event.0 < first.0 { event } else { first })
     }
 
-    /// Takes the next event.
-    pub fn advance(&mut self) {
+    /// Takes the next event, and perhaps further ones up to `limit`.
+    pub fn advance(&mut self, limit: f64) {
         let (parked, (time, core)) = (self.next_unparking(), self.next_in_dma());
         if parked < time {
             self.horizon = parked + STRIDE;
         } else {
-            let Some((task, passage, served)) = self.cores[core].bandwidth.advance(&mut self.trail) else { return };
+            let others = self.cores.iter().zip(0..).filter(|it| it.1 != core).map(|it| it.0.bandwidth.next_event());
+            let limit = others.fold(limit.min(parked), f64::min);
+            let Some((task, passage, served)) = self.cores[core].bandwidth.advance(&mut self.trail, limit) else {
+                return;
+            };
             let queue = &mut self.tracks[self.variant.nodes[task as usize].track as usize];
             let end = self.trail.then(served, passage.tail, task, Cause::Latency).later(queue.end);
             queue.end = end;
@@ -126,7 +154,44 @@ impl<'a, T: Trail> Simulation<'a, T> {
         let order = [Engine::Pool, Engine::Sp, Engine::Pe, Engine::Act, Engine::Dve];
         let cores = self.cores.len();
         let engines = || (0..cores).flat_map(|core| order.map(|engine| (core, engine)));
-        while engines().fold(false, |any, (core, engine)| self.run(core, engine) | any) {}
+        while engines().fold(false, |any, (core, engine)| self.run(core, engine) | any)
+            | (0..self.streams.len()).fold(false, |any, stream| self.run_stream(stream) | any)
+        {}
+    }
+
+    /// Makes a stream's next collective ready, if that can be. Returns whether it has ended, as one without a part does.
+    fn run_stream(&mut self, stream: usize) -> bool {
+        let Stream { track, pending, has_arrived } = &mut self.streams[stream];
+        let next = self.variant.orders[*track].get(self.tracks[*track].done).filter(|_| !*has_arrived);
+        let Some((task, ready)) = pending.front_mut().filter(|first| Some(&first.0) == next) else { return false };
+        let awaited = self.variant.awaits(*task).iter().map(|&it| self.ends[it as usize]);
+        if awaited.clone().any(|end| end.at().is_nan()) {
+            return false;
+        }
+        (*ready, *has_arrived) = (awaited.fold(ready.later(self.tracks[*track].end), Moment::later), true);
+        let part = self.variant.plan.parts.get(task);
+        match part {
+            Some(&part) => self.arrivals.push((stream, part, ready.at())),
+            None => self.end_collective(stream, 0.0),
+        }
+        part.is_none()
+    }
+
+    /// Lets the collective that has arrived on a stream begin, since all its members are there at `start`.
+    pub fn release(&mut self, stream: usize, start: f64) {
+        self.end_collective(stream, start);
+        self.run_engines();
+    }
+
+    fn end_collective(&mut self, stream: usize, start: f64) {
+        let Stream { track, pending, has_arrived } = &mut self.streams[stream];
+        let Some((task, ready)) = pending.pop_front() else { return };
+        let met = self.trail.then(ready, (start - ready.at()).max(0.0), task, Cause::Peers);
+        let end = self.trail.then(met, self.variant.occupies(task), task, Cause::Collective);
+        let end = end.moved_to(self.trail.settle(task, Edge::End, end.at()));
+        (self.ends[task as usize], self.tracks[*track].end, *has_arrived) = (end, end, false);
+        self.tracks[*track].done += 1;
+        self.keep_start(task, ready);
     }
 
     /// Runs an engine as far as it can. Returns whether that is any way at all.
@@ -203,7 +268,7 @@ impl<'a, T: Trail> Simulation<'a, T> {
                     tensor.stream(trail, task, begun, blocks, [cycles, least_cycles, gap, drain]).later(at.pipeline);
                 at.pipeline
             }
-            Stage::Passage(_) => unreachable!("a transfer is on a queue"),
+            Stage::Passage(_) | Stage::Meeting { .. } => unreachable!("these are on queues"),
         };
         (at.sequencer, at.end, at.done) = (after(price.dispatch), at.end.later(end), at.done + 1);
         self.ends[task as usize] = end;
@@ -215,8 +280,12 @@ impl<'a, T: Trail> Simulation<'a, T> {
 
     fn issue(&mut self, core: usize, task: u32, issued: T::Moment) {
         self.keep_start(task, issued);
-        let Stage::Passage(passage) = self.variant.price(task).stage else { return self.ends[task as usize] = issued };
         let track = self.variant.nodes[task as usize].track as usize;
+        if let Some(stream) = self.streams.iter_mut().find(|stream| stream.track == track) {
+            // Two engines can share a stream, and one of them can be simulated ahead of the other.
+            return stream.pending.insert(stream.pending.partition_point(|it| it.0 < task), (task, issued));
+        }
+        let Stage::Passage(passage) = self.variant.price(task).stage else { return self.ends[task as usize] = issued };
         if let Some(end) = self.trail.foresee(task, &passage, issued, self.tracks[track].pipeline) {
             (self.ends[task as usize], self.tracks[track].pipeline) = (end, end);
         }

@@ -53,6 +53,8 @@ impl Link {
             Cause::Wait(other) if other == engine => format!("{} waits for its own result", name(engine)),
             Cause::Wait(other) => format!("{} waits for {}", name(engine), name(other)),
             Cause::Latency => "a transfer that nothing overlaps".into(),
+            Cause::Collective => "a collective that nothing overlaps".into(),
+            Cause::Peers => "a collective waits for another rank".into(),
             Cause::Bandwidth => "DMA bandwidth".into(),
             Cause::ShortRuns => "DMA in short runs".into(),
             Cause::FewPartitions => "DMA on few partitions".into(),

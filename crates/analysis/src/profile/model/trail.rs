@@ -22,6 +22,10 @@ pub enum Cause {
     FewPartitions,
     /// They spend on a transfer the least time that they can.
     SmallTransfers,
+    /// A collective runs.
+    Collective,
+    /// It waits for a rank that comes later.
+    Peers,
 }
 
 /// The start or the end of a task.

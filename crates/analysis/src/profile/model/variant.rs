@@ -26,14 +26,14 @@ pub struct Variant<'a> {
 impl Plan<'_> {
     /// A variant in which nothing has been changed yet.
     pub fn variant(&self) -> Variant<'_> {
-        self.priced(&self.costs, self.quotes.iter().map(|quote| quote.price).collect())
+        self.with_prices(&self.costs, self.quotes.iter().map(|quote| quote.price).collect())
     }
 
     pub(super) fn at_costs<'a>(&'a self, costs: &'a Costs) -> Variant<'a> {
-        self.priced(costs, self.works.iter().map(|work| quote(costs, work).price).collect())
+        self.with_prices(costs, self.works.iter().map(|work| quote(costs, work).price).collect())
     }
 
-    fn priced<'a>(&'a self, costs: &'a Costs, prices: Vec<Price>) -> Variant<'a> {
+    fn with_prices<'a>(&'a self, costs: &'a Costs, prices: Vec<Price>) -> Variant<'a> {
         let orders = self.tracks.iter().map(|track| Cow::Borrowed(&track.tasks[..])).collect();
         let (nodes, awaited) = (Cow::Borrowed(&self.nodes[..]), Cow::Borrowed(&self.awaited[..]));
         Variant { plan: self, costs, prices, nodes, awaited, orders }
@@ -48,7 +48,10 @@ impl Variant<'_> {
 
     /// Makes a task one of `parts` equal shares of a single task that does `work`.
     pub fn merge(&mut self, task: u32, work: Work, parts: f64) {
-        assert_eq!(self.plan.tasks[task as usize].is_instruction(), !matches!(work, Work::Transfer(_)));
+        assert_eq!(
+            self.plan.tasks[task as usize].is_instruction(),
+            !matches!(work, Work::Transfer(_) | Work::Collective(_))
+        );
         self.set_price(task, quote(self.costs, &work).price.scaled(1.0 / parts));
     }
 

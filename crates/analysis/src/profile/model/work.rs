@@ -1,14 +1,15 @@
 //! What a task does, reduced to the facts that decide its time.
 
 use hadal_isa::{AluOp, Fp32Mode, Function, Op, PerformanceMode, Timing};
-use hadal_machine::Engine;
-use hadal_machine::observe::{Access, Memory, Region, Space, Use};
+use hadal_machine::observe::{Access, CollectiveKind, Meeting, Memory, Region, Space, Use};
+use hadal_machine::{Engine, Generation, Program};
 use hadal_numerics::Format;
 
 /// The widest step, in bytes, at which a memory keeps its full rate.
 pub const NEAR: u64 = 16;
 /// The bytes of HBM that serve one request at a time.
 const LINE: u64 = 256;
+const CHIPS_PER_HOST: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
@@ -23,6 +24,7 @@ pub enum Work {
     /// PE streams an operand through its array.
     Product(Product),
     Transfer(Transfer),
+    Collective(Collective),
 }
 
 /// Who makes a transfer's descriptors.
@@ -138,6 +140,23 @@ pub struct Transfer {
     pub transposes: bool,
     /// It is its core's first static transpose.
     pub is_first_transpose: bool,
+    /// It goes from one core's SBUF to the other's.
+    pub crosses_cores: bool,
+}
+
+/// One core's part in a collective, a send or a receive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Collective {
+    pub kind: CollectiveKind,
+    /// Its ranks, and the chips and the hosts that they are on.
+    pub members: u16,
+    pub chips: u16,
+    pub hosts: u16,
+    /// Of the whole tensor: the larger of a rank's source and its destination.
+    pub bytes: u64,
+    pub in_sbuf: bool,
+    /// The other core has done it for this one too.
+    pub follows: bool,
 }
 
 pub fn timing(op: &Op) -> Timing {
@@ -352,6 +371,8 @@ impl Transfer {
             runs_per_line: runs_per_line(in_hbm.map(|access| &access.region), runs),
             transposes,
             is_first_transpose: false,
+            crosses_cores: route == Route::WithinSbuf
+                && accesses.iter().any(|it| it.region.memory != accesses[0].region.memory),
         }
     }
 }
@@ -374,4 +395,29 @@ fn runs_per_line<'a>(regions: impl Iterator<Item = &'a Region>, runs: u64) -> u1
     }
     let lines = lines.min(((extent.end - extent.start) as u64).div_ceil(LINE)).max(1);
     (runs.max(bytes / LINE) / lines).clamp(1, runs.min(u16::MAX.into())) as u16
+}
+
+impl Collective {
+    /// Ranks are taken to fill the cores of one chip after another.
+    pub(super) fn of(program: &Program, meeting: &Meeting) -> Self {
+        let cores_per_chip = if program.generation() < Generation::Cayman { 2 } else { 8 };
+        let ranks_per_chip = (cores_per_chip / program.cores()).max(1);
+        let spread = |ranks_in_one: usize| {
+            let mut places = Vec::from_iter(meeting.members.iter().map(|rank| rank / ranks_in_one));
+            places.sort_unstable();
+            places.chunk_by(usize::eq).count() as u16
+        };
+        let (own, in_sbuf) = (meeting.collective, meeting.collective.in_sbuf.is_some());
+        let bytes: u64 = own.sizes.iter().map(|sizes| sizes.source.max(sizes.destination)).sum();
+        Self {
+            kind: own.kind,
+            members: meeting.members.len() as u16,
+            chips: spread(ranks_per_chip),
+            hosts: spread(ranks_per_chip * CHIPS_PER_HOST),
+            // In SBUF, each core has a part of its own.
+            bytes: bytes * if in_sbuf { program.cores() as u64 } else { 1 },
+            in_sbuf,
+            follows: meeting.follows.is_some(),
+        }
+    }
 }

@@ -70,6 +70,7 @@ enum Look {
     Arithmetic,
     Transfer,
     Waste,
+    Collective,
 }
 
 /// A memory over time.
@@ -114,6 +115,7 @@ fn look(plan: &Plan, study: &Study, task: u32) -> Look {
         Work::Weights(_) => Look::Weights,
         Work::Compute(_) => Look::Arithmetic,
         Work::Transfer(_) => Look::Transfer,
+        Work::Collective(_) => Look::Collective,
     }
 }
 
