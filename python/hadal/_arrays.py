@@ -83,8 +83,13 @@ def _names(dtype: np.dtype[Any]) -> tuple[str, str]:
     return ", ".join(dtype.names) if dtype.names else dtype.name, dtype.str
 
 
+def _described(array: NDArray[Any]) -> Lent:
+    return (array.ravel().view(np.uint8), *_names(array.dtype), array.shape)
+
+
 def _lent(name: str, value: Any, locks: ExitStack) -> Lent:
-    value = value._array if isinstance(value, Resident) else value
+    if isinstance(value, Resident):
+        return _described(value._array)
     try:
         array = np.asanyarray(_dlpack.view(name, value) if _dlpack.is_foreign(value) else value, order="C")
     except ValueError as why:
@@ -94,7 +99,7 @@ def _lent(name: str, value: Any, locks: ExitStack) -> Lent:
     # A read-only array may be so only for another run, and must then stay so for this one too.
     if array.nbytes >= LOCKED_FROM_BYTES or not array.flags.writeable:
         locks.enter_context(_locked(array))
-    return (np.asarray(array).reshape(-1).view(np.uint8), *_names(array.dtype), array.shape)
+    return _described(np.asarray(array))
 
 
 @contextmanager

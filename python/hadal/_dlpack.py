@@ -82,7 +82,7 @@ def _export(array: Any) -> object:
 
 def is_foreign(value: Any) -> bool:
     """Whether it is an array of another library than NumPy."""
-    return not isinstance(value, np.ndarray | np.generic | type) and hasattr(value, "__dlpack__")
+    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray | np.generic | type)
 
 
 def view(name: str, array: Any) -> NDArray[Any]:

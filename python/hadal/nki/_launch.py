@@ -14,6 +14,7 @@ from .. import _hadal
 from .._arrays import Arrays, lend
 from .._dlpack import is_narrow
 from .._program import Program
+from .._resident import Resident
 from .._world import World
 from . import _findings
 from ._arguments import Arguments
@@ -31,13 +32,15 @@ class Rank(NamedTuple):
 
 def _inputs(ranks: Sequence[Rank]) -> list[Arrays]:
     """Each rank's arrays by name, as the types that its program declares. What ranks share stays one object."""
-    made: dict[int, NDArray[Any]] = {}
+    made: dict[int, NDArray[Any] | Resident] = {}
 
     def of(rank: Rank) -> Arrays:
         arrays = {}
         declared = rank.compiled.program.inputs.items()
         for (name, spec), given, array in zip(declared, rank.arguments.given, rank.arguments.arrays, strict=True):
-            if id(given) not in made:
+            if isinstance(given, Resident) and spec == (array.dtype, array.shape):
+                made[id(given)] = given
+            elif id(given) not in made:
                 native = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
                 made[id(given)] = native.view(spec.dtype).reshape(spec.shape)
             arrays[name] = made[id(given)]
@@ -72,7 +75,8 @@ class KernelProgram(Program):
 
     def save_inputs(self, folder: str | PathLike[str]) -> None:
         """Writes each array that it was built with to `NAME.npy` there, for the command line's `--inputs`."""
-        for name, array in self._arrays.items():
+        for name, value in self._arrays.items():
+            array = value._array if isinstance(value, Resident) else value
             np.save(Path(folder, f"{name}.npy"), array.view(f"V{array.itemsize}") if is_narrow(array.dtype) else array)
 
 
