@@ -2,6 +2,7 @@
 
 mod blocking;
 mod multiplier;
+mod swapped;
 pub(super) mod threads;
 mod transpose_mode;
 

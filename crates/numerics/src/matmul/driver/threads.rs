@@ -102,7 +102,9 @@ impl Product<'_> {
     /// One thread's part: its `own` share, and then what the others have not yet begun. The product is complete when
     /// a call for each share has returned, and its bits do not depend on who did which elements.
     pub fn run_shared(&self, shares: &[Share], own: usize) {
-        if let Some(columns) = shares[own].take_ordered() {
+        if let Some(columns) = shares[own].take_ordered()
+            && !self.run_swapped(columns)
+        {
             BlockLoop::with(self, shares[own].quadrants(), shares[own].grid, |block_loop| block_loop.store(columns));
         }
         for share in shares[own..].iter().chain(&shares[..own]) {

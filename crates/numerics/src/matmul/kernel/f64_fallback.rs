@@ -23,53 +23,74 @@ macro_rules! lanes {
 /// One element's sums, times `2^exponent`.
 #[inline(never)]
 pub(crate) fn sum(simd: Simd, block: &Block, panels: &[Panel], element: usize, exponent: i32) -> Row {
-    simd.run(
-        #[inline(always)]
-        || {
-            let (roots, factor) = (root(simd, block, panels, element), power_of_two(exponent));
-            Row::from_fn(|lane| ((roots[lane] * factor) as f32).to_bits())
-        },
-    )
+    macro_rules! product {
+        ($quadrant:ident, $row:ident, $plane:expr) => {{
+            let x = block.moving[$quadrant][$plane][element].floats()[$row];
+            times(panels[$quadrant].planes[$plane][$row].floats(), x.into())
+        }};
+    }
+    // Each kind of term has a loop of its own, so that the sums stay in registers.
+    macro_rules! root {
+        ($microscaled:literal, |$quadrant:ident, $row:ident| $term:expr) => {
+            simd.run(
+                #[inline(always)]
+                || {
+                    root(
+                        block.rows,
+                        $microscaled,
+                        exponent,
+                        #[inline(always)]
+                        |$quadrant, $row| $term,
+                    )
+                },
+            )
+        };
+    }
+    match block.term {
+        Term::Product => root!(false, |quadrant, row| product!(quadrant, row, 0)),
+        Term::Pair => root!(false, |quadrant, row| add::<11>(product!(quadrant, row, 0), product!(quadrant, row, 1))),
+        Term::Quad | Term::ExactQuad => root!(true, |quadrant, row| {
+            let first = add::<11>(product!(quadrant, row, 0), product!(quadrant, row, 1));
+            let quad = add::<11>(first, add::<11>(product!(quadrant, row, 2), product!(quadrant, row, 3)));
+            let (panel, moving) = (&panels[quadrant], &block.moving[quadrant]);
+            let has_excess = panel.range == ExponentRange::UNBOUNDED;
+            let weights = if has_excess { panel.planes[EXCESS][row].floats() } else { &[1.0; LANES] };
+            let x = if block.has_excess[quadrant] { moving[EXCESS][element].floats()[row] } else { 1.0 };
+            let excess = times(weights, x.into());
+            lanes!(|lane| quad[lane] * excess[lane])
+        }),
+        Term::Chosen => {
+            let choices = block.choices(simd, element);
+            root!(false, |quadrant, row| {
+                let (weights, tags) = (panels[quadrant].planes[0][row].floats(), panels[quadrant].tags[row].0);
+                lanes!(|lane| f64::from(weights[lane]) * f64::from(choices[row].floats()[tags[lane] as usize % LANES]))
+            })
+        }
+    }
 }
 
 #[inline(always)]
-fn root(simd: Simd, block: &Block, panels: &[Panel], element: usize) -> Lanes {
-    let microscaled = matches!(block.term, Term::Quad | Term::ExactQuad);
-    let choices = (block.term == Term::Chosen).then(|| block.choices(simd, element));
+fn times(weights: &[f32; LANES], x: f64) -> Lanes {
+    lanes!(|lane| f64::from(weights[lane]) * x)
+}
+
+/// `term` gets a quadrant and a row in it.
+#[inline(always)]
+fn root(rows: usize, microscaled: bool, exponent: i32, term: impl Fn(usize, usize) -> Lanes) -> Row {
     let mut tree = [[0.0; LANES]; TREE_DEPTH];
-    for chain in chains(block.rows, microscaled) {
-        let (panel, moving) = (&panels[chain.quadrant], &block.moving[chain.quadrant]);
+    for chain in chains(rows, microscaled) {
         let mut sum = [0.0; LANES];
-        for row in chain.runs(microscaled).flatten() {
-            macro_rules! product {
-                ($plane:expr) => {{
-                    let (weights, x) = (panel.planes[$plane][row].floats(), moving[$plane][element].floats()[row]);
-                    lanes!(|lane| f64::from(weights[lane]) * f64::from(x))
-                }};
+        for run in chain.runs(microscaled) {
+            for row in run {
+                sum = add::<24>(sum, term(chain.quadrant, row));
             }
-            let term = if let Some(choices) = &choices {
-                let (weights, tags, choices) =
-                    (panel.planes[0][row].floats(), panel.tags[row].0, choices[row].floats());
-                lanes!(|lane| f64::from(weights[lane]) * f64::from(choices[tags[lane] as usize % LANES]))
-            } else if microscaled {
-                let quad = add::<11>(add::<11>(product!(0), product!(1)), add::<11>(product!(2), product!(3)));
-                let has_excess = panel.range == ExponentRange::UNBOUNDED;
-                let weights = if has_excess { panel.planes[EXCESS][row].floats() } else { &[1.0; LANES] };
-                let x = if block.has_excess[chain.quadrant] { moving[EXCESS][element].floats()[row] } else { 1.0 };
-                lanes!(|lane| quad[lane] * f64::from(weights[lane]) * f64::from(x))
-            } else if block.term == Term::Pair {
-                add::<11>(product!(0), product!(1))
-            } else {
-                product!(0)
-            };
-            sum = add::<24>(sum, term);
         }
         for waiting in tree[chain.merges.clone()].iter().rev() {
             sum = add::<24>(*waiting, sum);
         }
         tree[chain.merges.start] = sum;
     }
-    tree[0]
+    Row::from_fn(|lane| ((tree[0][lane] * power_of_two(exponent)) as f32).to_bits())
 }
 
 /// Sums rounded to `BITS` significant bits, ties to even. Rounding to 53 bits first does no harm, as no addend has

@@ -1,6 +1,6 @@
-//! Products whose operands both have a few values far below the rest, such as subnormals.
+//! Products whose operands both have a few *faint* values, such as subnormals, among ordinary ones.
 //!
-//! No scaling brings all their products into fp32's range. But the product of two such *faint* values may be so much
+//! No scaling brings all their products into fp32's range. But the product of two faint values may be so much
 //! smaller than the last place of every other product that it cannot change a sum which has any of those in it. Then
 //! fp32 may let it underflow. Only a result that comes out as nearly zero can be wrong, and is computed again.
 
@@ -10,11 +10,13 @@ use crate::matmul::operand::stationary::Panel;
 use crate::matmul::operand::widen_fp32::PART_FRACTION_BITS;
 use crate::{LANES, LaneMask, Row, Simd};
 
+/// Faint values have less than this exponent.
+const FAINT: i32 = -96;
 /// The binades from the exponents of two faint values to the least place that absorbs their product: 2 for the
 /// significands, 7 for 128 terms, 1 for their rounding as subnormals, and 25 to stay below half of a last place.
 const GAP: i32 = 35;
 
-/// An operand's values, divided at a quarter of their range.
+/// An operand's values, divided into the faint ones and the others.
 #[derive(Clone, Copy)]
 pub(crate) struct Split {
     whole: ExponentRange,
@@ -28,19 +30,29 @@ impl Split {
     /// Of the weights in a quadrant of columns, whose range is `whole`.
     pub fn of_weights(simd: Simd, panels: &[Panel], rows: usize, whole: ExponentRange) -> Self {
         let squares = panels.iter().zip((0..).step_by(LANES));
-        Self::new(simd, squares.map(|(panel, first)| (&panel.planes[0][..LANES.min(rows - first)], LANES)), whole)
+        Self::new(
+            simd,
+            squares.map(|(panel, first)| (&panel.planes[0][..LANES.min(rows - first)], LANES)),
+            whole,
+            panels[0].exponent,
+        )
     }
 
     /// Of a block's elements.
     pub fn of_block(simd: Simd, block: &Block, whole: ExponentRange) -> Self {
         let quadrants = block.moving.iter().zip((0..block.rows).step_by(LANES));
-        Self::new(simd, quadrants.map(|(planes, first)| (&planes[0][..block.elements], block.rows - first)), whole)
+        Self::new(simd, quadrants.map(|(planes, first)| (&planes[0][..block.elements], block.rows - first)), whole, 0)
     }
 
-    /// Each of `parts` has some rows, and how many of their lanes count.
+    /// Each of `parts` has some rows, and how many of their lanes count. They hold the values times `2^scaled_by`.
     #[inline(always)]
-    fn new<'r>(simd: Simd, parts: impl Iterator<Item = (&'r [Row], usize)>, whole: ExponentRange) -> Self {
-        let border = doubled(whole.finest + (whole.highest - whole.finest) / 4);
+    fn new<'r>(
+        simd: Simd,
+        parts: impl Iterator<Item = (&'r [Row], usize)>,
+        whole: ExponentRange,
+        scaled_by: i32,
+    ) -> Self {
+        let border = doubled(FAINT + scaled_by);
         let (mut least, mut most) = (u32::MAX, 0);
         simd.run(
             #[inline(always)]

@@ -2,6 +2,7 @@
 
 pub(super) mod exponent_range;
 pub(super) mod grid;
+pub(super) mod narrow;
 pub(super) mod prefetch;
 pub(super) mod quantize;
 pub(super) mod stationary;
@@ -100,7 +101,7 @@ pub struct Operand<'a> {
     pub cell: Cell<'a>,
 }
 
-impl Operand<'_> {
+impl<'a> Operand<'a> {
     /// The number of elements in each partition.
     pub fn elements(&self) -> usize {
         self.data[0].offsets.len()
@@ -139,6 +140,24 @@ impl Operand<'_> {
         let Cell::Quad { scales, first_lane } = self.cell else { return None };
         let [data, scales] = [self.data[quadrant], scales[quadrant]].map(|it| it.some(elements.clone()));
         Some(Quads { format: self.format, data, scales, first_lane })
+    }
+
+    /// Whether it would be read in the same way on the other side of a product.
+    pub(crate) fn can_change_sides(&self) -> bool {
+        matches!((self.cell, self.reading), (Cell::Single | Cell::Quad { .. }, Reading::Value))
+    }
+
+    /// The operand of some of its elements.
+    pub(crate) fn some(&self, elements: Range<usize>) -> Self {
+        // Quadrants that are not used may have no elements.
+        let some = |all: [Elements<'a>; QUADRANTS]| {
+            all.map(|it| Elements { offsets: it.offsets.get(elements.clone()).unwrap_or_default(), ..it })
+        };
+        let cell = match self.cell {
+            Cell::Quad { scales, first_lane } => Cell::Quad { scales: some(scales), first_lane },
+            other => other,
+        };
+        Self { data: some(self.data), cell, ..*self }
     }
 
     /// Whether it has whole quadrants, with the same offsets in each.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::exponent_range::ExponentRange;
 use super::grid::is_run;
+use super::narrow::NarrowWeights;
 use super::{PLANES, widen_16bit};
 use crate::matmul::scratch::{SCRATCH, Workspace};
 use crate::matmul::{Cell, Elements, Operand, QUADRANTS};
@@ -30,6 +31,7 @@ pub(crate) struct Panel {
     /// The range of what they hold.
     pub range: ExponentRange,
     pub format: Format,
+    narrow: NarrowWeights,
 }
 
 impl Panel {
@@ -85,6 +87,7 @@ impl Default for Array {
             exponent: 0,
             range: ExponentRange::EMPTY,
             format: Format::F32,
+            narrow: NarrowWeights::default(),
         };
         Self { panels: std::array::from_fn(|_| std::array::from_fn(panel)) }
     }
@@ -119,6 +122,13 @@ impl Array {
             0 => bits,
             exponent => ((f64::from(f32::from_bits(bits)) * power_of_two(-exponent)) as f32).to_bits(),
         }
+    }
+
+    /// The weights in some rows of one quadrant of columns as an operand, if they are few enough to have been copied.
+    pub(crate) fn narrow_weights(&self, first_rows: usize, rows: usize, columns: usize) -> Option<Operand<'_>> {
+        let panels = &self.panels[columns];
+        let quadrants = std::array::from_fn(|quadrant| &panels[(first_rows + quadrant) % QUADRANTS].narrow);
+        NarrowWeights::operand(quadrants, rows, panels[first_rows].format)
     }
 
     /// What one row of the array holds in one quadrant of columns.
@@ -181,6 +191,7 @@ impl Strip<'_> {
                 scale(simd, &mut plane[..weights.lanes(quadrant)], exponent);
             }
             (panel.exponent, panel.range, panel.format) = (exponent, panel.range.scaled(exponent), weights.format);
+            panel.narrow.set(weights, quadrant, elements.clone());
             panel.is_paired = simd.has_pairs() && weights.fits_pairs() && ExponentRange::NORMAL.contains(panel.range);
             if panel.is_paired {
                 panel.pair(simd);

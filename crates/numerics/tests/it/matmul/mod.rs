@@ -182,7 +182,7 @@ fn check(seed: u32, kind: Kind, stationary: &[(Format, Reading)], streamed: &[(F
             Kind::Choice => 128,
             _ => (1 + random.below(170)).min(128),
         };
-        let (columns, elements) = random.one_of(&[(1, 1), (128, 1), (37, 4), (2, 53), (9, 13), (33, 6)]);
+        let (columns, elements) = random.one_of(&[(1, 1), (128, 1), (37, 4), (2, 53), (9, 13), (33, 6), (3, 97)]);
         let weight_kind = if kind == Kind::Choice { Kind::Single } else { kind };
         let formats = [random.one_of(stationary), random.one_of(streamed)];
         let weights = Side::new(random, weight_kind, [rows, columns], formats[0], centres[0]);

@@ -82,15 +82,13 @@ fn every_mix_of_magnitudes_is_summed_exactly() {
 
 #[test]
 fn a_faint_product_that_breaks_a_tie_is_not_lost() {
-    let power = |exponent: i32| ((127 + exponent) << 7) as u32;
     let [mut weights, mut moving] = sides(&mut Random(18), BF16, 32);
-    // The first product tips the second over a tie when the third is added, and so on up to the last, which is 1.
-    let exponents = |row: usize| [-126, -114, -102, -90, -78, -66, -54, -42, -30, -18, -12, 0].get(row).copied();
-    for first in 0..4 {
-        weights.fill(|row, column| exponents(row + first).map_or(0, |it| power(it) + column as u32 % 2));
-        moving.fill(|row, element| exponents(row + first).map_or(0, |it| power(it + element as i32 % 3)));
-        check(&weights, &moving, "a ladder");
-    }
+    // Each product is half a last place of the next, and the least subnormals' product tips them all over their ties.
+    let step = |row: usize, first: u32| [1].into_iter().chain((0..11).map(|it| (first + 12 * it) << 7)).nth(row);
+    weights.fill(|row, _| step(row, 5).unwrap_or(0));
+    moving.fill(|row, _| step(row, 6).unwrap_or(0));
+    assert_eq!(exact_sums(&weights, &moving)[0][0], Row::splat(0.125f32.next_up().to_bits()));
+    check(&weights, &moving, "a ladder");
 }
 
 #[test]
