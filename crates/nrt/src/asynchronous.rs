@@ -1,20 +1,21 @@
-//! The `nrta_` functions. A request is carried out before its call returns, and then reported as any other would be.
+//! The `nrta_` functions, which put requests on the queues of execution units and ask how far those have come.
 
 use std::collections::HashMap;
 use std::ffi::c_int;
+use std::os::fd::IntoRawFd;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::boundary::{Out, guarded};
 use crate::execute::Execution;
 use crate::runtime::{Handle, Runtime, Table, runtime};
 use crate::status::{Failure, Outcome, Status, ensure};
 use crate::tensor::Tensor;
-
-/// A sequence number has its unit's id above this bit.
-const ID_SHIFT: u32 = 48;
+use crate::unit::{ID_SHIFT, Unit, Waiter};
 
 /// A kind of execution unit. A core has one unit for each queue of each kind.
 #[derive(Clone, Copy, Debug)]
-enum Kind {
+pub enum Kind {
     Tensors,
     Compute,
     Collectives,
@@ -33,37 +34,43 @@ impl Kind {
     }
 }
 
+/// The sequence number and the status of each request that has failed.
 #[derive(Default)]
-struct Unit {
-    completed: u64,
-    /// The caller's eventfd, which is told of each completion.
-    listener: Option<c_int>,
+struct Tracker {
+    /// Those since the caller last asked.
+    failures: Arc<Mutex<Vec<[u64; 2]>>>,
+    /// Those that the caller has been given, which no unit changes while it reads them.
+    shown: Vec<[u64; 2]>,
 }
 
 #[derive(Default)]
 pub struct Requests {
     /// By id.
-    units: HashMap<u64, Unit>,
-    /// For each tracker, the sequence number and the status of each request that has failed.
-    trackers: Table<Vec<[u64; 2]>>,
+    units: HashMap<u64, Arc<Unit>>,
+    trackers: Table<Tracker>,
     /// Whether the caller is one for the version with error trackers, which numbers the kinds in its own way.
     uses_trackers: bool,
 }
 
+impl Requests {
+    pub fn drain(&self) {
+        self.units.values().for_each(|unit| unit.drain());
+    }
+}
+
 impl Runtime {
-    /// A unit, and the bits that name it in its sequence numbers.
-    fn unit(&mut self, core: u32, kind: Kind, queue: c_int) -> Outcome<(u64, &mut Unit)> {
+    pub fn unit(&mut self, core: u32, kind: Kind, queue: c_int) -> Outcome<Arc<Unit>> {
         let kind = match kind {
             Kind::Reads | Kind::Writes if !self.requests.uses_trackers => Kind::Tensors,
             _ => kind,
         };
         ensure!((0..kind.queues()).contains(&queue), INVALID, "the units of the kind {kind:?} have no queue {queue}");
         let id = u64::from(self.core(core, Status::INVALID)?) << 8 | (kind as u64) << 4 | queue as u64;
-        Ok((id << ID_SHIFT, self.requests.units.entry(id).or_default()))
+        Ok(self.requests.units.entry(id).or_insert_with(|| Unit::new(id).into()).clone())
     }
 
     /// The same, for a kind as the caller numbers it. Only the version with trackers has the numbers 3 and 4.
-    fn numbered_unit(&mut self, core: u32, number: u32, queue: c_int) -> Outcome<(u64, &mut Unit)> {
+    fn numbered_unit(&mut self, core: u32, number: u32, queue: c_int) -> Outcome<Arc<Unit>> {
         let kind = match (number, self.requests.uses_trackers) {
             (0, true) => Kind::Reads,
             (1, true) => Kind::Writes,
@@ -74,34 +81,31 @@ impl Runtime {
         };
         self.unit(core, kind, queue)
     }
-
-    fn check_issued(&self, sequence: u64) -> Outcome {
-        let completed = self.requests.units.get(&(sequence >> ID_SHIFT)).map_or(0, |unit| unit.completed);
-        let is_issued = (1..=completed).contains(&(sequence % (1 << ID_SHIFT)));
-        ensure!(is_issued, INVALID, "no request has the number {sequence:#x}");
-        Ok(())
-    }
 }
 
-fn tell(eventfd: c_int) -> Outcome {
-    // SAFETY: it reads the eight bytes of the count, and the descriptor is the caller's to give.
-    match unsafe { libc::write(eventfd, [1u64].as_ptr().cast(), 8) } {
-        -1 => Err(Failure::new(Status::INVALID, std::io::Error::last_os_error())),
-        _ => Ok(()),
-    }
+fn unit_of(sequence: u64) -> Outcome<Arc<Unit>> {
+    let unit = runtime(|runtime| Ok(runtime.requests.units.get(&(sequence >> ID_SHIFT)).cloned()))?;
+    unit.ok_or_else(|| Failure::new(Status::INVALID, format_args!("no request has the number {sequence:#x}")))
+}
+
+/// A negative descriptor stands for none.
+fn waiter(eventfd: c_int) -> Outcome<Option<Waiter>> {
+    // SAFETY: it only asks whether the descriptor is open.
+    ensure!(eventfd < 0 || unsafe { libc::fcntl(eventfd, libc::F_GETFD) } != -1, INVALID, "{eventfd} is no open file");
+    Ok((eventfd >= 0).then_some(Waiter::Eventfd(eventfd)))
 }
 
 /// Where a request's status goes: an error tracker, as the SDK's headers have it, or an address, as the manual has.
 /// Only unsafe code makes one, and promises that an address is null or writable.
 #[repr(transparent)]
-struct Report(usize);
+pub struct Report(usize);
 
-struct Request {
+pub struct Request {
     /// Negative for the core of the tensor or the model.
-    core: c_int,
-    queue: c_int,
-    report: Report,
-    sequence: Out<u64>,
+    pub core: c_int,
+    pub queue: c_int,
+    pub report: Report,
+    pub sequence: Out<u64>,
 }
 
 impl Request {
@@ -119,43 +123,47 @@ impl Request {
         Self { core, queue: queue as c_int, report: Report(report), sequence: unsafe { Out::at(sequence) } }
     }
 
-    fn carry_out(self, own_core: u32, kind: Kind, work: impl FnOnce() -> Outcome) -> Outcome {
-        let (core, sequence) = (self.core.try_into().unwrap_or(own_core), self.sequence.checked()?);
-        let tracker = Handle::among_addresses(self.report.0);
-        runtime(|runtime| {
-            if self.report.0 != 0 {
-                runtime.requests.uses_trackers = tracker.is_some();
+    /// Queues the work. If the runtime is closed before its turn comes, it is not done, and its status says so.
+    pub fn schedule(self, own_core: u32, kind: Kind, work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
+        let Self { core, queue, report: Report(report), sequence } = self;
+        let (unit, failures, lifetime) = runtime(|runtime| {
+            let tracker = Handle::among_addresses(report).map(|handle| runtime.requests.trackers.get(handle));
+            let failures = tracker.transpose()?.map(|tracker| tracker.failures.clone());
+            if report != 0 {
+                runtime.requests.uses_trackers = failures.is_some();
             }
-            runtime.unit(core, kind, self.queue).map(drop)
+            Ok((runtime.unit(core.try_into().unwrap_or(own_core), kind, queue)?, failures, runtime.lifetime.clone()))
         })?;
-        let status = guarded("nrta", work).err().unwrap_or(Status::SUCCESS);
-        runtime(|runtime| {
-            let (id, unit) = runtime.unit(core, kind, self.queue)?;
-            unit.completed += 1;
-            let (number, listener) = (id | unit.completed, unit.listener);
-            let failure = (status != Status::SUCCESS).then_some([number, status.0.into()]);
-            match tracker {
-                Some(tracker) => runtime.requests.trackers.get(tracker)?.extend(failure),
-                // SAFETY: a report that is no tracker is null or the address of a status.
-                None => unsafe { Out::at(self.report.0) }.set_if_wanted(status),
+        let reported = move |number| {
+            let failed = guarded("nrta", || lifetime.ensure_open().and_then(|()| work())).err();
+            let failure = failed.map(|status| [number, status.0.into()]);
+            match failures {
+                Some(failures) => failures.lock().unwrap_or_else(PoisonError::into_inner).extend(failure),
+                // SAFETY: a report that is no tracker is null, or the address of a status that outlasts the request.
+                None => unsafe { Out::at(report) }.set_if_wanted(failed.unwrap_or(Status::SUCCESS)),
             }
-            sequence.set(number)?;
-            listener.map_or(Ok(()), tell)
-        })
+        };
+        unit.schedule(Box::new(reported), |number| sequence.set(number))
     }
 }
 
 exports! { "NRT_3.0.0":
-    fn nrta_tensor_write(tensor: Handle, buffer: *const u8, offset: usize, size: usize, a: usize, b: usize, c: usize, d: usize) {
+    fn nrta_tensor_write(tensor: Handle, buffer: usize, offset: usize, size: usize, a: usize, b: usize, c: usize, d: usize) {
         let tensor = Tensor::of(tensor)?;
-        // SAFETY: the caller's arguments are of one form, and its buffer has that size.
-        unsafe { Request::of_either_form([a, b, c, d]).carry_out(tensor.core, Kind::Writes, || tensor.write(buffer, offset, size)) }
+        // SAFETY: the caller's arguments are of one form, and its buffer has that size until the request is complete.
+        unsafe {
+            let request = Request::of_either_form([a, b, c, d]);
+            request.schedule(tensor.core, Kind::Writes, move || tensor.write(buffer as *const u8, offset, size))
+        }
     }
 
-    fn nrta_tensor_read(buffer: *mut u8, tensor: Handle, offset: usize, size: usize, a: usize, b: usize, c: usize, d: usize) {
+    fn nrta_tensor_read(buffer: usize, tensor: Handle, offset: usize, size: usize, a: usize, b: usize, c: usize, d: usize) {
         let tensor = Tensor::of(tensor)?;
         // SAFETY: as above.
-        unsafe { Request::of_either_form([a, b, c, d]).carry_out(tensor.core, Kind::Reads, || tensor.read(buffer, offset, size)) }
+        unsafe {
+            let request = Request::of_either_form([a, b, c, d]);
+            request.schedule(tensor.core, Kind::Reads, move || tensor.read(buffer as *mut u8, offset, size))
+        }
     }
 
     fn nrta_tensor_copy(
@@ -163,30 +171,30 @@ exports! { "NRT_3.0.0":
     ) {
         let (from, to) = (Tensor::of(from)?, Tensor::of(to)?);
         from.ensure_reaches(&to)?;
-        Request { core: -1, queue, report, sequence }.carry_out(to.core, Kind::Tensors, || from.copy(offset, &to, to_offset, size))
+        let request = Request { core: -1, queue, report, sequence };
+        request.schedule(to.core, Kind::Tensors, move || from.copy(offset, &to, to_offset, size))
     }
 
     fn nrta_execute_schedule(model: Handle, inputs: Handle, outputs: Handle, queue: c_int, report: Report, sequence: Out<u64>) {
         let execution = Execution::new(model, inputs, outputs)?;
-        Request { core: -1, queue, report, sequence }.carry_out(execution.model.core, Kind::Compute, || execution.run())
+        Request { core: -1, queue, report, sequence }.schedule(execution.model.core, Kind::Compute, move || execution.run())
     }
 
     fn nrta_is_completed(sequence: u64, is_completed: Out<bool>) {
-        runtime(|runtime| runtime.check_issued(sequence)).and_then(|()| is_completed.set(true))
+        is_completed.set(unit_of(sequence)?.is_completed(sequence)?)
     }
 
     fn nrta_get_sequence(core: u32, kind: u32, queue: c_int, sequence: Out<u64>) {
-        runtime(|runtime| runtime.numbered_unit(core, kind, queue).and_then(|(id, unit)| sequence.set(id | unit.completed)))
+        sequence.set(runtime(|runtime| runtime.numbered_unit(core, kind, queue))?.last_completed())
     }
 
     fn nrta_event_register_xu_completion(core: u32, kind: u32, queue: c_int, eventfd: c_int) {
-        let listener = (eventfd >= 0).then_some(eventfd);
-        runtime(|runtime| runtime.numbered_unit(core, kind, queue).map(|(_, unit)| unit.listener = listener))
+        runtime(|runtime| runtime.numbered_unit(core, kind, queue))?.set_listener(waiter(eventfd)?);
+        Ok(())
     }
 
     fn nrta_event_register_seq_id_completion(sequence: u64, eventfd: c_int) {
-        runtime(|runtime| runtime.check_issued(sequence))?;
-        if eventfd >= 0 { tell(eventfd) } else { Ok(()) }
+        unit_of(sequence)?.on_completion(sequence, waiter(eventfd)?)
     }
 
     fn nrta_error_tracker_create(core: u32, tracker: Out<Handle>) {
@@ -194,7 +202,7 @@ exports! { "NRT_3.0.0":
         runtime(|runtime| {
             runtime.core(core, Status::INVALID)?;
             runtime.requests.uses_trackers = true;
-            tracker.set(runtime.requests.trackers.add(Vec::new()))
+            tracker.set(runtime.requests.trackers.add(Tracker::default()))
         })
     }
 
@@ -202,17 +210,20 @@ exports! { "NRT_3.0.0":
         runtime(|runtime| runtime.requests.trackers.remove(tracker).map(drop))
     }
 
-    /// The list is the tracker's own, and holds until its next request.
+    /// The list is the tracker's own, and holds until it is asked for again.
     fn nrta_error_tracker_get_list(tracker: Handle, list: Out<*const [u64; 2]>, count: Out<usize>) {
-        runtime(|runtime| runtime.requests.trackers.get(tracker).and_then(|it| list.set(it.as_ptr()).and(count.set(it.len()))))
+        runtime(|runtime| {
+            let Tracker { failures, shown } = runtime.requests.trackers.get(tracker)?;
+            shown.extend(failures.lock().unwrap_or_else(PoisonError::into_inner).drain(..));
+            list.set(shown.as_ptr()).and(count.set(shown.len()))
+        })
     }
 
-    /// The end of a pipe that has something to read.
+    /// A descriptor that has something to read once the request is complete.
     fn nrta_get_completion_handle(sequence: u64, descriptor: Out<c_int>) {
-        use std::io::Write;
-        use std::os::fd::IntoRawFd;
-        let ((), descriptor) = (runtime(|runtime| runtime.check_issued(sequence))?, descriptor.checked()?);
-        let pipe = std::io::pipe().and_then(|(reader, mut writer)| writer.write_all(&[1]).map(|()| reader));
-        descriptor.set(pipe.map_err(|why| Failure::new(Status::RESOURCE, why))?.into_raw_fd())
+        let descriptor = descriptor.checked()?;
+        let (ours, theirs) = UnixStream::pair().map_err(|why| Failure::new(Status::RESOURCE, why))?;
+        unit_of(sequence)?.on_completion(sequence, Some(Waiter::Socket(ours)))?;
+        descriptor.set(theirs.into_raw_fd())
     }
 }

@@ -91,6 +91,23 @@ impl<T> Out<T> {
         self.checked().map(|place| unsafe { place.0.replace(value) })
     }
 
+    /// # Safety
+    /// The place holds a `T` already.
+    pub unsafe fn get(&self) -> Outcome<T>
+    where
+        T: Copy,
+    {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.as_ref() }.copied().ok_or_else(null)
+    }
+
+    /// # Safety
+    /// The place has room for all the values.
+    pub unsafe fn set_all(self, values: &[T]) -> Outcome {
+        // SAFETY: the caller's promise.
+        self.checked().map(|place| unsafe { place.0.copy_from(values.as_ptr(), values.len()) })
+    }
+
     /// Fills as much of a struct, which has no padding, as the caller's version of it has. Returns how much that is.
     ///
     /// # Safety

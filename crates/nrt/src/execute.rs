@@ -1,15 +1,18 @@
 //! One execution: from sets of tensors to a run, and from its end to the runtime's status.
 
 use std::ffi::c_int;
-use std::sync::atomic::Ordering;
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
-use hadal_analysis::Analysis;
+use hadal_analysis::{Analysis, Detail};
 use hadal_machine::observe::{Contents, Memory, Region};
-use hadal_machine::{Error, ErrorKind, Format, Machine, Program, Stop, TensorSpec};
+use hadal_machine::{Error, ErrorKind, Format, Link, Machine, Program, Stop, TensorSpec, World};
 
+use crate::asynchronous::Kind;
 use crate::boundary::with_stack;
+use crate::communicator::{Meeting, Purpose};
 use crate::model::{Carried, Model};
 use crate::runtime::{Handle, Runtime, runtime};
 use crate::settings::{Level, log};
@@ -19,7 +22,11 @@ use crate::tensor::Tensor;
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let status = match error.kind() {
-            ErrorKind::Deadlock | ErrorKind::Budget => Status::TIMEOUT,
+            ErrorKind::Mismatch | ErrorKind::Absent => {
+                return Self::new(Status::INVALID, format_args!("replica group signature mismatch: {error}"));
+            }
+            ErrorKind::Deadlock | ErrorKind::Budget | ErrorKind::PeerTimeout => Status::TIMEOUT,
+            ErrorKind::PeerLost => Status::EXEC_HW_ERR_COLLECTIVES,
             ErrorKind::OutOfBounds => Status::EXEC_OOB,
             ErrorKind::Input => Status::EXEC_BAD_INPUT,
             ErrorKind::Gap => Status::FAILURE,
@@ -36,12 +43,15 @@ pub struct Execution {
     outputs: Vec<Tensor>,
 }
 
-fn bind(runtime: &mut Runtime, set: Handle, specs: &[TensorSpec]) -> Outcome<Vec<Tensor>> {
+fn bind(runtime: &mut Runtime, set: Handle, model: &Model, specs: &[TensorSpec]) -> Outcome<Vec<Tensor>> {
     let set = runtime.sets.get(set)?;
     let find = |spec: &TensorSpec| {
         let bad = |what| Failure::new(Status::EXEC_BAD_INPUT, format_args!("`{}`, a {spec}, {what}", spec.name));
         let handle = set.get(&spec.name).ok_or_else(|| bad("is not in its set".into()))?;
         let tensor = runtime.tensors.get(*handle).map_err(|_| bad("has been freed".into()))?;
+        if model.party.size() > 1 {
+            tensor.ensure_on(model.core, &format!("`{}`", spec.name))?;
+        }
         match tensor.size() {
             size if size == spec.bytes() => Ok(tensor.clone()),
             size => Err(bad(format!("needs {} bytes, and its tensor has {size}", spec.bytes()))),
@@ -83,12 +93,36 @@ fn feedback(program: &Program) -> Outcome<Vec<(usize, usize)>> {
     Ok(Vec::from_iter((0..program.inputs().len()).map(|position| (position, position))))
 }
 
+/// The runtime sets a program's collectives up at its first execution, together with the programs that the other ranks
+/// run then. So that must be the first of theirs too, and the same programs must run together ever after.
+fn pair(meeting: &mut Meeting, pairing: &mut Option<NonZeroU64>) -> Outcome {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    let words = [pairing.map_or(0, u64::from), NEXT.fetch_add(1, Ordering::Relaxed)].map(u64::to_le_bytes);
+    let all = meeting.gather(words.as_flattened())?;
+    let word = |rank: usize, index: usize| NonZeroU64::new(u64::from_le_bytes(all[rank].as_chunks().0[index]));
+    if let Some(other) = (0..all.len()).find(|&rank| word(rank, 0) != *pairing) {
+        let own = meeting.rank();
+        let what = match (*pairing, word(other, 0)) {
+            (None, _) => {
+                format!("rank {own} runs a model for the first time, and rank {other} one that has run before")
+            }
+            (_, None) => {
+                format!("rank {other} runs a model for the first time, and rank {own} one that has run before")
+            }
+            _ => format!("ranks {own} and {other} run models that have not run together before"),
+        };
+        return Err(Failure::new(Status::INVALID, format_args!("MPMD detected: {what}")));
+    }
+    *pairing = pairing.or(word(0, 1));
+    Ok(())
+}
+
 impl Execution {
     pub fn new(model: Handle, inputs: Handle, outputs: Handle) -> Outcome<Self> {
         runtime(|runtime| {
             let model = runtime.models.get(model)?.clone();
-            let (inputs, outputs) =
-                (bind(runtime, inputs, model.program.inputs())?, bind(runtime, outputs, model.program.outputs())?);
+            let inputs = bind(runtime, inputs, &model, model.program.inputs())?;
+            let outputs = bind(runtime, outputs, &model, model.program.outputs())?;
             Ok(Self { model, inputs, outputs })
         })
     }
@@ -99,13 +133,25 @@ impl Execution {
         pairs.map(|(spec, it)| hadal_machine::Tensor::from_bytes(spec.clone(), it.bytes()?).map_err(bad)).collect()
     }
 
-    fn analysis(&self) -> Outcome<Analysis<'_>> {
-        Ok(Analysis::new(&self.model.program, self.inputs()?).options(&self.model.settings.options))
+    fn analysis(&self, link: Option<&Link>) -> Outcome<Analysis<'_>> {
+        let (Model { program, settings, party, .. }, inputs) = (&*self.model, self.inputs()?);
+        let analysis = match link {
+            Some(link) => Analysis::joined(program, inputs, link),
+            None => Analysis::new(program, inputs),
+        };
+        Ok(analysis.options(&settings.options).progress(|_| party.lifetime.ensure_open().is_ok()))
     }
 
     /// The number of findings, which go to the log.
-    fn check(&self) -> Outcome<usize> {
-        let report = self.analysis()?.check().map_err(|why| Failure::new(Status::FAILURE, why))?;
+    fn check(&self, link: Option<&Link>) -> Outcome<usize> {
+        let report = self.analysis(link)?.check().map_err(|why| match why {
+            hadal_analysis::Error::Run(error)
+                if matches!(error.kind(), ErrorKind::PeerLost | ErrorKind::PeerTimeout) =>
+            {
+                error.into()
+            }
+            _ => Failure::new(Status::FAILURE, why),
+        })?;
         report.findings.iter().for_each(|finding| log(Level::Error, "check", &finding.to_string()));
         Ok(report.findings.len())
     }
@@ -116,18 +162,25 @@ impl Execution {
             return Ok(None);
         }
         if carried.predicted_ns.is_none() || self.model.program.needs_data() {
-            let predicted = self.analysis()?.profile().map(|profile| profile.estimated_ns());
+            let party = &self.model.party;
+            let profile = self.analysis(None)?.profile_as(party.position, party.size(), Detail::Time);
+            let predicted = profile.map(|profile| profile.estimated_ns());
             let complain = |why| log(Level::Error, "trace", &format!("an execution is left out: {why}"));
             carried.predicted_ns = predicted.map_err(complain).ok();
         }
         Ok(carried.predicted_ns)
     }
 
-    fn emulate(&self, carried: &mut Carried) -> Outcome<Machine<'_>> {
-        let (Model { program, settings, .. }, started) = (&*self.model, Instant::now());
+    /// There is no link if the program has no collectives.
+    fn emulate(&self, link: Option<&Link>, carried: &mut Carried) -> Outcome<Machine<'_>> {
+        let (Model { program, settings, party, .. }, started) = (&*self.model, Instant::now());
         let mut options = settings.options.clone();
         options.watch_values = true;
-        let mut machine = Machine::new(program, self.inputs()?, &options)?;
+        let mut world = match link {
+            Some(link) => World::join(program, self.inputs()?, link, &options),
+            None => World::alone(program, Some(self.inputs()?), party.position, party.size(), &options),
+        }?;
+        let machine = &mut world.machines_mut()[0];
         if let Some(generators) = &carried.generators {
             machine.set_generators(generators);
         }
@@ -138,10 +191,12 @@ impl Execution {
                 machine.write(&whole, &self.outputs[output].bytes()?)?;
             }
         }
-        while machine.advance(None)? != Stop::Finished {
-            let has_time = settings.timeout.is_none_or(|timeout| started.elapsed() < timeout);
+        while world.advance(&mut [])? != Stop::Finished {
+            party.lifetime.ensure_open()?;
+            let has_time = !settings.timeout.is_over(started);
             ensure!(has_time, TIMEOUT, "the execution has taken longer than NEURON_RT_EXEC_TIMEOUT allows");
         }
+        let machine = world.into_machines().remove(0);
         carried.generators = Some(machine.generators());
         Ok(machine)
     }
@@ -153,11 +208,7 @@ impl Execution {
         let mut results = machine.into_outputs();
         let results = results.iter_mut().map(|it| it.as_bytes_mut()).collect::<Result<Vec<_>, _>>();
         let results = results.map_err(|why| Failure::new(Status::RESOURCE, why))?;
-        for (bytes, tensor) in results.iter().zip(&self.outputs) {
-            // SAFETY: the buffer is a slice of that length.
-            unsafe { tensor.write(bytes.as_ptr(), 0, bytes.len()) }?;
-            tensor.completions.fetch_add(1, Ordering::Release);
-        }
+        results.iter().zip(&self.outputs).try_for_each(|(bytes, tensor)| tensor.fill(bytes))?;
         let numeric = |message| Err(Failure::new(Status::EXEC_COMPLETED_WITH_NUM_ERR, message));
         if let Some(site) = nans.generated {
             return numeric(format!("a NaN is generated by {}", program.describe(site)));
@@ -177,8 +228,19 @@ impl Execution {
     pub fn run(&self) -> Outcome {
         with_stack(|| {
             let mut carried = self.model.carried.lock().unwrap_or_else(PoisonError::into_inner);
-            let findings = if self.model.settings.checks { self.check()? } else { 0 };
-            let machine = self.emulate(&mut carried)?;
+            let Model { program, settings, party, .. } = &*self.model;
+            let perform = |link: Option<&Link>, carried: &mut Carried| {
+                let findings = if settings.checks { self.check(link)? } else { 0 };
+                Ok((findings, self.emulate(link, carried)?))
+            };
+            let call = if settings.checks { "an execution under HADAL_CHECK" } else { "an execution" };
+            let (findings, machine) = match program.collectives().next() {
+                Some(_) => party.meet(Purpose::Execution, call, settings.timeout, |mut meeting| {
+                    pair(&mut meeting, &mut carried.pairing)?;
+                    perform(Some(&Link::new(meeting)), &mut carried)
+                }),
+                None => perform(None, &mut carried),
+            }?;
             if let Some(predicted_ns) = self.predict(&mut carried)? {
                 runtime(|runtime| Ok(runtime.trace.as_mut().map(|trace| trace.record(self.model.core, predicted_ns))))?;
             }
@@ -189,24 +251,29 @@ impl Execution {
     }
 }
 
+/// Waits for the executions that have been scheduled on a core, whose one queue serves `nrt_execute` too.
+fn drain(core: u32) -> Outcome {
+    runtime(|runtime| runtime.unit(core, Kind::Compute, 0)).map(|unit| unit.drain())
+}
+
 exports! { "NRT_2.0.0":
     fn nrt_execute(model: Handle, inputs: Handle, outputs: Handle) {
-        Execution::new(model, inputs, outputs)?.run()
+        let execution = Execution::new(model, inputs, outputs)?;
+        drain(execution.model.core).and_then(|()| execution.run())
     }
 
     fn nrt_execute_repeat(model: Handle, inputs: Handle, outputs: Handle, count: c_int) {
         let mut execution = Execution::new(model, inputs, outputs)?;
         ensure!(count > 0, INVALID, "a model cannot run {count} times");
         let feedback = if count > 1 { feedback(&execution.model.program)? } else { Vec::new() };
-        execution.run()?;
+        drain(execution.model.core).and_then(|()| execution.run())?;
         for (output, input) in feedback {
             execution.inputs[input] = execution.outputs[output].clone();
         }
         (1..count).try_for_each(|_| execution.run())
     }
 
-    /// No execution is ever left queued.
     fn nrt_async_drain_queued_execs(core: c_int) {
-        runtime(|runtime| runtime.core(if core == -1 { 0 } else { core as u32 }, Status::INVALID)).map(drop)
+        drain(if core == -1 { 0 } else { core as u32 })
     }
 }

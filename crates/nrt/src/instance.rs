@@ -12,7 +12,7 @@ const VERSION: [u64; 4] = [2, 0, 0, 0];
 const TRN2: u32 = 5;
 const LARGEST: u32 = 7;
 const DEVICES: u32 = 16;
-/// The physical cores in each logical one.
+/// The physical cores in each logical one, by default.
 const LOGICAL_CORE_SIZE: u32 = 2;
 
 #[repr(C)]
@@ -76,7 +76,7 @@ exports! { "NRT_2.0.0":
     }
 
     fn nec_get_virtual_core_size(size: Out<u32>) {
-        size.set(LOGICAL_CORE_SIZE)
+        size.set(settings::logical_core_size()?.unwrap_or(LOGICAL_CORE_SIZE))
     }
 
     /// Also lists as many of the devices' ids as the array has room for.

@@ -9,6 +9,8 @@
 mod boundary;
 
 mod asynchronous;
+mod collective;
+mod communicator;
 mod execute;
 mod instance;
 mod memory;
@@ -18,4 +20,5 @@ mod settings;
 mod status;
 mod tensor;
 mod trace;
+mod unit;
 mod unmodelled;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::num::NonZeroU64;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hadal_machine::observe::Contents;
@@ -9,15 +10,17 @@ use hadal_machine::{ErrorKind, Format, Generators, Program, TensorSpec};
 use hadal_neff::{HashStatus, Neff};
 
 use crate::boundary::{In, Out, characters, with_stack};
+use crate::communicator::Party;
 use crate::memory::ModelBytes;
 use crate::runtime::{Handle, Runtime, runtime};
-use crate::settings::{Level, Settings, log};
+use crate::settings::{self, Level, Settings, log};
 use crate::status::{Failure, Outcome, Status, ensure};
 
 pub struct Model {
     pub program: Program,
     pub settings: Settings,
     pub core: u32,
+    pub party: Party,
     pub bytes: ModelBytes,
     /// An execution holds this lock, so that those of one model take turns, as they do on the chip.
     pub carried: Mutex<Carried>,
@@ -29,6 +32,8 @@ pub struct Carried {
     pub generators: Option<Generators>,
     /// The profiler's prediction, if no data can change it.
     pub predicted_ns: Option<u64>,
+    /// Names the models of all ranks that first ran together with this one.
+    pub pairing: Option<NonZeroU64>,
 }
 
 impl Model {
@@ -72,16 +77,35 @@ impl Runtime {
     }
 }
 
-fn load(neff: &[u8], core: c_int, model: Out<Handle>) -> Outcome {
+/// Refuses a program that was compiled for more ranks, or more cores in each, than it is given.
+fn ensure_fits(program: &Program, ranks: u32) -> Outcome {
+    let (needed, cores) = (program.ranks(), program.cores());
+    ensure!(
+        needed <= ranks as usize,
+        INVALID,
+        "the program is for {needed} ranks, not {ranks}; see nrt_load_collectives"
+    );
+    let size = settings::logical_core_size()?.map_or(cores, |size| size as usize);
+    ensure!(
+        cores <= size,
+        INVALID,
+        "the program is for {cores} cores in a rank, and NEURON_LOGICAL_NC_CONFIG is {size}"
+    );
+    Ok(())
+}
+
+fn load(neff: &[u8], core: c_int, rank: u32, ranks: u32, model: Out<Handle>) -> Outcome {
     // Reading is slow, so what can be refused at once is. Only afterwards is the core taken.
     runtime(|runtime| runtime.place(core))?;
     let (model, settings) = (model.checked()?, Settings::read()?);
     let program = with_stack(|| read(neff, &settings))?;
+    ensure_fits(&program, ranks)?;
     let (generation, bytes) = (program.generation(), bytes_of(&program));
     let core = runtime(|runtime| {
         let core = runtime.place(core)?;
         runtime.ensure_room(core, bytes)?;
-        model.set(runtime.models.add(Arc::new(Model { program, settings, core, bytes, carried: Mutex::default() })))?;
+        let (party, carried) = (runtime.party(core, rank, ranks)?, Mutex::default());
+        model.set(runtime.models.add(Arc::new(Model { program, settings, core, party, bytes, carried })))?;
         Ok(core)
     })?;
     log(Level::Info, "nrt_load", &format!("a program for {generation} is emulated on core {core}"));
@@ -105,25 +129,34 @@ type InfoArray = (Vec<u64>, Vec<Vec<u32>>);
 /// The arrays that callers hold, by address. They outlive their model, and the runtime.
 static INFO_ARRAYS: Mutex<BTreeMap<usize, InfoArray>> = Mutex::new(BTreeMap::new());
 
+/// The runtime's codes for types. Where two types share a code, it stands for the first.
+const DTYPES: [(u32, Format); 16] = [
+    (0x1, Format::U64),
+    (0x2, Format::I8),
+    (0x3, Format::U8),
+    (0x4, Format::I16),
+    (0x5, Format::U16),
+    (0x6, Format::Bf16),
+    (0x7, Format::F16),
+    (0x8, Format::I32),
+    (0x9, Format::U32),
+    (0xa, Format::F32),
+    (0xb, Format::Tf32),
+    (0xc, Format::I64),
+    (0xd, Format::E3m4),
+    (0xe, Format::E4m3),
+    (0xe, Format::E4m3Fn),
+    (0xf, Format::E5m2),
+];
+
+/// 0 for a type that has no code.
 fn dtype(format: Format) -> u32 {
-    match format {
-        Format::U64 => 0x1,
-        Format::I8 => 0x2,
-        Format::U8 => 0x3,
-        Format::I16 => 0x4,
-        Format::U16 => 0x5,
-        Format::Bf16 => 0x6,
-        Format::F16 => 0x7,
-        Format::I32 => 0x8,
-        Format::U32 => 0x9,
-        Format::F32 => 0xa,
-        Format::Tf32 => 0xb,
-        Format::I64 => 0xc,
-        Format::E3m4 => 0xd,
-        Format::E4m3 | Format::E4m3Fn => 0xe,
-        Format::E5m2 => 0xf,
-        Format::E2m1 => 0,
-    }
+    DTYPES.iter().find(|it| it.1 == format).map_or(0, |it| it.0)
+}
+
+pub fn format_of(dtype: u32) -> Outcome<Format> {
+    let format = DTYPES.iter().find(|it| it.0 == dtype).map(|it| it.1);
+    format.ok_or_else(|| Failure::new(Status::INVALID, format_args!("there is no type {dtype:#x}")))
 }
 
 fn info_array(program: &Program) -> InfoArray {
@@ -146,13 +179,12 @@ fn info_array(program: &Program) -> InfoArray {
 exports! { "NRT_2.0.0":
     fn nrt_load(bytes: In<u8>, size: usize, core: c_int, _cores: c_int, model: Out<Handle>) {
         // SAFETY: the caller's NEFF has that size.
-        load(unsafe { bytes.slice(size) }?, core, model)
+        load(unsafe { bytes.slice(size) }?, core, 0, 1, model)
     }
 
     fn nrt_load_collectives(bytes: In<u8>, size: usize, core: c_int, _cores: c_int, rank: u32, ranks: u32, model: Out<Handle>) {
-        ensure!(rank == 0 && ranks <= 1, FAILURE, "Hadal does not model collectives across {ranks} ranks");
         // SAFETY: the caller's NEFF has that size.
-        load(unsafe { bytes.slice(size) }?, core, model)
+        load(unsafe { bytes.slice(size) }?, core, rank, ranks.max(1), model)
     }
 
     fn nrt_unload(model: Handle) {

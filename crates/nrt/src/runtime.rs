@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{c_char, c_int};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::asynchronous::Requests;
 use crate::boundary::{In, Out};
+use crate::collective::Collective;
+use crate::communicator::Communicator;
 use crate::model::Model;
 use crate::settings;
-use crate::status::{Failure, Outcome, Status};
+use crate::status::{Failure, Outcome, Status, ensure};
 use crate::tensor::Tensor;
 use crate::trace::Trace;
 
@@ -62,12 +64,27 @@ fn stale() -> Failure {
     Failure::new(Status::INVALID_HANDLE, "a handle is null, freed, or of another kind")
 }
 
+/// Lets work that is under way see that the runtime which started it has been closed.
+#[derive(Clone, Default)]
+pub struct Lifetime(Arc<AtomicBool>);
+
+impl Lifetime {
+    pub fn ensure_open(&self) -> Outcome {
+        ensure!(!self.0.load(Ordering::Relaxed), CLOSED, "nrt_close has been called");
+        Ok(())
+    }
+}
+
 #[derive(Default)]
 pub struct Runtime {
+    pub lifetime: Lifetime,
     pub cores: u32,
     pub models: Table<Arc<Model>>,
     pub tensors: Table<Tensor>,
     pub sets: Table<HashMap<String, Handle>>,
+    /// By core.
+    pub communicators: BTreeMap<u32, Arc<Communicator>>,
+    pub collectives: Table<Arc<Collective>>,
     pub requests: Requests,
     pub trace: Option<Trace>,
 }
@@ -117,11 +134,15 @@ exports! { "NRT_2.0.0":
         Ok(())
     }
 
+    /// Once it returns, no request touches the caller's memory.
     fn nrt_close() -> () {
         let mut state = STATE.lock().unwrap_or_else(PoisonError::into_inner);
-        if state.is_ok() {
-            *state = Err(Status::CLOSED);
-        }
+        let Ok(running) = &mut *state else { return Ok(()) };
+        let closed = std::mem::take(running);
+        *state = Err(Status::CLOSED);
+        drop(state);
+        closed.lifetime.0.store(true, Ordering::Relaxed);
+        closed.requests.drain();
         Ok(())
     }
 }

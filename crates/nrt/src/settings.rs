@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hadal_machine::Options;
 
@@ -52,13 +52,49 @@ pub fn visible_cores() -> Outcome<u32> {
     Ok(count)
 }
 
+/// The physical cores in each logical one, if the client has chosen.
+pub fn logical_core_size() -> Outcome<Option<u32>> {
+    parsed("NEURON_LOGICAL_NC_CONFIG", "1 or 2", |text| text.parse().ok().filter(|size| (1..=2).contains(size)))
+}
+
+/// The name of the job that this process's ranks belong to. The address is never looked up or reached.
+pub fn root() -> Outcome<String> {
+    let name = |text: &str| {
+        let (host, port) = text.rsplit_once(':').filter(|(host, _)| !host.is_empty())?;
+        let host = if ["127.0.0.1", "[::1]"].contains(&host) { "localhost" } else { host };
+        Some(format!("{host}:{}", port.parse::<u16>().ok()?))
+    };
+    let unset = "ranks find each other by NEURON_RT_ROOT_COMM_ID, which is not set; set it to localhost:61239, say";
+    parsed("NEURON_RT_ROOT_COMM_ID", "`host:port`", name)?.ok_or_else(|| Failure::new(Status::INVALID, unset))
+}
+
+/// `NEURON_RT_EXEC_TIMEOUT`, where 0 means no limit.
+#[derive(Clone, Copy)]
+pub struct Timeout(Option<Duration>);
+
+impl Timeout {
+    /// The runtime's default. Emulation is far slower than the chip, so here it limits only a wait for other ranks.
+    const DEFAULT: Duration = Duration::from_secs(600);
+
+    pub fn read() -> Outcome<Self> {
+        Ok(Self(number("NEURON_RT_EXEC_TIMEOUT")?.map(Duration::from_secs)))
+    }
+
+    pub fn is_over(self, started: Instant) -> bool {
+        self.0.is_some_and(|limit| !limit.is_zero() && started.elapsed() >= limit)
+    }
+
+    pub fn has_waited_out(self, waited: Duration) -> bool {
+        self.0.is_none() && waited >= Self::DEFAULT
+    }
+}
+
 /// How a model is loaded and run. The variables are read when it is loaded.
 pub struct Settings {
     pub options: Options,
     pub checks: bool,
     pub validates_hash: bool,
-    /// Emulation is far slower than the chip, so the runtime's default does not apply.
-    pub timeout: Option<Duration>,
+    pub timeout: Timeout,
 }
 
 impl Settings {
@@ -70,7 +106,7 @@ impl Settings {
             options,
             checks: is_on("HADAL_CHECK")?,
             validates_hash: is_on("NEURON_RT_VALIDATE_HASH")?,
-            timeout: number("NEURON_RT_EXEC_TIMEOUT")?.filter(|&seconds| seconds > 0).map(Duration::from_secs),
+            timeout: Timeout::read()?,
         })
     }
 }

@@ -74,6 +74,21 @@ impl Tensor {
         unsafe { copy(buffer, self.part(offset, size, !buffer.is_null())?, size) }
     }
 
+    /// Writes a result over all its bytes, and counts that as a completion.
+    pub fn fill(&self, bytes: &[u8]) -> Outcome {
+        // SAFETY: the buffer is a slice of that length.
+        unsafe { self.write(bytes.as_ptr(), 0, bytes.len()) }?;
+        self.completions.fetch_add(1, Ordering::Release);
+        Ok(())
+    }
+
+    /// A rank cannot use the memory of another's core.
+    pub fn ensure_on(&self, core: u32, name: &str) -> Outcome {
+        let own = self.allocation.as_ref().and_then(|allocation| allocation.device).unwrap_or(core);
+        ensure!(own == core, INVALID, "{name} is on core {own}, and the rank that uses it is on core {core}");
+        Ok(())
+    }
+
     /// The chip cannot copy from one core's memory to another's.
     pub fn ensure_reaches(&self, other: &Self) -> Outcome {
         if let [Some(from), Some(to)] = [self, other].map(|tensor| tensor.allocation.as_ref()?.device) {

@@ -29,19 +29,19 @@ unmodelled! {
         nrt_inspect_config_set_activity nrt_inspect_export
         nrt_inspect_config_set_capture_enabled_for_event_type nrt_debug_client_connect nrt_debug_client_connect_close
         nrt_debug_client_read_one_event nrt_trace_start nrt_trace_stop;
-    "NRT_2.0.0", "collectives, or transfers between devices":
-        nrt_build_global_comm nrt_get_attached_efa_bdf nrt_cc_global_comm_init nrt_barrier nrt_all_gather
+    "NRT_2.0.0", "transfers between hosts, or the links between devices":
+        nrt_get_attached_efa_bdf
         nrt_async_sendrecv_get_max_num_communicators_per_lnc nrt_async_sendrecv_get_max_num_pending_request
         nrt_async_sendrecv_init nrt_async_sendrecv_close nrt_async_sendrecv_connect nrt_async_sendrecv_accept
         nrt_async_sendrecv_test_comm nrt_async_sendrecv_send_tensor nrt_async_sendrecv_recv_tensor
-        nrt_async_sendrecv_test_request nrt_async_sendrecv_flush nrt_cc_create_stream nrt_cc_prepare_coalesced
+        nrt_async_sendrecv_test_request nrt_async_sendrecv_flush
         nec_build_port_and_rid_map nec_pod_node_can_access_peer_node nec_inc_semaphore nec_set_recv_size_bytes;
     "NRT_2.0.0", "this part of the driver or the device":
         nrt_tensor_get_device_allocation_info nrt_get_dmabuf_fd nrt_host_device_id_get nrt_host_device_id_rid_map_get
         nrt_get_hbm_mmap_va nrt_set_pool_eng_ucode nrt_register_async_exec_callback nrt_debug_log_oom_report
         nrt_dump_device_allocation_info nrt_infodump nec_ndl_printk;
-    "NRT_3.0.0", "collectives":
-        nrta_cc_prepare nrta_cc_prepare_coalesced nrta_cc_schedule;
+    "NRT_2.0.0", "this call, whose arguments are not public": nrt_cc_create_stream nrt_cc_prepare_coalesced;
+    "NRT_3.0.0", "this call, whose arguments are not public": nrta_cc_prepare_coalesced;
 }
 
 /// The same for functions that return no status. Each logs its refusal, and gives -1, false or 0.
@@ -66,6 +66,6 @@ exports! { "NRT_2.0.0":
         if size > 0 {
             message.set_if_wanted(0);
         }
-        refuse("collectives")
+        refuse("transfers between hosts")
     }
 }

@@ -6,7 +6,7 @@
 typedef enum {
     SUCCESS = 0, FAILURE = 1, INVALID = 2, INVALID_HANDLE = 3, RESOURCE = 4, TIMEOUT = 5, NOT_ENOUGH_CORES = 9,
     UNSUPPORTED_VERSION = 10, UNINITIALIZED = 13, CLOSED = 14, BAD_INPUT = 1002, NUMERIC_ERROR = 1003,
-    COMPLETED_WITH_ERROR = 1004, OUT_OF_BOUNDS = 1006,
+    COMPLETED_WITH_ERROR = 1004, OUT_OF_BOUNDS = 1006, COLLECTIVE_ERROR = 1200,
 } Status;
 
 typedef struct Model Model;
@@ -31,6 +31,8 @@ Status nrt_get_visible_nc_count(uint32_t *count);
 const char *nrt_get_status_as_str(Status status);
 
 Status nrt_load(const void *neff, size_t size, int32_t core, int32_t cores, Model **model);
+Status nrt_load_collectives(const void *neff, size_t size, int32_t core, int32_t cores, uint32_t rank, uint32_t ranks,
+                            Model **model);
 Status nrt_unload(Model *model);
 Status nrt_get_model_info(const Model *model, uint32_t *core, size_t size, size_t *written);
 Status nrt_get_model_tensor_info(Model *model, TensorInfo **info);
@@ -67,6 +69,25 @@ Status nrta_tensor_copy(Tensor *from, size_t from_offset, Tensor *to, size_t to_
                         Status *status, uint64_t *number);
 Status nrta_get_sequence(uint32_t core, int kind, int queue, uint64_t *number);
 Status nrta_is_completed(uint64_t number, bool *is_completed);
+Status nrta_event_register_xu_completion(uint32_t core, int kind, int queue, int event);
+Status nrta_event_register_seq_id_completion(uint64_t number, int event);
+Status nrta_get_completion_handle(uint64_t number, int *descriptor);
+
+typedef struct {
+    uint32_t *members, position, size, rank, ranks, core;
+} Group;
+
+typedef struct {
+    Tensor **tensors;
+    size_t count;
+} List;
+
+Status nrt_build_global_comm(int32_t core, uint32_t rank, uint32_t ranks);
+Status nrt_cc_global_comm_init(uint32_t core, uint32_t rank, uint32_t ranks);
+Status nrt_barrier(int32_t core, uint32_t rank, uint32_t ranks);
+Status nrt_all_gather(int32_t core, uint32_t rank, uint32_t ranks, uint32_t size, void *input, void *output);
+Status nrta_cc_prepare(Group *group, List *inputs, List *outputs, int dtype, int operator, int kind, void **context);
+Status nrta_cc_schedule(void **context, int queue, Status *status, uint64_t *number);
 
 Status nrt_sys_trace_config_allocate(void **config);
 void nrt_sys_trace_config_set_capture_enabled_for_nc(void *config, uint32_t core, bool enabled);
@@ -89,4 +110,4 @@ int nec_mla_idx_to_rid(int device, int index);
 Status nrt_cc_create_stream(void);
 Status nrta_cc_prepare_coalesced(void);
 Status nrt_profile_start(Model *model, const char *file);
-Status nrt_build_global_comm(int32_t core, uint32_t rank, uint32_t ranks);
+Status nrt_async_sendrecv_init(int core);

@@ -1,65 +1,22 @@
 /* Uses the library as a program written for the chip would. It runs in a folder with the NEFFs of programs/. */
 #include <malloc.h>
 #include <math.h>
+#include <poll.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
 
-#include "api.h"
+#include "harness.h"
 
-#define CHECK(condition) \
-    ((condition) ? (void)0 : (printf("%s:%d: %s\n", __FILE__, __LINE__, #condition), exit(1)))
-#define OK(call) CHECK((call) == SUCCESS)
-
-enum { DEVICE, HOST, VIRTUAL };
-enum { FLOAT32 = 0xa, SIZE = 4 * sizeof(float) };
 static const float X[4] = {1, -2, 0.5f, 1000}, DOUBLED[4] = {2, -4, 1, 2000};
 
-/* A model with its input x and its output y. */
-typedef struct {
-    Model *model;
-    Tensor *x, *y;
-    Set *inputs, *outputs;
-} Job;
-
 static Status load(const char *path, size_t most, int core, Model **model) {
-    FILE *file = fopen(path, "rb");
-    char *bytes = malloc(most);
-    CHECK(file && bytes);
-    Status status = nrt_load(bytes, fread(bytes, 1, most, file), core, 1, model);
-    /* The library must have kept what it needs. */
-    free(memset(bytes, 0xff, most));
-    fclose(file);
-    return status;
+    return load_as(path, most, core, 0, 0, model);
 }
 
 static Job open_job(const char *path, const float *x, size_t output_size) {
-    Job job;
-    OK(load(path, 1 << 16, 0, &job.model));
-    OK(nrt_tensor_allocate(DEVICE, 0, SIZE, "x", &job.x));
-    OK(nrt_tensor_allocate(DEVICE, 0, output_size, NULL, &job.y));
-    OK(nrt_tensor_write(job.x, x, 0, SIZE));
-    OK(nrt_allocate_tensor_set(&job.inputs));
-    OK(nrt_allocate_tensor_set(&job.outputs));
-    OK(nrt_add_tensor_to_tensor_set(job.inputs, "x", job.x));
-    OK(nrt_add_tensor_to_tensor_set(job.outputs, "y", job.y));
-    return job;
-}
-
-static void close_job(Job *job) {
-    nrt_destroy_tensor_set(&job->inputs);
-    nrt_destroy_tensor_set(&job->outputs);
-    nrt_tensor_free(&job->x);
-    nrt_tensor_free(&job->y);
-    CHECK(!job->inputs && !job->x);
-    OK(nrt_unload(job->model));
-}
-
-static bool holds(const Tensor *tensor, const void *expected, size_t size) {
-    char bytes[SIZE];
-    OK(nrt_tensor_read(tensor, bytes, 0, size));
-    return !memcmp(bytes, expected, size);
+    Model *model;
+    OK(load(path, 1 << 16, 0, &model));
+    return job_for(model, 0, x, output_size);
 }
 
 static Status status_of(const char *path, const float *x) {
@@ -116,10 +73,10 @@ static void repeats_in_place_and_asynchronously(void) {
     OK(nrt_execute_repeat(job.model, job.inputs, job.outputs, 3));
     Status status = FAILURE;
     uint64_t number;
-    bool is_completed = false;
+    bool is_completed;
     OK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 0, &status, &number));
-    OK(nrta_is_completed(number, &is_completed));
-    CHECK(is_completed && status == SUCCESS && holds(job.x, (float[]){16, -32, 8, 16000}, SIZE));
+    await(number);
+    CHECK(status == SUCCESS && holds(job.x, (float[]){16, -32, 8, 16000}, SIZE));
     CHECK(nrta_is_completed(number + 1, &is_completed) == INVALID);
     close_job(&job);
 }
@@ -138,12 +95,14 @@ static void a_tracker_keeps_the_failures(void) {
     size_t count;
     OK(nrta_error_tracker_create(0, &tracker));
     OK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 0, tracker, &number));
+    await(number);
     OK(nrta_error_tracker_get_list(tracker, &list, &count));
     CHECK(count == 1 && list[0] == number && list[1] == TIMEOUT);
     /* The headers that have trackers give reads and writes units of their own. */
     enum { READS, WRITES, COPIES, COMPUTE };
     CHECK(last_completed(COMPUTE, 0) == number);
     OK(nrta_tensor_write(job.x, X, 0, SIZE, 0, tracker, &number));
+    await(number);
     CHECK(last_completed(WRITES, 0) == number && last_completed(READS, 0) << 16 == 0);
     nrta_error_tracker_destroy(tracker);
     close_job(&job);
@@ -156,10 +115,15 @@ static void each_unit_counts_its_own_requests(void) {
     uint64_t first, written, executed, read, second;
     float y[4];
     OK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 0, &status, &first));
+    await(first);
     OK(nrta_tensor_write(job.x, X, 0, SIZE, 1, &status, &written));
+    await(written);
     OK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 0, &status, &executed));
+    await(executed);
     OK(nrta_tensor_copy(job.y, 0, job.x, 0, SIZE, 0, &status, &second));
+    await(second);
     OK(nrta_tensor_read(y, job.x, 0, SIZE, 1, &status, &read));
+    await(read);
     CHECK(status == SUCCESS && !memcmp(y, DOUBLED, SIZE) && executed == first + 1 && read == written + 1);
     CHECK(read >> 48 != executed >> 48 && read >> 48 != second >> 48 && second << 16 == 1 << 16);
     CHECK(last_completed(TENSORS, 1) == read && last_completed(TENSORS, 0) == second);
@@ -167,6 +131,58 @@ static void each_unit_counts_its_own_requests(void) {
     CHECK(nrta_tensor_write(job.x, X, 0, SIZE, 2, &status, &written) == INVALID);
     CHECK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 1, &status, &executed) == INVALID);
     close_job(&job);
+}
+
+static void a_queue_keeps_its_order_and_tells_of_each_request(void) {
+    enum { COMPUTE = 1, COUNT = 5 };
+    Job job = open_job("in_place.neff", (float[]){1, 2, 3, 4}, SIZE);
+    Status statuses[COUNT];
+    uint64_t number;
+    eventfd_t told;
+    int event = eventfd(0, 0), handle;
+    OK(nrt_add_tensor_to_tensor_set(job.outputs, "y", job.x));
+    OK(nrta_event_register_xu_completion(0, COMPUTE, 0, event));
+    for (int i = 0; i < COUNT; i++) OK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 0, &statuses[i], &number));
+    /* A handle that is closed early must raise no signal. */
+    CHECK(nrta_get_completion_handle(number, &handle) == SUCCESS && !close(handle));
+    OK(nrta_get_completion_handle(number, &handle));
+    OK(nrt_execute(job.model, job.inputs, job.outputs));
+    CHECK(holds(job.x, (float[]){64, 128, 192, 256}, SIZE) && last_completed(COMPUTE, 0) == number);
+    CHECK(poll(&(struct pollfd){.fd = handle, .events = POLLIN}, 1, 0) == 1 && !eventfd_read(event, &told) && told == COUNT);
+    OK(nrta_event_register_xu_completion(0, COMPUTE, 0, -1));
+    CHECK(!close(event) && !close(handle));
+    close_job(&job);
+}
+
+static void closing_ends_the_requests_that_other_units_have_passed(void) {
+    Job job = open_job("endless.neff", X, SIZE);
+    Status running = FAILURE, queued = FAILURE, status;
+    uint64_t first, second, read;
+    float x[4];
+    bool is_completed;
+    OK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 0, &running, &first));
+    OK(nrta_execute_schedule(job.model, job.inputs, job.outputs, 0, &queued, &second));
+    OK(nrta_tensor_read(x, job.x, 0, SIZE, 0, &status, &read));
+    await(read);
+    CHECK(!memcmp(x, X, SIZE) && nrta_is_completed(first, &is_completed) == SUCCESS && !is_completed);
+    nrt_close();
+    CHECK(running == CLOSED && queued == CLOSED);
+}
+
+/* The weights are the caller's own pages, of which only the last exists. To copy or convert them would read all. */
+static void weights_are_used_where_they_lie(void) {
+    enum { WEIGHTS = 1 << 30 };
+    char *weights = mmap(NULL, WEIGHTS, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(weights != MAP_FAILED && !mprotect(weights + WEIGHTS - (1 << 16), 1 << 16, PROT_READ | PROT_WRITE));
+    Job job = open_job("last_weights.neff", X, SIZE);
+    OK(nrt_tensor_attach_buffer(job.x, weights, WEIGHTS));
+    for (const float **last = (const float *[]){X, DOUBLED, NULL}; *last; last++) {
+        memcpy(weights + WEIGHTS - SIZE, *last, SIZE);
+        OK(nrt_execute(job.model, job.inputs, job.outputs));
+        CHECK(holds(job.y, *last, SIZE));
+    }
+    close_job(&job);
+    CHECK(!munmap(weights, WEIGHTS));
 }
 
 static void a_repeat_takes_the_last_outputs_as_inputs(void) {
@@ -367,7 +383,7 @@ static void failures_have_the_runtimes_statuses(void) {
     CHECK(load("double.neff", 1 << 16, 2, &model) == NOT_ENOUGH_CORES);
     CHECK(status_of("hang.neff", X) == TIMEOUT && status_of("outside.neff", X) == OUT_OF_BOUNDS);
     CHECK(status_of("narrow.neff", X) == BAD_INPUT);
-    CHECK(nrt_profile_start(NULL, "trace") == FAILURE && nrt_build_global_comm(0, 0, 2) == FAILURE);
+    CHECK(nrt_profile_start(NULL, "trace") == FAILURE && nrt_async_sendrecv_init(0) == FAILURE);
     CHECK(!strcmp(nrt_get_status_as_str(OUT_OF_BOUNDS), "NRT_EXEC_OOB"));
 }
 
@@ -461,6 +477,8 @@ int main(int count, char **arguments) {
     repeats_in_place_and_asynchronously();
     a_tracker_keeps_the_failures();
     each_unit_counts_its_own_requests();
+    a_queue_keeps_its_order_and_tells_of_each_request();
+    weights_are_used_where_they_lie();
     a_repeat_takes_the_last_outputs_as_inputs();
     a_model_goes_to_the_first_free_core();
     tensors_obey_their_placement();
@@ -478,8 +496,8 @@ int main(int count, char **arguments) {
     the_rounding_variable_is_honoured();
     threads_with_small_stacks_work_at_once();
     a_thousand_runs_leak_nothing();
+    closing_ends_the_requests_that_other_units_have_passed();
 
-    nrt_close();
     CHECK(nrt_tensor_allocate(DEVICE, 0, 4, NULL, &tensor) == CLOSED);
     return 0;
 }
