@@ -44,14 +44,34 @@ pub fn libraries() -> Vec<PathBuf> {
     beside.filter(|path| path.exists()).chain(names.iter().map(PathBuf::from)).collect()
 }
 
-/// The folder above the `bin` of the launcher among this process's ancestors. Scripts may stand between the two.
+/// A field of a process's status, where the system has `/proc`.
+fn status(process: u32, field: &str) -> Option<String> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    Some(status.lines().find_map(|line| line.strip_prefix(field))?.trim().into())
+}
+
+fn parent(process: u32) -> Option<u32> {
+    status(process, "PPid:")?.parse().ok()
+}
+
+/// The launcher's process among this one's ancestors, and its program. Scripts may stand between the two.
+fn starter() -> Option<(u32, PathBuf)> {
+    std::iter::successors(Some(std::process::id()), |&process| parent(process))
+        .filter_map(|process| Some((process, fs::read_link(format!("/proc/{process}/exe")).ok()?)))
+        .find(|(_, program)| STARTERS.iter().any(|name| program.ends_with(name)))
+}
+
+/// The folder above the launcher's `bin`.
 fn installation() -> Option<PathBuf> {
-    let parent = |process: &u32| {
-        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    Some(starter()?.1.parent()?.parent()?.into())
+}
+
+/// Whether fewer of the launcher's processes are alive on this host than it was to start.
+pub fn misses_a_process() -> bool {
+    let (Some((starter, _)), Some(started), Ok(entries)) = (starter(), processes_here(), fs::read_dir("/proc")) else {
+        return false;
     };
-    let mut programs = std::iter::successors(Some(std::process::id()), parent)
-        .filter_map(|process| fs::read_link(format!("/proc/{process}/exe")).ok());
-    let starter = programs.find(|program| STARTERS.iter().any(|name| program.ends_with(name)))?;
-    Some(starter.parent()?.parent()?.into())
+    let is_alive = |&process: &u32| status(process, "State:").is_some_and(|state| !state.starts_with('Z'));
+    let processes = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    processes.filter(|&process| parent(process) == Some(starter)).filter(is_alive).count() < started
 }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_int, c_void};
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 use std::process;
@@ -136,22 +137,22 @@ impl<Handle: Copy + Default> Interface<Handle> {
             // SAFETY: it writes one `int`.
             require(unsafe { (self.probe)(peer as c_int, GOODBYE, self.world, &raw mut has_left, self.status_ignore) });
             if has_left != 0 && left.get_or_insert_with(Instant::now).elapsed() > GRACE {
-                end_job(&ended(peer));
+                end_job(ended(peer));
             }
             thread::sleep(NAP);
         }
     }
 }
 
-/// A request that cannot complete still points into its caller's buffer, so the process must not go on. The launcher
-/// then ends the others.
-fn end_job(why: &io::Error) -> ! {
+/// Ends this process, upon which the launcher ends the others. A call that cannot complete leaves no other way out: it
+/// never returns, or its request still points into the caller's buffer.
+pub fn end_job(why: impl Display) -> ! {
     eprintln!("error: {why}");
     process::exit(1)
 }
 
 fn require(code: c_int) {
-    check("a request", code).unwrap_or_else(|why| end_job(&why));
+    check("a request", code).unwrap_or_else(|why| end_job(why));
 }
 
 impl<Handle: Copy + Default + Send> Connection for Interface<Handle> {

@@ -8,11 +8,19 @@ mod library;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use launcher::LIBRARY_VARIABLE;
-use library::Connection;
+use library::{Connection, end_job};
 
 use crate::{Transport, check_peers};
+
+/// The seconds within which all processes must join.
+const JOINING_SECONDS: u32 = 120;
+/// The seconds for which a process must be missing, since the launcher may still be starting it.
+const MISSING_SECONDS: u32 = 3;
 
 /// This process's rank in the MPI job that started it.
 ///
@@ -39,7 +47,9 @@ impl Mpi {
                 Ok(_) if HAS_JOINED.swap(true, Ordering::Relaxed) => {
                     return Err(io::Error::other("a process can join an MPI job only once"));
                 }
-                Ok(library) => return library::connect(library).and_then(Self::new).map_err(|why| unfit(&path, &why)),
+                Ok(library) => {
+                    return watched(|| library::connect(library)).and_then(Self::new).map_err(|why| unfit(&path, &why));
+                }
                 Err(why) => refusals.push(why.to_string()),
             }
         }
@@ -69,10 +79,29 @@ impl Mpi {
 
 impl Drop for Mpi {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
+        if !thread::panicking() {
             self.connection.leave(&Vec::from_iter((0..self.ranks).filter(|&peer| peer != self.rank)));
         }
     }
+}
+
+/// Joining waits for all processes, and MPICH's launcher takes no notice of one that ends before it has begun to join.
+fn watched<T>(join: impl FnOnce() -> T) -> T {
+    let (_joining, has_joined) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        let mut missed = 0;
+        for _ in 0..JOINING_SECONDS {
+            if has_joined.recv_timeout(Duration::from_secs(1)) != Err(RecvTimeoutError::Timeout) {
+                return;
+            }
+            missed = if launcher::misses_a_process() { missed + 1 } else { 0 };
+            if missed == MISSING_SECONDS {
+                end_job("another process of the MPI job has ended without joining it");
+            }
+        }
+        end_job(format_args!("not all processes of the MPI job have joined it within {JOINING_SECONDS} seconds"));
+    });
+    join()
 }
 
 fn unfit(library: &Path, why: &io::Error) -> io::Error {
