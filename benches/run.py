@@ -14,7 +14,7 @@ from pathlib import Path
 
 from harness import Build, Case, in_turns
 
-SUITES = ["matmul", "pe", "vector", "sequencer", "interfaces", "kernels", "firmware"]
+SUITES = ["matmul", "pe", "vector", "sequencer", "interfaces", "kernels", "llama", "ranks", "firmware"]
 # Two runs of one build can agree by chance, so no smaller difference between builds counts.
 LEAST_NOISE = 0.03
 
