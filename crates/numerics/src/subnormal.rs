@@ -12,8 +12,11 @@ use crate::{Row, Simd};
 pub(crate) const LOWEST: i32 = f32::MIN_EXP - 1;
 /// The largest exponent of a finite one.
 pub(crate) const HIGHEST: i32 = f32::MAX_EXP - 1;
+/// The exponent of its least subnormal.
+pub(crate) const FINEST: i32 = -149;
 /// No product of two values with at least this exponent is subnormal.
 const TINY: i32 = LOWEST / 2;
+const SIGN: u32 = 1 << 31;
 
 /// Whether some lane of some row is not zero and has less than this exponent, which is a normal one.
 #[inline(always)]
@@ -79,6 +82,17 @@ impl Kernel for Scale<'_> {
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
         let Self { rows, exponent } = self;
         let (factor, is_normal) = (power_of_two(exponent), (LOWEST..=HIGHEST).contains(&exponent));
+        if (LOWEST - FINEST..=HIGHEST).contains(&exponent) {
+            // All results are normal, so a subnormal can be converted as the integer that its bits are.
+            let factors = [exponent, exponent + FINEST].map(|it| f32::from_bits(((it + HIGHEST) as u32) << 23));
+            for word in bytemuck::cast_slice_mut::<Row, u32>(rows) {
+                let magnitude = (*word & !SIGN) as i32;
+                let is_subnormal = magnitude < f32::MIN_POSITIVE.to_bits() as i32;
+                let value = if is_subnormal { (magnitude as f32).to_bits() | *word & SIGN } else { *word };
+                *word = (f32::from_bits(value) * if is_subnormal { factors[1] } else { factors[0] }).to_bits();
+            }
+            return;
+        }
         let narrow = V::splat(factor as f32);
         for row in rows {
             if is_normal && !has_below::<V, PARTS, 1>([row], LOWEST - exponent.min(0)) {

@@ -7,6 +7,9 @@ use crate::minifloat::Minifloat;
 use crate::simd::Level;
 use crate::{Overflow, Row, Simd};
 
+/// One step of a bf16's exponent, once its bits have been doubled.
+pub(crate) const BF16_BINADE: u16 = 0x100;
+
 /// One SIMD register. Its implementations are private to this file, so only [`dispatch`] can hand one to a kernel.
 pub(crate) trait Vector: Pod {
     fn splat(value: f32) -> Self;
@@ -30,9 +33,10 @@ pub(crate) trait Vector: Pod {
     fn widen_bf16_run(self) -> [Self; 2];
     /// Each word's even bytes, and its odd ones, as halves: the sign at the top, and the rest `shift` bits below it.
     fn fp8_to_f16(self, shift: u32) -> [Self; 2];
-    /// Folds each 16-bit half, without its sign, into the least less 1 and into the largest. Zero is thus no least.
+    /// Folds each 16-bit half, without its sign, into the least less 1 and into the largest plus [`BF16_BINADE`].
+    /// Both wrap round, so zero is no least, and a bf16 that is not finite is no largest.
     fn min_max_16bit(self, least: Self, most: Self) -> [Self; 2];
-    /// The same for whole words.
+    /// The same for whole words, but the largest has nothing added.
     fn min_max_32bit(self, least: Self, most: Self) -> [Self; 2];
     /// These bits of each word.
     fn keep(self, bits: u32) -> Self;
@@ -51,7 +55,8 @@ pub(crate) trait Vector: Pod {
     /// Four adjacent lanes, from `4 * quad` on, of as many rows as a register has values: a register for each lane.
     fn lanes_of<'r>(rows: impl Fn(usize) -> &'r Row, quad: usize) -> [Self; 4];
 
-    /// Each word's four 8-bit floats, read as [`Self::fp8_to_f16`] has them. Their magnitudes are folded into `most`.
+    /// Each word's four 8-bit floats, read as [`Self::fp8_to_f16`] has them. It folds those into `most`, as
+    /// [`Self::min_max_16bit`] does.
     #[inline(always)]
     fn widen_fp8_quads(self, shift: u32, most: &mut Self) -> [Self; 4] {
         let [even, odd] = self.fp8_to_f16(shift);
@@ -217,7 +222,10 @@ impl Vector for [f32; 4] {
     fn min_max_16bit(self, least: Self, most: Self) -> [Self; 2] {
         let [halves, mut least, mut most]: [[u16; 8]; 3] = bytemuck::cast([self, least, most]);
         for i in 0..8 {
-            (least[i], most[i]) = (least[i].min((halves[i] << 1).wrapping_sub(1)), most[i].max(halves[i] << 1));
+            (least[i], most[i]) = (
+                least[i].min((halves[i] << 1).wrapping_sub(1)),
+                most[i].max((halves[i] << 1).wrapping_add(BF16_BINADE)),
+            );
         }
         bytemuck::cast([least, most])
     }
@@ -275,7 +283,7 @@ mod x86 {
 
     use bytemuck::{Pod, Zeroable, cast};
 
-    use super::{Kernel, PairedKernel, Pairs, Vector};
+    use super::{BF16_BINADE, Kernel, PairedKernel, Pairs, Vector};
     use crate::{CANONICAL_NAN, Row};
 
     /// The bytes of four words' low halves, and of their high ones.
@@ -393,7 +401,7 @@ mod x86 {
         fn min_max_16bit(self, least: Self, most: Self) -> [Self; 2] {
             let magnitudes = _mm256_add_epi16(cast(self), cast(self));
             let lessened = _mm256_sub_epi16(magnitudes, _mm256_set1_epi16(1));
-            [_mm256_min_epu16(cast(least), lessened), _mm256_max_epu16(cast(most), magnitudes)]
+            [_mm256_min_epu16(cast(least), lessened), _mm256_max_epu16(cast(most), _mm256_add_epi16(magnitudes, _mm256_set1_epi16(BF16_BINADE as i16)))]
         }
         fn narrow_half(self) {
             let values = self.canonical().0;
@@ -472,7 +480,7 @@ mod x86 {
         fn min_max_16bit(self, least: Self, most: Self) -> [Self; 2] {
             let magnitudes = _mm512_add_epi16(cast(self), cast(self));
             let lessened = _mm512_sub_epi16(magnitudes, _mm512_set1_epi16(1));
-            [_mm512_min_epu16(cast(least), lessened), _mm512_max_epu16(cast(most), magnitudes)]
+            [_mm512_min_epu16(cast(least), lessened), _mm512_max_epu16(cast(most), _mm512_add_epi16(magnitudes, _mm512_set1_epi16(BF16_BINADE as i16)))]
         }
         fn narrow_half(self) {
             let values = self.canonical().0;

@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 
-use super::files::{Bucket, cubics_in_f64};
+use super::files::Bucket;
 use super::function::{INFINITY, Run, SIGN, WINDOW};
 use super::kernel::BATCH;
 use super::{Function, Operands};
@@ -170,11 +170,27 @@ fn evaluate<const MIRRORS: bool>(
     }
     let t = _mm512_sub_ps(argument, centre);
     let is_slow = subnormals(t) | _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(usual_centre, usual_centre) != 0;
-    let result = finish(if is_slow { cast(cubics_in_f64::<16>(cast([d0, d1, d2, d3]), cast(t))) } else { cubic(t) });
+    let result = finish(if is_slow { cubic_in_f64([d0, d1, d2, d3], t) } else { cubic(t) });
     let is_nan = _mm512_mask_cmp_ps_mask::<_CMP_UNORD_Q>(!is_zero, result, result);
     let mut result = _mm512_mask_mov_ps(result, is_nan, splat(CANONICAL_NAN));
     for (infinity, special) in [INFINITY, SIGN | INFINITY].into_iter().zip(specials.infinity) {
         result = _mm512_mask_mov_ps(result, _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(input, splat(infinity)), splat(special));
     }
     _mm512_mask_mov_ps(result, _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(input, input), splat(specials.nan))
+}
+
+/// The bits of three fused steps in fp32, without the host's penalty for subnormals.
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw,avx512dq")]
+fn cubic_in_f64([d0, d1, d2, d3]: [__m512; 4], t: __m512) -> __m512 {
+    // Of the two neighbours of an inexact sum it takes the odd one, which keeps it off fp32's ties.
+    let step = |t: __m256, factor: __m256, addend: __m256| {
+        let (t, factor, addend) = (_mm512_cvtps_pd(t), _mm512_cvtps_pd(factor), _mm512_cvtps_pd(addend));
+        let below = _mm512_fmadd_round_pd::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(t, factor, addend);
+        let above = _mm512_fmadd_round_pd::<{ _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC }>(t, factor, addend);
+        _mm512_cvtpd_ps(_mm512_mask_mov_pd(above, _mm512_test_epi64_mask(cast(below), _mm512_set1_epi64(1)), below))
+    };
+    let [d0, d1, d2, d3, t]: [[__m256; 2]; 5] = cast([d0, d1, d2, d3, t]);
+    let half = |at: usize| step(t[at], step(t[at], step(t[at], d3[at], d2[at]), d1[at]), d0[at]);
+    cast([half(0), half(1)])
 }

@@ -179,11 +179,10 @@ impl<'a> Multiplier<'a> {
     fn plans(&self, block: &Block, moving: ExponentRange) -> [Option<Plan>; QUADRANTS] {
         let (simd, term) = (self.simd, self.term);
         let moving_split = LazyCell::new(|| Split::of_block(simd, block, moving));
-        std::array::from_fn(|which| {
-            let panels = self.columns.get(which)?;
+        let plan = |which: usize, panels: &[Panel]| {
             let weights = range_of(panels);
-            let plan = |finest| term.exponents(finest, weights.highest + moving.highest, moving);
-            if let Some(exponents) = plan(weights.finest + moving.finest) {
+            let exponents = |finest| term.exponents(finest, weights.highest + moving.highest, moving);
+            if let Some(exponents) = exponents(weights.finest + moving.finest) {
                 return Some(Plan { exponents, faint: None });
             }
             if term != Term::Product {
@@ -191,8 +190,13 @@ impl<'a> Multiplier<'a> {
             }
             let split = *self.splits[which].get_or_init(|| Split::of_weights(simd, panels, block.rows, weights));
             let finest = split.finest_with(*moving_split)?;
-            Some(Plan { exponents: plan(finest)?, faint: Some((finest, [split, *moving_split])) })
-        })
+            Some(Plan { exponents: exponents(finest)?, faint: Some((finest, [split, *moving_split])) })
+        };
+        let mut plans = [None; QUADRANTS];
+        for (which, panels) in self.columns.iter().enumerate() {
+            plans[which] = plan(which, panels);
+        }
+        plans
     }
 }
 

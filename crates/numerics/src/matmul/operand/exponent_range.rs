@@ -1,10 +1,8 @@
 //! The range of an operand's values, which decides whether fp32 can sum them.
 
-use crate::subnormal::{HIGHEST, LOWEST};
+use crate::subnormal::{FINEST, HIGHEST, LOWEST};
 use crate::{LANES, Row};
 
-/// The exponent of fp32's least subnormal.
-const FINEST: i32 = -149;
 /// One step of the exponent in an fp32's doubled bits, which have lost their sign.
 const BINADE: u32 = 1 << 24;
 
@@ -51,24 +49,23 @@ impl ExponentRange {
     #[inline(always)]
     pub fn of<'r>(rows: impl Iterator<Item = &'r Row> + Clone, lanes: usize, fraction_bits: i32) -> Self {
         let [least, most] = extremes(rows.clone(), lanes, [1, 0]);
-        if let Some(range) = Self::between(least, most, fraction_bits) {
-            return range;
+        if exponent(most) <= HIGHEST {
+            return Self { has_specials: false, ..Self::between(least, most + BINADE, fraction_bits) };
         }
-        // One binade more wraps infinities and NaNs round to below zero.
         let [_, most] = extremes(rows, lanes, [1, BINADE.wrapping_neg()]);
-        let finite = Self::between(least, most.saturating_sub(BINADE), fraction_bits);
-        Self { has_specials: true, ..finite.unwrap_or(Self::UNBOUNDED) }
+        Self::between(least, most, fraction_bits)
     }
 
-    /// From the extremes of the doubled bits, the least having had 1 subtracted. `None` unless all values are finite.
+    /// From the extremes of the doubled bits. The least has had 1 subtracted, which sends zero to the far end. The
+    /// largest has had a binade added, which wraps infinities and NaNs round to below zero.
     #[inline(always)]
-    pub fn between(least: u32, most: u32, fraction_bits: i32) -> Option<Self> {
-        match (most, exponent(least.wrapping_add(1)), exponent(most)) {
-            (0, ..) => Some(Self::EMPTY),
-            (.., highest) if highest > HIGHEST => None,
-            (_, lowest, highest) if lowest < LOWEST => Some(Self::new(FINEST, highest)),
-            (_, lowest, highest) => Some(Self::new((lowest - fraction_bits).max(FINEST), highest)),
-        }
+    pub fn between(least: u32, most: u32, fraction_bits: i32) -> Self {
+        let finite = match (most.saturating_sub(BINADE), exponent(least.wrapping_add(1))) {
+            (0, _) => Self::EMPTY,
+            (most, lowest) if lowest < LOWEST => Self::new(FINEST, exponent(most)),
+            (most, lowest) => Self::new((lowest - fraction_bits).max(FINEST), exponent(most)),
+        };
+        Self { has_specials: true, ..finite }
     }
 }
 

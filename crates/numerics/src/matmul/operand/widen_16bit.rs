@@ -34,15 +34,12 @@ pub(super) fn widen_transposed(simd: Simd, format: Format, words: &Run, to: &mut
 
 /// The range of widened bf16 values, from the extremes that [`Vector::min_max_16bit`] has found in each lane.
 #[inline(always)]
-fn bf16_range(mut least: Row, mut most: Row, rows: &[Row], lanes: usize) -> ExponentRange {
+fn bf16_range(mut least: Row, mut most: Row, lanes: usize) -> ExponentRange {
     for (least, most) in least.0.iter_mut().zip(&mut most.0) {
         (*least, *most) = ((*least).min(*least << 16) | 0xffff, (*most).max(*most << 16) & !0xffff);
     }
     let [least, most] = across_lanes(&least, &most, lanes);
-    match ExponentRange::between(least, most, BF16_FRACTION_BITS) {
-        Some(range) => range,
-        None => ExponentRange::of(rows.iter(), lanes, BF16_FRACTION_BITS),
-    }
+    ExponentRange::between(least, most, BF16_FRACTION_BITS)
 }
 
 struct Widen16<'a, const BF16: bool> {
@@ -81,7 +78,7 @@ impl<const BF16: bool> Kernel for Widen16<'_, BF16> {
             done += 1 + usize::from(is_pair);
         }
         if BF16 {
-            *range = bf16_range(bytemuck::cast(least), bytemuck::cast(most), &rows[..done], lanes);
+            *range = bf16_range(bytemuck::cast(least), bytemuck::cast(most), lanes);
         }
     }
 }
@@ -112,7 +109,7 @@ impl<const BF16: bool> Kernel for Transposed16<'_, BF16> {
             }
         }
         if BF16 {
-            *self.range = bf16_range(bytemuck::cast([least; PARTS]), bytemuck::cast([most; PARTS]), self.to, LANES);
+            *self.range = bf16_range(bytemuck::cast([least; PARTS]), bytemuck::cast([most; PARTS]), LANES);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::exponent_range::ExponentRange;
 use crate::matmul::Elements;
-use crate::subnormal::{LOWEST, in_f64};
+use crate::subnormal::{FINEST, LOWEST};
 use crate::{Row, Simd, canonical};
 
 /// The bits of an fp32 that form its high part.
@@ -10,7 +10,6 @@ pub(super) const HIGH_BITS: u32 = !0xfff;
 pub(super) const F32_FRACTION_BITS: i32 = 23;
 /// The bits that either part has after its leading one. No other operand has more.
 pub(crate) const PART_FRACTION_BITS: i32 = 11;
-const INFINITY: u32 = f32::INFINITY.to_bits();
 
 /// Fills the first of `rows` with one part of each element, and gives the exponent range of their first `lanes`.
 pub(super) fn widen(simd: Simd, is_low: bool, from: Elements, rows: &mut [Row], lanes: usize) -> ExponentRange {
@@ -34,12 +33,23 @@ pub(super) fn widen(simd: Simd, is_low: bool, from: Elements, rows: &mut [Row], 
                     (words.floats()[lane] - f32::from_bits(words.0[lane] & HIGH_BITS)).to_bits()
                 }));
             } else {
-                each!(|words| {
-                    let finite = Row::from_fn(|lane| if !words.0[lane] & INFINITY == 0 { 0 } else { words.0[lane] });
-                    in_f64(&finite, &Row::from_fn(|lane| finite.0[lane] & HIGH_BITS), |whole, high| whole - high)
-                });
+                each!(|words| Row::from_fn(
+                    #[inline(always)]
+                    |lane| low_part(words.0[lane])
+                ));
             }
             range
         },
     )
+}
+
+/// Of any value, and zero for one that is not finite. It uses no subtraction, whose subnormal results slow the host.
+#[inline(always)]
+fn low_part(bits: u32) -> u32 {
+    let (places, field) = ((bits & !HIGH_BITS) as i32, (bits >> F32_FRACTION_BITS & 0xff) as i32);
+    // The last place is this many binades above the least subnormal.
+    let binades = field.max(1) - 1;
+    let normal = (places as f32).to_bits() as i32 + ((binades + FINEST) << F32_FRACTION_BITS);
+    let magnitude = if normal >= 1 << F32_FRACTION_BITS { normal } else { places.wrapping_shl(binades as u32) };
+    if places == 0 || field == 0xff { 0 } else { magnitude as u32 | bits & 1 << 31 }
 }

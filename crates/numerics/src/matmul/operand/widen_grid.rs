@@ -9,7 +9,7 @@ use super::widen_fp32::{F32_FRACTION_BITS, HIGH_BITS};
 use crate::matmul::kernel::block::GRID_BLOCK;
 use crate::matmul::{Operand, QUADRANTS, Reading};
 use crate::subnormal::HIGHEST;
-use crate::vector::Vector;
+use crate::vector::{BF16_BINADE, Vector};
 use crate::{Format, Row, Simd};
 
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ impl<'a> GridWidener<'a> {
             let (lowest, highest) = (safe_range.finest + fraction_bits, safe_range.highest.min(HIGHEST));
             (lowest <= highest).then(|| [doubled(lowest) - 1, doubled(highest) | 0xff_ffff])
         };
-        let in_halves = |bounds: [u32; 2]| bounds.map(|it| it * 0x1_0001);
+        let in_halves = |[least, most]: [u32; 2]| [least, most + u32::from(BF16_BINADE)].map(|it| it * 0x1_0001);
         let (encoding, bounds) = match (operand.format, operand.reading) {
             (Format::F32, Reading::Low | Reading::High | Reading::LowAndHigh) => {
                 (Encoding::F32, in_words(F32_FRACTION_BITS)?)

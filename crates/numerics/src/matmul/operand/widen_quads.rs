@@ -7,7 +7,7 @@ use super::stationary::Square;
 use crate::matmul::{Elements, QUAD, SCALE_GROUP};
 use crate::minifloat::Minifloat;
 use crate::subnormal::power_of_two;
-use crate::vector::{Kernel, Vector, dispatch};
+use crate::vector::{BF16_BINADE, Kernel, Vector, dispatch};
 use crate::{Format, LANES, Row, Simd, convert};
 
 /// The scale byte that stands for 1.
@@ -183,7 +183,7 @@ impl<const FP4: bool> Kernel for Usual<'_, FP4> {
         let (format, table) = (from.minifloat(), Row::from_fn(|code| Minifloat::E2M1.widen(code as u32)));
         let (shift, factor, largest) = if FP4 { (0, 1.0, 0) } else { format.within_half() };
         let (magnitudes, unit) = (if FP4 { 0x7777 } else { 0x7f7f_7f7f }, factor.to_bits() - 1f32.to_bits());
-        let allowed = V::splat(f32::from_bits(u32::from(largest << 1) * 0x1_0001));
+        let allowed = V::splat(f32::from_bits(u32::from((largest << 1) + BF16_BINADE) * 0x1_0001));
         let (mut least, mut most, mut most_code) = (Row::splat(NAN_SCALE), Row::ZERO, allowed);
         for (group, (codes, &bytes)) in from.codes.chunks(from.rows_per_scale).zip(from.bytes).enumerate() {
             // Clamping spares the host subnormals, in results that are thrown away.
