@@ -1,9 +1,12 @@
 """Times each mode of the tensor engine against `sgemm` on the same number of operations."""
 
+import os
+import platform
 from collections.abc import Iterator
 from pathlib import Path
+from unittest.mock import patch
 
-from harness import Case
+from harness import Build, Case
 from sgemm import time_sgemm_operations
 
 PROGRAM = """
@@ -22,7 +25,20 @@ PROGRAM = """
     .end
 .end
 """
+SMALL_TILES = """
+.target trn2
+.constant values f16[128, 2048] = random(1, -4, 4)
+.engine sp
+    dma dst=sbuf[4096,128:{PARTITION}] src=values[4096,128] semaphore=s16
+.engine pe
+    nop wait=s16>=16
+.repeat i < %(count)d
+    ldweights src=sbuf+{18 * 127 + 2 * (i %% 9)}[128:-9] dtype=f16
+    matmul dst=psum[%(elements)d] src=sbuf+{0xc00 + 2 * (i %% 9)}[%(elements)d] dtype=f16 first={i %% 9 == 0}
+.end
+"""
 OPERATIONS = 2e11
+AVX2_LIMIT = 1.15
 
 
 def plain(dtype: str) -> tuple[str, str]:
@@ -48,18 +64,47 @@ MODES = [
 ]
 
 
-def case(scratch: Path, label: str, dtype: str, instructions: tuple[str, str], products: int, limit: float) -> Case:
+def case(
+    scratch: Path,
+    label: str,
+    dtype: str,
+    instructions: tuple[str, str],
+    products: int,
+    limit: float,
+    avx2: bool = False,
+) -> Case:
     each = 4 * 2 * 128 * 128 * 512 * products
     count = round(OPERATIONS / limit / each)
     text = PROGRAM % {"type": dtype, "count": count, "load": instructions[0], "multiply": instructions[1]}
+
+    def own(build: Build) -> float:
+        with patch.dict(os.environ, {"HADAL_SIMD": "avx2"} if avx2 else {}):
+            return build.time_assembly(scratch, text)
+
     return Case(
-        f"The tensor engine in {label}",
-        lambda build: build.time_assembly(scratch, text),
-        "`sgemm` on as many operations",
-        lambda _: time_sgemm_operations(count * each),
+        f"The tensor engine in {label}{', with AVX2' if avx2 else ''}",
+        own,
+        f"`sgemm`{' with AVX2' if avx2 else ''} on as many operations",
+        lambda _: time_sgemm_operations(count * each, "Haswell" if avx2 else None),
         limit,
     )
 
 
+def small_tiles(scratch: Path) -> Case:
+    """As in a 3 × 3 convolution of a narrow image: each ninth weight, and one line of pixels for each load."""
+    count, elements = 20000, 14
+    text = SMALL_TILES % {"count": count, "elements": elements}
+    return Case(
+        f"The tensor engine in fp16, with new weights for every {elements} elements",
+        lambda build: build.time_assembly(scratch, text),
+        "`sgemm` on as many operations",
+        lambda _: time_sgemm_operations(count * 2 * 128 * 128 * elements),
+    )
+
+
 def cases(scratch: Path) -> Iterator[Case]:
-    return (case(scratch, *mode) for mode in MODES)
+    yield from (case(scratch, *mode) for mode in MODES)
+    if platform.machine() == "x86_64":
+        for label, dtype, instructions, products, _ in MODES[:2]:
+            yield case(scratch, label, dtype, instructions, products, AVX2_LIMIT, avx2=True)
+    yield small_tiles(scratch)
