@@ -137,6 +137,17 @@ fn buffers(cx: &Lowering, side: &CollectiveSide, format: Format) -> Result<Vec<O
     Ok(vec![Operand { pointer, run: element as u64, axes: [inner, outer, Axis::ONCE], format, is_steered: false }])
 }
 
+/// Whether the longer step clears all that the shorter one covers. Otherwise the order of the writes could matter.
+fn is_nested(operand: &Operand) -> bool {
+    let mut axes = operand.axes;
+    axes.sort_unstable_by_key(|axis| axis.step.unsigned_abs());
+    let grow = |covered: u64, axis: &Axis| {
+        let step = axis.step.unsigned_abs();
+        (step >= covered).then(|| covered.saturating_add(step.saturating_mul(axis.count - 1)))
+    };
+    axes.iter().filter(|axis| axis.count > 1).try_fold(operand.run, grow).is_some()
+}
+
 /// `None` if the operands are in HBM.
 fn layout(
     kind: Kind,
@@ -194,6 +205,7 @@ pub(crate) fn extended(cx: &mut Lowering, op: &TriggerCollective2, update: Updat
     for others in seconds.iter().chain([&destinations]) {
         require!(others.len() == sources.len(), "the operands list {} and {} buffers", sources.len(), others.len());
     }
+    modelled!(destinations.iter().all(is_nested), "a collective whose destination may visit an element twice");
     let of_buffer = |it: usize| [Some(sources[it]), seconds.as_ref().map(|all| all[it]), Some(destinations[it])];
     let operands = Vec::from_iter((0..sources.len()).map(of_buffer));
     if kind == Kind::AllToAllV {
