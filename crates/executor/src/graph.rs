@@ -1,0 +1,89 @@
+//! The tasks that have not ended, and which of them wait for which.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+/// Tasks are numbered as they are begun. One can be handed over after a later one, and can then wait for it.
+pub(crate) type TaskId = u64;
+
+struct Node<T> {
+    task: Option<T>,
+    /// Its predecessors that have not ended.
+    missing: usize,
+    successors: Vec<TaskId>,
+    has_ended: bool,
+}
+
+pub(crate) struct Graph<T> {
+    /// Every task before this has ended.
+    pub oldest: TaskId,
+    /// From `oldest` on.
+    nodes: VecDeque<Node<T>>,
+    ready: BinaryHeap<Reverse<TaskId>>,
+}
+
+impl<T> Graph<T> {
+    pub fn new() -> Self {
+        Self { oldest: 0, nodes: VecDeque::new(), ready: BinaryHeap::new() }
+    }
+
+    fn node(&mut self, id: TaskId) -> &mut Node<T> {
+        let position = (id - self.oldest) as usize;
+        while self.nodes.len() <= position {
+            self.nodes.push_back(Node { task: None, missing: 0, successors: Vec::new(), has_ended: false });
+        }
+        &mut self.nodes[position]
+    }
+
+    pub fn has_ended(&self, id: TaskId) -> bool {
+        id.checked_sub(self.oldest)
+            .is_none_or(|position| self.nodes.get(position as usize).is_some_and(|it| it.has_ended))
+    }
+
+    pub fn add(&mut self, id: TaskId, after: &[TaskId], task: T) {
+        let mut missing = 0;
+        for &predecessor in after {
+            if !self.has_ended(predecessor) {
+                self.node(predecessor).successors.push(id);
+                missing += 1;
+            }
+        }
+        let node = self.node(id);
+        (node.task, node.missing) = (Some(task), missing);
+        self.put_back((missing == 0).then_some(id));
+    }
+
+    /// The number of tasks that any thread can take.
+    pub fn ready(&self) -> usize {
+        self.ready.len()
+    }
+
+    /// Takes the task that a thread has kept for itself, or else the oldest that is ready.
+    pub fn take(&mut self, kept: Option<TaskId>) -> Option<(TaskId, T)> {
+        let id = kept.or_else(|| self.ready.pop().map(|Reverse(id)| id))?;
+        self.node(id).task.take().map(|task| (id, task))
+    }
+
+    pub fn put_back(&mut self, kept: Option<TaskId>) {
+        self.ready.extend(kept.map(Reverse));
+    }
+
+    /// Ends a task. The first that becomes ready is kept for the same thread, whose caches have its operands.
+    pub fn end(&mut self, id: TaskId) -> Option<TaskId> {
+        let (node, mut kept) = (self.node(id), None);
+        node.has_ended = true;
+        for successor in std::mem::take(&mut node.successors) {
+            let node = self.node(successor);
+            node.missing -= 1;
+            match (node.missing, kept) {
+                (0, None) => kept = Some(successor),
+                (0, Some(_)) => self.put_back(Some(successor)),
+                _ => {}
+            }
+        }
+        while self.nodes.pop_front_if(|node| node.has_ended).is_some() {
+            self.oldest += 1;
+        }
+        kept
+    }
+}

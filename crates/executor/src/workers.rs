@@ -1,0 +1,290 @@
+//! The threads. They take whole tasks while there are any, and otherwise pieces of the bodies that others are running.
+
+use std::any::Any;
+use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+
+use crate::borrow::Loan;
+use crate::graph::{Graph, TaskId};
+use crate::recording::{Event, Recorder};
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::atomic::{AtomicU64, AtomicUsize};
+use crate::sync::{Condvar, Mutex, MutexGuard, held, spin, thread};
+
+/// The least work that pays for being a piece of its own.
+pub(crate) const PIECE: u64 = 512;
+
+/// More threads than this would only wait for the one that submits.
+const MOST_THREADS: usize = 64;
+
+pub(crate) type Task = Box<dyn FnOnce(&Workers) + Send>;
+
+/// A pool of threads, which any number of executors on one thread can share. That thread counts as one of them.
+pub struct Threads {
+    pub(crate) workers: Arc<Workers>,
+    wanted: std::sync::OnceLock<usize>,
+    started: std::sync::Mutex<Vec<thread::JoinHandle<()>>>,
+}
+
+impl Threads {
+    /// With room for this many, by default one for each processor. None is started yet.
+    pub fn new(wanted: Option<NonZeroUsize>) -> Self {
+        Self::with(wanted, None)
+    }
+
+    /// A pool that starts no thread, but runs each task at once and [records](crate::recording) what threads would be
+    /// given. Each body that can be split is cut for `width` threads.
+    pub fn recording(width: NonZeroUsize) -> Self {
+        Self::with(Some(NonZeroUsize::MIN), Some(Recorder::new(width.get())))
+    }
+
+    fn with(wanted: Option<NonZeroUsize>, recorder: Option<Recorder>) -> Self {
+        let (graph, loans, awaited) = (Graph::new(), Vec::new(), Vec::new());
+        let state = State {
+            graph,
+            loans,
+            awaited,
+            threads: 1,
+            idle: 0,
+            spinning: 0,
+            asleep: 0,
+            panic: None,
+            is_closing: false,
+        };
+        let workers = Workers {
+            state: Mutex::new(state),
+            alarm: Condvar::new(),
+            news: Apart(AtomicU64::new(0)),
+            share: Apart(AtomicUsize::new(recorder.as_ref().map_or(1, |recorder| recorder.width))),
+            next: Apart(Default::default()),
+            is_deferring: recorder.is_some().into(),
+            recorder,
+        };
+        let wanted = wanted.map_or_else(Default::default, |wanted| wanted.get().into());
+        Self { workers: Arc::new(workers), wanted, started: Default::default() }
+    }
+
+    /// Starts threads until there are this many, or as many as are wanted. While there is one, bodies run at once.
+    pub fn start(&self, count: usize) {
+        let wanted = || *self.wanted.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let mut started = held(self.started.lock());
+        while started.len() + 1 < count.min(MOST_THREADS) && started.len() + 1 < wanted() {
+            let workers = self.workers.clone();
+            let work = move || drop(workers.work_until(workers.lock(), |state| state.is_closing));
+            let Ok(handle) = thread::Builder::new().name("hadal".into()).spawn(work) else { return };
+            started.push(handle);
+            self.workers.lock().threads += 1;
+            self.workers.is_deferring.store(true, Relaxed);
+        }
+    }
+
+    /// How many there now are.
+    pub fn count(&self) -> usize {
+        held(self.started.lock()).len() + 1
+    }
+
+    /// What has been recorded since the last call.
+    pub fn take_recording(&self) -> Vec<Event> {
+        self.workers.recorder.as_ref().map(Recorder::take).unwrap_or_default()
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        let mut state = self.workers.lock();
+        state.is_closing = true;
+        self.workers.wake_all(&state);
+        drop(state);
+        held(self.started.get_mut()).drain(..).for_each(|handle| drop(handle.join()));
+    }
+}
+
+/// A value with cache lines of its own.
+#[repr(align(128))]
+struct Apart<T>(T);
+
+/// What the threads of a pool share. A body can [split](Self::each) itself among those that have nothing else to do.
+pub struct Workers {
+    state: Mutex<State>,
+    alarm: Condvar,
+    /// Changes when there is something for an idle thread.
+    news: Apart<AtomicU64>,
+    /// The threads that each running body can now have, its own included.
+    share: Apart<AtomicUsize>,
+    next: Apart<std::sync::atomic::AtomicU64>,
+    is_deferring: std::sync::atomic::AtomicBool,
+    recorder: Option<Recorder>,
+}
+
+struct State {
+    graph: Graph<Task>,
+    /// One for each helper that a running body has asked for.
+    loans: Vec<Loan>,
+    /// The tasks for whose end a thread is waiting.
+    awaited: Vec<TaskId>,
+    threads: usize,
+    /// Those that neither run a task nor submit. They may be helping, spinning or asleep.
+    idle: usize,
+    spinning: usize,
+    asleep: usize,
+    panic: Option<Box<dyn Any + Send>>,
+    is_closing: bool,
+}
+
+type Locked<'a> = MutexGuard<'a, State>;
+
+impl Workers {
+    /// The number of threads that this much work is worth, of those that a body can now have.
+    #[inline]
+    pub fn width(&self, work: u64) -> usize {
+        self.share.0.load(Relaxed).min((work / PIECE) as usize).max(1)
+    }
+
+    /// Does every piece, on as many threads as their total work is worth. The caller starts with the first.
+    #[inline]
+    pub fn each<T: Send>(&self, work: u64, pieces: &mut [T], run: &(dyn Fn(&mut T) + Sync)) {
+        match &self.recorder {
+            Some(recorder) => recorder.split(self.width(work).min(pieces.len()), || pieces.iter_mut().for_each(run)),
+            None => self.spread(self.width(work).min(pieces.len()), pieces, run),
+        }
+    }
+
+    fn spread<T: Send>(&self, threads: usize, pieces: &mut [T], run: &(dyn Fn(&mut T) + Sync)) {
+        if threads < 2 {
+            return pieces.iter_mut().for_each(run);
+        }
+        // Helpers start from the other end, so that a thread tends to get the same pieces of consecutive bodies.
+        let left = Mutex::new(pieces.iter_mut());
+        let (first, last) = (|| held(left.lock()).next(), || held(left.lock()).next_back());
+        Loan::during(&|| std::iter::from_fn(last).for_each(run), |loan| {
+            let mut state = self.lock();
+            state.loans.extend(std::iter::repeat_n(loan, threads - 1).cloned());
+            self.unlock(state);
+            std::iter::from_fn(first).for_each(run);
+        });
+    }
+
+    /// Whether bodies are to be handed over, and not run at once.
+    #[inline]
+    pub(crate) fn is_deferring(&self) -> bool {
+        self.is_deferring.load(Relaxed)
+    }
+
+    /// The number for a task, which must then be [added](Self::add).
+    pub(crate) fn reserve(&self) -> TaskId {
+        self.next.0.fetch_add(1, Relaxed)
+    }
+
+    /// Hands a task over. Returns the oldest that has not ended.
+    pub(crate) fn add(&self, id: TaskId, after: &[TaskId], task: Task) -> TaskId {
+        if let Some(recorder) = &self.recorder {
+            return recorder.task(id, after, || task(self));
+        }
+        let mut state = self.lock();
+        state.graph.add(id, after, task);
+        let oldest = state.graph.oldest;
+        self.unlock(state);
+        oldest
+    }
+
+    /// Works until these tasks have ended, and all before `before`. Returns the oldest that has not, or a body's panic.
+    pub(crate) fn wait(&self, tasks: &[TaskId], before: TaskId) -> TaskId {
+        if let Some(recorder) = &self.recorder {
+            return recorder.wait(tasks, before);
+        }
+        let mut state = self.lock();
+        // The latest first, since the others have mostly ended by then.
+        for id in tasks.iter().copied().chain(state.graph.oldest..before).rev() {
+            if !state.graph.has_ended(id) {
+                state.awaited.push(id);
+                state = self.work_until(state, |state| state.graph.has_ended(id));
+                state.awaited.retain(|&other| other != id);
+            }
+        }
+        let (oldest, panic) = (state.graph.oldest, state.panic.take());
+        self.unlock(state);
+        match panic {
+            Some(panic) if !std::thread::panicking() => resume_unwind(panic),
+            _ => oldest,
+        }
+    }
+
+    fn lock(&self) -> Locked<'_> {
+        spin(|| self.state.try_lock().ok()).unwrap_or_else(|| held(self.state.lock()))
+    }
+
+    /// Tells idle threads of what there is to do, and running ones of who could help them.
+    fn unlock(&self, state: Locked) {
+        let on_offer = state.graph.ready() + state.loans.len();
+        let share = 1 + state.idle.saturating_sub(on_offer) / state.threads.saturating_sub(state.idle).max(1);
+        if self.share.0.load(Relaxed) != share {
+            self.share.0.store(share, Relaxed);
+        }
+        if on_offer > 0 && state.spinning > 0 {
+            self.news.0.fetch_add(1, Relaxed);
+        }
+        // The one that wakes will wake the next.
+        let needs_another = on_offer > state.spinning && state.asleep > 0;
+        drop(state);
+        if needs_another {
+            self.alarm.notify_one();
+        }
+    }
+
+    fn wake_all(&self, state: &State) {
+        self.news.0.fetch_add(1, Relaxed);
+        if state.asleep > 0 {
+            self.alarm.notify_all();
+        }
+    }
+
+    fn work_until<'a>(&'a self, mut state: Locked<'a>, is_over: impl Fn(&State) -> bool) -> Locked<'a> {
+        let mut kept = None;
+        state.idle += 1;
+        while !is_over(&state) {
+            if let Some(loan) = state.loans.pop_if(|_| kept.is_none()) {
+                state = self.outside(state, move || loan.call());
+            } else if let Some((id, task)) = state.graph.take(kept) {
+                state.idle -= 1;
+                state = self.outside(state, || task(self));
+                state.idle += 1;
+                kept = state.graph.end(id);
+                if state.awaited.contains(&id) {
+                    self.wake_all(&state);
+                }
+            } else {
+                state = self.rest(state);
+            }
+        }
+        state.idle -= 1;
+        state.graph.put_back(kept);
+        state
+    }
+
+    /// Does something without the lock, and keeps its panic for the thread that submits.
+    fn outside(&self, state: Locked, work: impl FnOnce()) -> Locked<'_> {
+        self.unlock(state);
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        let mut state = self.lock();
+        state.panic = state.panic.take().or(outcome.err());
+        state
+    }
+
+    /// Waits for news: awake for a moment, and then asleep.
+    fn rest<'a>(&'a self, mut state: Locked<'a>) -> Locked<'a> {
+        let seen = self.news.0.load(Relaxed);
+        let has_news = || self.news.0.load(Relaxed) != seen;
+        state.spinning += 1;
+        self.unlock(state);
+        spin(|| has_news().then_some(()));
+        state = self.lock();
+        state.spinning -= 1;
+        if !has_news() {
+            state.asleep += 1;
+            state = held(self.alarm.wait(state));
+            state.asleep -= 1;
+        }
+        state
+    }
+}
