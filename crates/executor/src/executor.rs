@@ -26,8 +26,6 @@ struct Common<C> {
 }
 
 /// Runs bodies that share some memories and a context. Dropping it cancels those that have not begun.
-///
-/// Before another executor of the same threads is used, this one must be [flushed](Self::flush).
 pub struct Executor<C: Send + Sync + 'static> {
     common: Arc<Common<C>>,
     threads: Arc<Threads>,
@@ -61,8 +59,7 @@ impl<C: Send + Sync + 'static> Executor<C> {
         if self.defers(&job) {
             return self.defer(&job, Body::Whole(Box::new(body)));
         }
-        self.wait_for(job.claims);
-        self.common.memories.lease(job.claims, u8::MAX, |lease| body(self.context(), &self.threads.workers, lease));
+        self.now(job.claims, body);
     }
 
     /// Likewise for a body that is called for each of 1 to 4 slices, with a lease on that slice's planes. Of one slice
@@ -81,9 +78,9 @@ impl<C: Send + Sync + 'static> Executor<C> {
 
     /// Runs a body on this thread, as soon as those that it conflicts with have ended.
     #[inline]
-    pub fn now<R>(&mut self, claims: &[Claim], body: impl FnOnce(&C, Lease) -> R) -> R {
+    pub fn now<R>(&mut self, claims: &[Claim], body: impl FnOnce(&C, &Workers, Lease) -> R) -> R {
         self.wait_for(claims);
-        self.common.memories.lease(claims, u8::MAX, |lease| body(self.context(), lease))
+        self.common.memories.lease(claims, u8::MAX, |lease| body(self.context(), &self.threads.workers, lease))
     }
 
     /// Hands over the bodies that are waiting for others to share a batch with.

@@ -6,12 +6,19 @@ use std::collections::{BinaryHeap, VecDeque};
 /// Tasks are numbered as they are begun. One can be handed over after a later one, and can then wait for it.
 pub(crate) type TaskId = u64;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Reserved,
+    Added,
+    Ended,
+}
+
 struct Node<T> {
+    phase: Phase,
     task: Option<T>,
     /// Its predecessors that have not ended.
     missing: usize,
     successors: Vec<TaskId>,
-    has_ended: bool,
 }
 
 pub(crate) struct Graph<T> {
@@ -30,26 +37,28 @@ impl<T> Graph<T> {
     fn node(&mut self, id: TaskId) -> &mut Node<T> {
         let position = (id - self.oldest) as usize;
         while self.nodes.len() <= position {
-            self.nodes.push_back(Node { task: None, missing: 0, successors: Vec::new(), has_ended: false });
+            self.nodes.push_back(Node { phase: Phase::Reserved, task: None, missing: 0, successors: Vec::new() });
         }
         &mut self.nodes[position]
     }
 
-    pub fn has_ended(&self, id: TaskId) -> bool {
-        id.checked_sub(self.oldest)
-            .is_none_or(|position| self.nodes.get(position as usize).is_some_and(|it| it.has_ended))
+    /// Whether a task has been added, and has not ended.
+    pub fn is_pending(&self, id: TaskId) -> bool {
+        let node = id.checked_sub(self.oldest).and_then(|position| self.nodes.get(position as usize));
+        node.is_some_and(|node| node.phase == Phase::Added)
     }
 
+    /// Its predecessors must have been added.
     pub fn add(&mut self, id: TaskId, after: &[TaskId], task: T) {
         let mut missing = 0;
         for &predecessor in after {
-            if !self.has_ended(predecessor) {
+            if self.is_pending(predecessor) {
                 self.node(predecessor).successors.push(id);
                 missing += 1;
             }
         }
         let node = self.node(id);
-        (node.task, node.missing) = (Some(task), missing);
+        (node.phase, node.task, node.missing) = (Phase::Added, Some(task), missing);
         self.put_back((missing == 0).then_some(id));
     }
 
@@ -71,7 +80,7 @@ impl<T> Graph<T> {
     /// Ends a task. The first that becomes ready is kept for the same thread, whose caches have its operands.
     pub fn end(&mut self, id: TaskId) -> Option<TaskId> {
         let (node, mut kept) = (self.node(id), None);
-        node.has_ended = true;
+        node.phase = Phase::Ended;
         for successor in std::mem::take(&mut node.successors) {
             let node = self.node(successor);
             node.missing -= 1;
@@ -81,7 +90,7 @@ impl<T> Graph<T> {
                 _ => {}
             }
         }
-        while self.nodes.pop_front_if(|node| node.has_ended).is_some() {
+        while self.nodes.pop_front_if(|node| node.phase == Phase::Ended).is_some() {
             self.oldest += 1;
         }
         kept

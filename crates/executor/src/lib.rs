@@ -17,7 +17,7 @@
 //!     executor.submit(job, move |(), _, mut lease| lease.get_mut::<u8>(claim).fill(7));
 //! }
 //! let all = Claim::read(0, 1, 0..8);
-//! assert_eq!(executor.now(&[all], |(), lease| lease.get::<u8>(all).to_vec()), [7; 8]);
+//! assert_eq!(executor.now(&[all], |(), _, lease| lease.get::<u8>(all).to_vec()), [7; 8]);
 //! ```
 //!
 //! Work is counted in units of about two nanoseconds. It decides only how bodies are batched and split.

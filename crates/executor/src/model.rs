@@ -50,7 +50,7 @@ fn scale(executor: &mut Executor<Shadow>, from: usize, to: usize, work: u64) {
 }
 
 fn byte(executor: &mut Executor<Shadow>, plane: usize) -> u8 {
-    executor.now(&[Claim::read(0, 1 << plane, 0..1)], |shadow, lease| shadow.read(&lease, plane))
+    executor.now(&[Claim::read(0, 1 << plane, 0..1)], |shadow, _, lease| shadow.read(&lease, plane))
 }
 
 #[test]

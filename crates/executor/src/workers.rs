@@ -188,7 +188,8 @@ impl Workers {
         oldest
     }
 
-    /// Works until these tasks have ended, and all before `before`. Returns the oldest that has not, or a body's panic.
+    /// Works until these tasks have ended, and all that were added with numbers below `before`. Returns the oldest that
+    /// has not ended, and passes on a body's panic.
     pub(crate) fn wait(&self, tasks: &[TaskId], before: TaskId) -> TaskId {
         if let Some(recorder) = &self.recorder {
             return recorder.wait(tasks, before);
@@ -196,9 +197,9 @@ impl Workers {
         let mut state = self.lock();
         // The latest first, since the others have mostly ended by then.
         for id in tasks.iter().copied().chain(state.graph.oldest..before).rev() {
-            if !state.graph.has_ended(id) {
+            if state.graph.is_pending(id) {
                 state.awaited.push(id);
-                state = self.work_until(state, |state| state.graph.has_ended(id));
+                state = self.work_until(state, |state| !state.graph.is_pending(id));
                 state.awaited.retain(|&other| other != id);
             }
         }

@@ -47,10 +47,9 @@ fn outcome(recipes: &[Recipe], threads: usize) -> [Vec<u8>; 2] {
                 _ => executor.submit_sliced(job, slices, move |(), slice, mut lease| mix(&mut lease, claims, slice)),
             }
         }
-        executor.flush();
     }
     let all = Claim::read(0, 0xf, 0..BYTES);
-    executors.map(|mut executor| executor.now(&[all], |(), lease| lease.reader().planes::<u8>(all).concat()))
+    executors.map(|mut executor| executor.now(&[all], |(), _, lease| lease.reader().planes::<u8>(all).concat()))
 }
 
 proptest! {
@@ -89,7 +88,7 @@ fn a_lease_gives_only_what_is_claimed() {
     let claims = [Claim::read(0, 1, 0..8), Claim::write(0, 6, 8..BYTES + 1), Claim::write(1, 3, 0..4)];
     let own = Claim::write(0, 2, 8..16);
     let allows = |ask: &dyn Fn(&mut Lease)| {
-        catch_unwind(AssertUnwindSafe(|| executor(pool(1)).now(&claims, |(), mut lease| ask(&mut lease)))).is_ok()
+        catch_unwind(AssertUnwindSafe(|| executor(pool(1)).now(&claims, |(), _, mut lease| ask(&mut lease)))).is_ok()
     };
     let reads = |part: Claim| allows(&|lease| _ = lease.get::<u8>(part));
     let writes = |part: Claim| allows(&|lease| _ = lease.get_mut::<u8>(part));

@@ -1,9 +1,12 @@
 //! Random bits for stochastic rounding. The chip's generator is not public; this one is Hadal's own.
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::Row;
 
 /// A generator for each lane: a 32-bit counter, hashed. Every state is valid, so a program may load any.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
 pub struct Dither(pub Row);
 
 impl Dither {

@@ -1,4 +1,4 @@
-//! Errors, options, footprints and threads: what every other layer speaks of.
+//! Errors, options and footprints: what every other layer speaks of.
 
 #[macro_use]
 pub mod error;
@@ -6,6 +6,7 @@ pub mod error;
 pub mod agent;
 pub mod collective;
 pub mod footprint;
+pub mod lock;
 pub mod notice;
 pub mod options;
 pub mod region;
@@ -13,4 +14,3 @@ pub mod sizes;
 pub mod stop;
 pub mod unconfirmed;
 pub mod values;
-pub mod workers;

@@ -68,8 +68,8 @@ impl Region {
 
     /// The partitions, lowest first.
     pub fn lanes(&self) -> impl Iterator<Item = usize> + use<> {
-        let partitions = self.partitions;
-        (0..128).filter(move |partition| partitions >> partition & 1 != 0)
+        let rests = std::iter::successors(Some(self.partitions), |rest| Some(rest & rest.wrapping_sub(1)));
+        rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as usize)
     }
 
     /// The bytes from the lowest that it visits in a partition to the highest.

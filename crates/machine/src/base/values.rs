@@ -47,7 +47,7 @@ impl Values {
     }
 }
 
-/// An instruction of each kind of [`Values`] that a run has met: the first, or one of the first few.
+/// For each kind of [`Values`], the first instruction to meet it, of the lowest core that has one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Nans {
@@ -55,21 +55,6 @@ pub struct Nans {
     pub generated: Option<Site>,
     /// It has computed a NaN from operands that had one, which may be garbage in lanes that do not matter.
     pub passed_on: Option<Site>,
-}
-
-impl Nans {
-    #[inline]
-    pub(crate) fn note(&mut self, site: Site, values: &Values) {
-        self.include(Self {
-            generated: values.generated_nan.then_some(site),
-            passed_on: values.passed_on_nan.then_some(site),
-        });
-    }
-
-    #[inline]
-    pub(crate) fn include(&mut self, later: Self) {
-        *self = Self { generated: self.generated.or(later.generated), passed_on: self.passed_on.or(later.passed_on) };
-    }
 }
 
 /// Whether any of these lanes of fp32 values has a NaN.

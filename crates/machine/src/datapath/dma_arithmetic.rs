@@ -4,11 +4,10 @@ use hadal_numerics::convert::{self, Rounding, Target};
 use hadal_numerics::{Format, LANES, LaneMask, Overflow, Row, Simd, canonical};
 
 use super::mover::{Mover, STAGED_BYTES, chunks, room};
-use crate::base::error::Result;
 use crate::base::values::Values;
 use crate::image::side::Side;
 use crate::image::transfer::{Arithmetic, Fold};
-use crate::state::queues::Staging;
+use crate::state::scratch::Staging;
 
 /// The rows converted at a time.
 const ROWS: usize = 32;
@@ -24,8 +23,8 @@ const WORDS: [u32; ROWS] = {
     offsets
 };
 
-pub(crate) fn compute(arithmetic: &Arithmetic, mover: &mut Mover, staging: &mut Staging) -> Result<()> {
-    let (simd, is_watched) = (mover.shared.simd, mover.shared.options.watch_values);
+pub(crate) fn compute(arithmetic: &Arithmetic, mover: &mut Mover, staging: &mut Staging) {
+    let (simd, is_watched) = (mover.engines.simd, mover.engines.watch_values);
     for range in chunks(arithmetic.to.elements(), STAGED_BYTES / Row::WORD as u64) {
         let bytes_of = |side: &Side| range.start * side.format.bytes() as u64..range.end * side.format.bytes() as u64;
         let rows = room(&mut staging.values, (range.end - range.start).div_ceil(LANES as u64));
@@ -41,9 +40,8 @@ pub(crate) fn compute(arithmetic: &Arithmetic, mover: &mut Mover, staging: &mut 
         let range = bytes_of(&arithmetic.to);
         let bytes = room(&mut staging.written, range.end - range.start);
         mover.values.include(totals.round(arithmetic.to.format, mover.overflow, bytes));
-        mover.write(&arithmetic.to, range, bytes)?;
+        mover.write(&arithmetic.to, range, bytes);
     }
-    Ok(())
 }
 
 /// The fold so far of some runs of packed elements, in fp32.

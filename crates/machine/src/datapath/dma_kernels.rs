@@ -2,16 +2,21 @@
 
 use std::ops::Range;
 
-use hadal_isa::Space;
+use hadal_executor::Workers;
 use hadal_numerics::transpose::{Runs, flat_to_rows, rows_to_flat};
-use hadal_numerics::{LANES, Row};
+use hadal_numerics::{LANES, Row, Simd};
 
 use crate::base::sizes::QUADRANTS;
 use crate::image::shape::{Loop, PARTITION, Pairing};
 use crate::image::side::split;
 use crate::image::transfer::TransposeTile;
-use crate::state::on_chip::OnChip;
-use crate::state::shared::Shared;
+
+/// What the bytes are moved with.
+#[derive(Clone, Copy)]
+pub(crate) struct Hands<'a> {
+    pub simd: Simd,
+    pub workers: &'a Workers,
+}
 
 /// A pairing whose loop over partitions has been taken out, to be run across the lanes of rows.
 struct Plan {
@@ -69,27 +74,22 @@ fn lanes_of(runs: &Runs) -> impl Iterator<Item = (usize, usize)> + use<> {
 }
 
 /// Moves flat memory into SBUF.
-pub(crate) fn load(shared: &Shared, flat: &[u8], sbuf: &mut OnChip, pairing: Pairing) {
+pub(crate) fn load(Hands { simd, workers }: Hands, flat: &[u8], sbuf: [&mut [Row]; QUADRANTS], pairing: Pairing) {
     let (plan, mut index) = (Plan::new(pairing), 0..);
-    let mut quadrants = sbuf.split().sbuf.map(|rows| (index.next().unwrap_or_default(), rows));
+    let mut quadrants = sbuf.map(|rows| (index.next().unwrap_or_default(), rows));
     let used = if plan.rest.loops().iter().all(|it| split(it.steps[1]).0 == 0) {
         let first = split(plan.rest.starts[1] as i64).0 as usize;
         first / LANES..(first + plan.lanes.count as usize).div_ceil(LANES)
     } else {
         0..QUADRANTS
     };
-    shared.workers.each(plan.work(), &mut quadrants[used], &|(quadrant, rows)| {
+    workers.each(plan.work(), &mut quadrants[used], &|(quadrant, rows)| {
         plan.rest.each(|at| {
             let Some((runs, offset)) = plan.part(*quadrant, at) else { return };
             let [head, words, tail] = cut(offset, plan.rest.run as usize);
             let from = |bytes: &Range<usize>| Runs { start: runs.start + bytes.start - offset, ..runs.clone() };
             if !words.is_empty() {
-                flat_to_rows(
-                    shared.simd,
-                    flat,
-                    &from(&words),
-                    &mut rows[words.start / Row::WORD..words.end / Row::WORD],
-                );
+                flat_to_rows(simd, flat, &from(&words), &mut rows[words.start / Row::WORD..words.end / Row::WORD]);
             }
             for bytes in [head, tail].into_iter().filter(|bytes| !bytes.is_empty()) {
                 let (row, shift) = (&mut rows[bytes.start / Row::WORD], bytes.start % Row::WORD * 8);
@@ -104,16 +104,16 @@ pub(crate) fn load(shared: &Shared, flat: &[u8], sbuf: &mut OnChip, pairing: Pai
 }
 
 /// Moves SBUF into flat memory.
-pub(crate) fn store(shared: &Shared, flat: &mut [u8], sbuf: &OnChip, pairing: Pairing) {
+pub(crate) fn store(Hands { simd, workers }: Hands, flat: &mut [u8], sbuf: [&[Row]; QUADRANTS], pairing: Pairing) {
     let plan = Plan::new(pairing);
     let store_quadrant = |quadrant: usize, base: usize, flat: &mut [u8]| {
-        let rows = sbuf.quadrant(Space::Sbuf, quadrant);
+        let rows = sbuf[quadrant];
         plan.rest.each(|at| {
             let Some((runs, offset)) = plan.part(quadrant, at) else { return };
             let [head, words, tail] = cut(offset, plan.rest.run as usize);
             let to = |bytes: &Range<usize>| Runs { start: runs.start + bytes.start - offset - base, ..runs.clone() };
             if !words.is_empty() {
-                rows_to_flat(shared.simd, &rows[words.start / Row::WORD..words.end / Row::WORD], flat, &to(&words));
+                rows_to_flat(simd, &rows[words.start / Row::WORD..words.end / Row::WORD], flat, &to(&words));
             }
             for byte in head.chain(tail) {
                 let (row, shift) = (&rows[byte / Row::WORD], byte % Row::WORD * 8);
@@ -132,9 +132,7 @@ pub(crate) fn store(shared: &Shared, flat: &mut [u8], sbuf: &OnChip, pairing: Pa
         let (own, after) = rest.1.split_at_mut(range.end - rest.0);
         (pieces[count], count, rest) = ((quadrant, rest.0, own), count + 1, (range.end, after));
     }
-    shared
-        .workers
-        .each(plan.work(), &mut pieces[..count], &|(quadrant, base, flat)| store_quadrant(*quadrant, *base, flat));
+    workers.each(plan.work(), &mut pieces[..count], &|(quadrant, base, flat)| store_quadrant(*quadrant, *base, flat));
 }
 
 /// Moves flat memory to flat memory. `source` says which side of the pairing is read.

@@ -2,18 +2,16 @@
 
 use std::cell::Cell;
 
-use hadal_isa::Engine;
+use hadal_executor::Lease;
 use hadal_numerics::{LANES, LaneMask, Row};
 
 use super::port::{BLOCK, Port};
 use super::tile::Tile;
-use crate::base::error::Result;
-use crate::base::sizes::QUADRANTS;
+use crate::base::error::{Result, Site};
 use crate::base::values::{OutOfRange, Values};
-use crate::state::core::Core;
+use crate::state::engines::Engines;
 use crate::state::lanes::LaneState;
-use crate::state::on_chip::Quadrants;
-use crate::state::shared::Shared;
+use crate::state::scratch::GROUP;
 
 /// Cuts working space, with anything in it, into buffers of these lengths.
 pub(crate) fn buffers<const N: usize>(scratch: &mut Vec<Row>, lengths: [usize; N]) -> [&mut [Row]; N] {
@@ -29,19 +27,9 @@ pub(crate) struct Group<'a> {
     /// Working space, with anything in it. Grow it as needed.
     pub scratch: &'a mut Vec<Row>,
     pub out_of_range: Option<OutOfRange>,
-    pub result: Result<()>,
 }
 
 impl Group<'_> {
-    /// What it has met since it was last asked.
-    pub fn take_values(&mut self) -> Values {
-        let [in_operands, in_results] = self.port.nans.take().map_or([false; 2], |seen| {
-            self.port.nans.set(Some([false; 2]));
-            seen
-        });
-        Values { out_of_range: self.out_of_range.take(), ..Values::of_nans(in_operands, in_results) }
-    }
-
     pub fn accumulator(&self) -> Row {
         self.port.note_operands(&[self.state.accumulator]);
         self.state.accumulator
@@ -114,24 +102,38 @@ impl Group<'_> {
     }
 }
 
-/// The groups of an instruction with this many lanes, and then empty ones.
-#[inline]
-pub(crate) fn groups<'c>(core: &'c mut Core, shared: &Shared, engine: Engine, lanes: u8) -> [Group<'c>; QUADRANTS] {
-    let (lanes, simd, mut index) = (usize::from(lanes), shared.simd, 0..);
-    let overflow = shared.image.cores[core.index].overflow();
-    let stochastic = shared.options.stochastic_rounding.is_some();
-    let nans = shared.options.watch_values.then_some([false; 2]);
-    let mut groups = core.lanes.0.each_mut().map(|(scratch, states)| {
-        let group = index.next().unwrap_or_default();
-        let mask = LaneMask::of(0..lanes.saturating_sub(group * LANES).min(LANES));
-        let port = Port { group, mask, simd, memory: Quadrants::none(), overflow, stochastic, nans: Cell::new(nans) };
-        Group { port, state: &mut states[engine as usize], scratch, out_of_range: None, result: Ok(()) }
-    });
-    // An operand of n groups starts on a multiple of n quadrants, so group g only ever meets every nth from g.
-    let (Quadrants { sbuf, psum }, period) = (core.memory.split(), lanes.div_ceil(LANES).next_power_of_two());
-    for (quadrant, (sbuf, psum)) in sbuf.into_iter().zip(psum).enumerate() {
-        let memory = &mut groups[quadrant % period].port.memory;
-        (memory.sbuf[quadrant], memory.psum[quadrant]) = (sbuf, psum);
+/// The lanes of an instruction.
+#[derive(Clone, Copy)]
+pub(crate) struct Groups {
+    pub site: Site,
+    pub lanes: u8,
+    /// It has claimed its engine's [`LaneState`].
+    pub has_state: bool,
+}
+
+impl Groups {
+    /// Runs a body on one of them, and gives what that has met.
+    ///
+    /// An operand of n groups starts on a multiple of n quadrants, so group g only ever meets every nth from g. Those are
+    /// the planes of the executor's slice g.
+    #[inline]
+    pub fn run(
+        self,
+        engines: &Engines,
+        group: usize,
+        lease: Lease,
+        body: impl FnOnce(&mut Group) -> Result<()>,
+    ) -> Result<Values> {
+        let (core, simd, stochastic) = (&engines.cores[self.site.core], engines.simd, engines.is_stochastic);
+        let mask = LaneMask::of(0..(usize::from(self.lanes) - group * LANES).min(LANES));
+        let nans = Cell::new(engines.watch_values.then_some([false; 2]));
+        let port = Port { group, mask, simd, lease, overflow: core.overflow, stochastic, nans };
+        let mut own = self.has_state.then(|| core.lanes.of(self.site.engine, group));
+        GROUP.with_borrow_mut(|(scratch, stand_in)| {
+            let mut group = Group { port, state: own.as_deref_mut().unwrap_or(stand_in), scratch, out_of_range: None };
+            body(&mut group)?;
+            let [in_operands, in_results] = group.port.nans.get().unwrap_or_default();
+            Ok(Values { out_of_range: group.out_of_range, ..Values::of_nans(in_operands, in_results) })
+        })
     }
-    groups
 }

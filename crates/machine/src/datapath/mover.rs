@@ -2,27 +2,27 @@
 
 use std::ops::Range;
 
+use hadal_executor::{Claim, Lease, Workers};
 use hadal_numerics::Overflow;
 
-use super::dma_kernels;
-use crate::base::error::Result;
-use crate::base::region::{Access, Memory};
+use super::dma_kernels::{self, Hands};
 use crate::base::values::Values;
 use crate::image::shape::{Pairing, Shape};
 use crate::image::side::{Side, Store};
 use crate::image::transfer::TransposeTile;
-use crate::state::core::Core;
-use crate::state::on_chip::{OnChip, Span};
-use crate::state::queues::Staging;
-use crate::state::shared::Shared;
+use crate::state::engines::Engines;
+use crate::state::layout::locate;
+use crate::state::on_chip::items;
+use crate::state::scratch::Staging;
 
 /// The most bytes of a side that are buffered at a time.
 pub(crate) const STAGED_BYTES: u64 = 8 << 20;
 
-pub(crate) struct Mover<'a, 'c> {
-    pub shared: &'a Shared<'a>,
-    pub own: &'a mut OnChip,
-    pub peers: &'a mut [&'c mut Core],
+/// Its lease has the claims that [`locate`] gives for the sides that it moves.
+pub(crate) struct Mover<'a> {
+    pub engines: &'a Engines,
+    hands: Hands<'a>,
+    lease: Lease<'a>,
     pub overflow: Overflow,
     pub values: Values,
 }
@@ -40,95 +40,79 @@ pub(crate) fn room<T: Clone + Default>(buffer: &mut Vec<T>, length: u64) -> &mut
     &mut buffer[..length as usize]
 }
 
-impl Mover<'_, '_> {
-    /// Gives an access its garbage where it is new. This must come before the access, and reads before writes.
-    pub fn prepare(&mut self, access: &Access) {
-        match (access.region.memory, Span::of(access)) {
-            (Memory::OnChip { core, .. }, Some(span)) => self.sbuf(core).prepare(span),
-            _ => self.shared.hbm.prepare(access),
-        }
+impl<'a> Mover<'a> {
+    pub fn new(engines: &'a Engines, workers: &'a Workers, lease: Lease<'a>, core: usize) -> Self {
+        let (hands, overflow) = (Hands { simd: engines.simd, workers }, engines.cores[core].overflow);
+        Self { engines, hands, lease, overflow, values: Values::default() }
     }
 
-    pub fn copy(&mut self, from: &Side, to: &Side, staging: &mut Staging) -> Result<()> {
-        let shared = self.shared;
+    fn locate(&self, side: &Side) -> (Claim, Shape) {
+        locate(side, self.engines.cores.len())
+    }
+
+    pub fn copy(&mut self, from: &Side, to: &Side, staging: &mut Staging) {
+        let ((source, read), (destination, written)) = (self.locate(from), self.locate(to));
         match (from.store, to.store) {
-            (Store::Hbm { buffer }, Store::Sbuf { core })
-                if let Some(pairing) = Pairing::new([&from.shape, &to.shape]) =>
-            {
-                dma_kernels::load(shared, shared.hbm.read(buffer).as_bytes(), self.sbuf(core), pairing);
+            (Store::Hbm { .. }, Store::Sbuf { .. }) if let Some(pairing) = Pairing::new([&read, &written]) => {
+                let ([sbuf], reader) = self.lease.split([destination]);
+                dma_kernels::load(self.hands, reader.get(source), sbuf.map(items), pairing);
             }
-            (Store::Sbuf { core }, Store::Hbm { buffer })
-                if let Some(pairing) = Pairing::new([&to.shape, &from.shape]) =>
-            {
-                shared.hbm.modify(buffer, |flat| dma_kernels::store(shared, flat, self.sbuf(core), pairing))?;
+            (Store::Sbuf { .. }, Store::Hbm { .. }) if let Some(pairing) = Pairing::new([&written, &read]) => {
+                let ([[flat, ..]], reader) = self.lease.split([destination]);
+                dma_kernels::store(self.hands, flat, reader.planes(source), pairing);
             }
             _ => {
                 for range in chunks(from.shape.bytes(), STAGED_BYTES) {
                     let bytes = self.read(from, range.clone(), &mut staging.read);
-                    self.write(to, range, bytes)?;
+                    self.write(to, range, bytes);
                 }
             }
         }
-        Ok(())
     }
 
-    pub fn copy_simultaneously(&mut self, copies: &[(Side, Side)], staging: &mut Staging) -> Result<()> {
+    pub fn copy_simultaneously(&mut self, copies: &[(Side, Side)], staging: &mut Staging) {
         let all = |side: &Side| 0..side.shape.bytes();
         let sources =
             Vec::from_iter(copies.iter().map(|(from, _)| self.read(from, all(from), &mut staging.read).to_vec()));
-        copies.iter().zip(sources).try_for_each(|((_, to), bytes)| self.write(to, all(to), &bytes))
+        copies.iter().zip(sources).for_each(|((_, to), bytes)| self.write(to, all(to), &bytes));
     }
 
-    pub fn transpose(&mut self, from: &Side, to: &Side, tile: TransposeTile, staging: &mut Staging) -> Result<()> {
+    pub fn transpose(&mut self, from: &Side, to: &Side, tile: TransposeTile, staging: &mut Staging) {
         let tile_bytes = (tile.rows * tile.columns * tile.element_bytes) as u64;
         for range in chunks(from.shape.bytes(), STAGED_BYTES / tile_bytes * tile_bytes) {
             let rows = self.read(from, range.clone(), &mut staging.read);
             let columns = room(&mut staging.written, rows.len() as u64);
             dma_kernels::transpose(rows, columns, tile);
-            self.write(to, range, columns)?;
+            self.write(to, range, columns);
         }
-        Ok(())
-    }
-
-    pub fn sbuf(&mut self, core: usize) -> &mut OnChip {
-        self.peers.iter_mut().find(|peer| peer.index == core).map_or(self.own, |peer| &mut peer.memory)
     }
 
     /// Gathers a range of a side's stream.
-    pub fn read<'b>(&mut self, side: &Side, range: Range<u64>, buffer: &'b mut Vec<u8>) -> &'b [u8] {
-        let (shared, bytes) = (self.shared, room(buffer, range.end - range.start));
-        match side.store {
-            Store::Sbuf { core } => {
-                let sbuf = self.sbuf(core);
-                linear_pairings(side, range, |pairing| dma_kernels::store(shared, bytes, sbuf, pairing));
-            }
-            Store::Hbm { buffer } => {
-                let tensor = shared.hbm.read(buffer);
-                linear_pairings(side, range, |pairing| dma_kernels::copy(tensor.as_bytes(), bytes, &pairing, 1));
-            }
-        }
+    pub fn read<'b>(&self, side: &Side, range: Range<u64>, buffer: &'b mut Vec<u8>) -> &'b [u8] {
+        let ((part, shape), bytes) = (self.locate(side), room(buffer, range.end - range.start));
+        linear_pairings(&shape, range, |pairing| match side.store {
+            Store::Sbuf { .. } => dma_kernels::store(self.hands, bytes, self.lease.reader().planes(part), pairing),
+            Store::Hbm { .. } => dma_kernels::copy(self.lease.get(part), bytes, &pairing, 1),
+        });
         bytes
     }
 
     /// Scatters a range of a side's stream.
-    pub fn write(&mut self, side: &Side, range: Range<u64>, bytes: &[u8]) -> Result<()> {
-        let shared = self.shared;
-        match side.store {
-            Store::Sbuf { core } => {
-                let sbuf = self.sbuf(core);
-                linear_pairings(side, range, |pairing| dma_kernels::load(shared, bytes, sbuf, pairing));
-                Ok(())
+    pub fn write(&mut self, side: &Side, range: Range<u64>, bytes: &[u8]) {
+        let (part, shape) = self.locate(side);
+        linear_pairings(&shape, range, |pairing| match side.store {
+            Store::Sbuf { .. } => {
+                let ([sbuf], _) = self.lease.split([part]);
+                dma_kernels::load(self.hands, bytes, sbuf.map(items), pairing);
             }
-            Store::Hbm { buffer } => shared.hbm.modify(buffer, |flat| {
-                linear_pairings(side, range, |pairing| dma_kernels::copy(bytes, flat, &pairing, 0));
-            }),
-        }
+            Store::Hbm { .. } => dma_kernels::copy(bytes, self.lease.get_mut(part), &pairing, 0),
+        });
     }
 }
 
 /// Pairs a buffer, as the first side, with a range of a side's stream.
-fn linear_pairings(side: &Side, range: Range<u64>, mut visit: impl FnMut(Pairing)) {
-    side.shape.cut(range, &mut |piece, position| {
+fn linear_pairings(shape: &Shape, range: Range<u64>, mut visit: impl FnMut(Pairing)) {
+    shape.cut(range, &mut |piece, position| {
         Pairing::new([&Shape::linear(position, piece.bytes()), &piece]).into_iter().for_each(&mut visit);
     });
 }

@@ -4,13 +4,13 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::slice;
 
+use hadal_executor::{Claim, Lease};
 use hadal_numerics::convert::{self, Rounding, Target};
 use hadal_numerics::{Dither, Format, LANES, LaneMask, Overflow, Row, Simd};
 
 use super::index_list::{IndexList, SHARED_BY};
 use super::tile::{Tile, Walk};
 use crate::base::values::has_nan;
-use crate::state::on_chip::Quadrants;
 
 /// The elements handled at a time: their rows stay in the first-level cache.
 pub(crate) const BLOCK: usize = 32;
@@ -23,7 +23,7 @@ pub(crate) struct Port<'a> {
     /// The lanes that are written.
     pub mask: LaneMask,
     pub simd: Simd,
-    pub memory: Quadrants<'a>,
+    pub lease: Lease<'a>,
     pub overflow: Overflow,
     pub stochastic: bool,
     /// If values are watched, whether there has been a NaN among the operands, and among the results.
@@ -36,9 +36,10 @@ fn is_plain(tile: &Tile) -> bool {
 }
 
 impl Port<'_> {
-    /// The quadrant that holds this group's part of a tile.
+    /// The rows of this group's part of a tile.
+    #[inline]
     fn rows(&self, tile: &Tile) -> &[Row] {
-        self.memory.of(tile.space)[usize::from(tile.quadrant) + self.group]
+        self.lease.get(tile.part(self.group))
     }
 
     #[inline]
@@ -131,31 +132,27 @@ impl Port<'_> {
         dst: &Tile,
         body: impl FnOnce([&[Row]; N], &mut [Row]),
     ) -> bool {
-        let (length, first) = (dst.elements(), |tile: &Tile| tile.offset as usize / Row::WORD);
-        let shares = |tile: &Tile| (tile.space, tile.quadrant) == (dst.space, dst.quadrant);
         let is_rows = |tile: &Tile| is_plain(tile) && tile.is_contiguous();
-        let is_apart = |tile: &Tile| !shares(tile) || first(tile).abs_diff(first(dst)) >= length;
+        let shares = |tile: &Tile| (tile.space, tile.quadrant) == (dst.space, dst.quadrant);
+        let (length, group) = (dst.elements(), self.group);
+        let is_apart = |tile: &Tile| !shares(tile) || tile.offset.abs_diff(dst.offset) as usize >= length * Row::WORD;
         if self.mask != LaneMask::ALL || !is_rows(dst) || !sources.iter().all(|it| is_rows(it) && is_apart(it)) {
             return false;
         }
-        let quadrant = usize::from(dst.quadrant) + self.group;
-        let whole = std::mem::take(&mut self.memory.of_mut(dst.space)[quadrant]);
-        let (before, rest) = whole.split_at_mut(first(dst));
-        let (results, after) = rest.split_at_mut(length);
-        let inputs = sources.map(|tile| match first(tile).checked_sub(before.len() + length) {
-            _ if !shares(tile) => &self.rows(tile)[first(tile)..][..length],
-            Some(beyond) => &after[beyond..][..length],
-            None => &before[first(tile)..][..length],
-        });
-        body(inputs, results);
+        let part = |tile: &Tile| {
+            let start = tile.part(group).start + tile.first() as usize * LANES;
+            Claim { start, end: start + length * size_of::<Row>(), ..tile.part(group) }
+        };
+        let ([mut quadrants], reader) = self.lease.split([part(dst)]);
+        let results = std::mem::take(&mut quadrants[usize::from(dst.quadrant) + group]);
+        body(sources.map(|tile| reader.get(part(tile))), bytemuck::cast_slice_mut(results));
         if !dst.raw {
-            self.note_results(results);
+            self.note_results(self.lease.get(part(dst)));
         }
         // The sources are still there, so they need a look only if there is a NaN to explain.
         if self.nans.get() == Some([false, true]) {
-            inputs.iter().zip(sources).filter(|(_, tile)| !tile.raw).for_each(|(rows, _)| self.note_operands(rows));
+            sources.iter().filter(|tile| !tile.raw).for_each(|tile| self.note_operands(self.lease.get(part(tile))));
         }
-        self.memory.of_mut(dst.space)[quadrant] = whole;
         true
     }
 
@@ -188,7 +185,7 @@ impl Port<'_> {
             && self.mask == LaneMask::ALL
             && let Some(offset) = walk.take_run(values.len(), WORD)
         {
-            let memory = &mut self.memory.of_mut(tile.space)[usize::from(tile.quadrant) + self.group];
+            let memory = self.lease.get_mut::<Row>(tile.part(self.group));
             return memory[offset as usize / Row::WORD..][..values.len()].copy_from_slice(values);
         }
         let mut offsets = [0; BLOCK];
@@ -209,7 +206,7 @@ impl Port<'_> {
 
     fn store_at(&mut self, tile: &Tile, offsets: &[u32], lanes: LaneMask, values: &[Row], dither: &mut Dither) {
         let rounding = Rounding { overflow: self.overflow, dither: self.stochastic.then_some(dither) };
-        let memory = &mut *self.memory.of_mut(tile.space)[usize::from(tile.quadrant) + self.group];
+        let memory = self.lease.get_mut(tile.part(self.group));
         let target = Target { memory, offsets, lanes };
         match tile.raw {
             true => convert::store_bits(self.simd, tile.format.bytes(), values, target),
@@ -219,7 +216,8 @@ impl Port<'_> {
 
     /// For each run of used lanes that shares a list, its entry at a position.
     pub fn indices(&self, list: IndexList, position: usize) -> impl Iterator<Item = (Range<usize>, usize)> + use<> {
-        let (entries, mask) = (&*self.memory.sbuf[usize::from(list.quadrant) + self.group], self.mask);
+        let (entries, mask) =
+            (self.lease.get(list.window.read().in_plane(usize::from(list.quadrant) + self.group)), self.mask);
         let runs =
             [0..SHARED_BY, SHARED_BY..LANES].map(|lanes| (lanes.clone(), list.index(entries, lanes.start, position)));
         runs.into_iter().filter(move |(lanes, _)| LaneMask::of(lanes.clone()).0 & mask.0 != 0)
@@ -227,7 +225,7 @@ impl Port<'_> {
 
     /// Where the element of an indirect operand lies whose walk has come to `at`.
     fn targets(&self, tile: &Tile, list: IndexList, at: u32) -> impl Iterator<Item = (LaneMask, u32)> + use<> {
-        let (base, bytes, mask) = (tile.offset, tile.format.bytes() as u32, self.mask);
+        let (base, bytes, mask) = (tile.first(), tile.format.bytes() as u32, self.mask);
         let indices = self.indices(list, ((at - base) / bytes) as usize);
         indices.map(move |(lanes, index)| (LaneMask(LaneMask::of(lanes).0 & mask.0), base + index as u32 * bytes))
     }

@@ -22,6 +22,8 @@ pub(crate) struct Record {
     pub accesses: Vec<Access>,
     pub state: Vec<StateAccess>,
     pub values: Values,
+    /// The observer does not need the NaNs among them.
+    pub skips_nans: bool,
     /// Those of which the observer has not been told.
     pub events: Vec<Event>,
 }

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use hadal_executor::Claim;
 use hadal_isa::Space;
 use hadal_numerics::{Format, LANES, LaneMask, Row};
 
 use super::index_list::IndexList;
 use crate::base::region::{Access, Axis, Memory, Region, Use};
+use crate::state::layout::Window;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Tile {
@@ -24,6 +26,8 @@ pub(crate) struct Tile {
     pub counts: [u16; 4],
     /// Makes it indirect. Its walk then only counts positions.
     pub list: Option<IndexList>,
+    /// Rows that hold all that it can visit. A body gets just these, so a walk counts from their start.
+    pub window: Window,
 }
 
 impl Tile {
@@ -109,8 +113,20 @@ impl Tile {
         overlap && !in_place()
     }
 
+    /// The offset in its window of the first element visited.
+    #[inline]
+    pub fn first(&self) -> u32 {
+        self.offset - self.window.start
+    }
+
+    /// Its window in the quadrant of one group of lanes.
+    #[inline]
+    pub fn part(&self, group: usize) -> Claim {
+        self.window.read().in_plane(usize::from(self.quadrant) + group)
+    }
+
     pub fn walk(&self) -> Walk {
-        Walk::new(self.offset, self.steps, self.counts)
+        Walk::new(self.first(), self.steps, self.counts)
     }
 
     pub fn access(&self, core: usize, usage: Use) -> Access {
@@ -120,9 +136,9 @@ impl Tile {
         Access { usage, region, format: self.format }
     }
 
-    /// The offset of the element at a position of an indirect operand, for the lanes from `first_lane` on.
-    pub fn indexed(&self, list: IndexList, quadrant: &[Row], first_lane: usize, position: usize) -> u32 {
-        self.offset + (list.index(quadrant, first_lane, position) * self.format.bytes()) as u32
+    /// The offset in its window of the element at a position of an indirect operand, for the lanes from `first_lane` on.
+    pub fn indexed(&self, list: IndexList, entries: &[Row], first_lane: usize, position: usize) -> u32 {
+        self.first() + (list.index(entries, first_lane, position) * self.format.bytes()) as u32
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use hadal_isa::{Space, Update, Wait, WaitMode};
+use hadal_executor::{Claim, Job, Lease, Workers};
+use hadal_isa::{Engine, Update, Wait, WaitMode};
 use hadal_numerics::LANES;
 
-use super::group::{Group, groups};
+use super::group::{Group, Groups};
 use super::record::{Event, Record};
 use super::tile::Tile;
 use crate::base::agent::Blocker;
 use crate::base::error::{Result, Site};
+use crate::base::lock::lock;
 use crate::base::notice::NoticeKind;
 use crate::base::region::{Access, Memory, Region, Use};
 use crate::base::sizes::Registers;
@@ -17,9 +19,14 @@ use crate::base::values::Values;
 use crate::image::loaded::CoreImage;
 use crate::image::transfer::Transfer;
 use crate::state::core::Core;
+use crate::state::engines::Engines;
+use crate::state::findings::Stamp;
+use crate::state::layout::lanes_token;
+use crate::state::on_chip::Span;
 use crate::state::semaphores::update_after;
 use crate::state::sequencer::Sequencer;
 use crate::state::shared::Shared;
+use crate::state::storage::Storage;
 
 /// What the sequencer does after an instruction's body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +39,43 @@ pub(crate) enum Flow {
     Jump(u32),
     /// Runs the body again, in its next phase, once this has cleared.
     Await(Blocker),
+}
+
+/// What the sequencer must know of a body that it leaves to the executor.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Errand<'a> {
+    pub work: u64,
+    /// What it touches besides the instruction's operands.
+    pub claims: &'a [Claim],
+    /// See [`Job::is_prelude`].
+    pub is_prelude: bool,
+    pub failure: Failure,
+    /// It may meet an argument that is out of range.
+    pub has_range: bool,
+    /// The queue of a transfer.
+    pub queue: Option<usize>,
+}
+
+impl Errand<'_> {
+    pub fn of(work: u64) -> Self {
+        Self { work, ..Self::default() }
+    }
+
+    /// Tells the executor whose it is: an engine's, or a queue's.
+    pub fn stream(&self, site: Site) -> usize {
+        self.queue.map_or(site.engine as usize, |queue| Engine::ALL.len() + queue)
+    }
+}
+
+/// Whether a body can fail, and when that is noticed.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Failure {
+    #[default]
+    Never,
+    /// The sequencer waits for it.
+    AtOnce,
+    /// It does so only for an observer. Otherwise it goes on until the run next stops, with any number of threads.
+    Later,
 }
 
 /// An agent's hold on its core and on what the cores share.
@@ -108,9 +152,8 @@ impl<'a> Unit<'a> {
     }
 
     /// Records what the step has met in its values.
-    #[inline]
     pub fn note(&mut self, values: Values) {
-        self.core.nans.note(self.site, &values);
+        self.stamp().report(&self.shared.storage().executor.context().findings, 0, Ok(values));
         if let Some(record) = &mut self.record {
             record.values.include(values);
         }
@@ -129,18 +172,71 @@ impl<'a> Unit<'a> {
         self.core.notices.add(self.site, kind);
     }
 
-    /// Runs `body` for each group of an instruction's lanes, on as many threads as `work` is worth.
-    pub fn each_group(&mut self, lanes: u8, work: u64, body: &(dyn Fn(&mut Group) -> Result<()> + Sync)) -> Result<()> {
-        let mut groups = groups(self.core, self.shared, self.site.engine, lanes);
-        let used = &mut groups[..usize::from(lanes).div_ceil(LANES)];
-        self.shared.workers.each(work, used, &|group| group.result = body(group));
-        let mut values = Values::default();
-        let result = groups.into_iter().try_for_each(|mut group| {
-            values.include(group.take_values());
-            group.result
-        });
-        self.note(values);
-        result
+    fn stamp(&mut self) -> Stamp {
+        self.core.bodies += 1;
+        Stamp { site: self.site, number: self.core.bodies, is_observed: false }
+    }
+
+    /// Prepares the memory that a body reaches, has `submit` hand it over, and waits for it if need be.
+    #[inline]
+    fn delegate(&mut self, errand: Errand, submit: impl FnOnce(&mut Storage, Job, Stamp)) -> Result<()> {
+        let wants_values = |record: &&mut Record| errand.has_range || !record.skips_nans;
+        let is_observed = self.shared.options.watch_values && self.record.as_ref().is_some_and(wants_values);
+        let reports = errand.failure == Failure::AtOnce || errand.failure == Failure::Later && self.record.is_some();
+        let (stamp, stream) = (Stamp { is_observed, ..self.stamp() }, errand.stream(self.site));
+        let storage = &mut *self.shared.storage();
+        let claims = if errand.queue.is_some() {
+            errand.claims
+        } else {
+            self.core.reach.prepare(storage, stream, errand.claims)
+        };
+        let (Errand { work, is_prelude, .. }, is_urgent) = (errand, is_observed || reports);
+        submit(storage, Job { claims, work, stream, is_prelude, is_urgent }, stamp);
+        if !is_urgent {
+            return Ok(());
+        }
+        let mut findings = lock(&storage.executor.context().findings);
+        self.record.iter_mut().for_each(|record| record.values.include(findings.take_observed()));
+        findings.failure().filter(|(site, _)| reports && *site == self.site).map_or(Ok(()), |(_, cause)| Err(cause))
+    }
+
+    /// Has a body run at some time, on some thread. It gives what it has met in its values.
+    #[inline]
+    pub fn compute(
+        &mut self,
+        errand: Errand,
+        body: impl FnOnce(&Engines, &Workers, Lease) -> Result<Values> + Send + 'static,
+    ) -> Result<()> {
+        self.delegate(errand, |storage, job, stamp| {
+            storage.executor.submit(job, move |engines, workers, lease| {
+                stamp.report(&engines.findings, 0, body(engines, workers, lease));
+            });
+        })
+    }
+
+    /// Likewise for a body that runs for each group of an instruction's lanes.
+    #[inline]
+    pub fn each_group(
+        &mut self,
+        lanes: u8,
+        errand: Errand,
+        body: impl Fn(&mut Group) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let has_state = self.core.reach.has_lane_state || self.shared.options.stochastic_rounding.is_some();
+        let (groups, token) =
+            (Groups { site: self.site, lanes, has_state }, lanes_token(self.site.core, self.site.engine));
+        self.delegate(Errand { claims: has_state.then_some(token).as_slice(), ..errand }, |storage, job, stamp| {
+            storage.executor.submit_sliced(job, usize::from(lanes).div_ceil(LANES), move |engines, group, lease| {
+                stamp.report(&engines.findings, group, groups.run(engines, group, lease, &body));
+            });
+        })
+    }
+
+    /// Runs a body on the instruction's operands, for a result that the sequencer needs.
+    pub fn at_once<R>(&mut self, body: impl FnOnce(&Engines, Lease) -> R) -> R {
+        let storage = &mut *self.shared.storage();
+        let claims = self.core.reach.prepare(storage, self.site.engine as usize, &[]);
+        storage.executor.now(claims, |engines, _, lease| body(engines, lease))
     }
 
     /// Checks the indices of an indirect operand before its instruction runs, and records what they reach.
@@ -148,12 +244,14 @@ impl<'a> Unit<'a> {
         let Some(list) = tile.list else { return Ok(()) };
         let (space, bytes, lanes) = (tile.space, tile.format.bytes() as u32, usize::from(tile.lanes));
         let size = self.shared.image.generation.geometry().partition_bytes(space);
+        let entries = self.shared.storage().look(list.window, |quadrants| quadrants.map(<[_]>::to_vec));
+        self.core.reach.spans.insert(0, Span::within(tile.window, usage));
         for first in (0..lanes).step_by(list.shared_by.into()) {
             let sharing = usize::from(list.shared_by).min(lanes - first);
             let partitions = ((1 << sharing) - 1) << (usize::from(tile.quadrant) * LANES + first);
             for position in 0..tile.elements() {
-                let entries = self.core.memory.quadrant(Space::Sbuf, usize::from(list.quadrant) + first / LANES);
-                let offset = tile.indexed(list, entries, first % LANES, position);
+                let entries = &entries[usize::from(list.quadrant) + first / LANES];
+                let offset = tile.window.start + tile.indexed(list, entries, first % LANES, position);
                 let [index, limit] = [offset, size].map(|end| (end - tile.offset) / bytes);
                 ensure!(
                     index < limit,
@@ -162,9 +260,7 @@ impl<'a> Unit<'a> {
                 );
                 let memory = Memory::OnChip { core: self.site.core, space };
                 let region = Region::contiguous(memory, partitions, offset.into(), bytes.into());
-                let access = Access { usage, region, format: tile.format };
-                self.core.memory.prepare_whole(&access);
-                self.touch(|| access);
+                self.touch(|| Access { usage, region, format: tile.format });
             }
         }
         Ok(())

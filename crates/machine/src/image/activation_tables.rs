@@ -1,6 +1,6 @@
 //! A core's sets of tables, each read, and each function prepared, when it is first needed.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use hadal_isa::Function as Id;
 use hadal_neff::{ActivationSet, Core};
@@ -10,9 +10,11 @@ use crate::base::error::Result;
 
 pub(crate) struct ActivationTables(Vec<(ActivationSet, OnceLock<Result<Parsed>>)>);
 
+type Prepared = Option<Result<Arc<Function>>>;
+
 struct Parsed {
     set: Set,
-    functions: Vec<(u8, OnceLock<Option<Result<Function>>>)>,
+    functions: Vec<(u8, OnceLock<Prepared>)>,
 }
 
 impl ActivationTables {
@@ -31,13 +33,13 @@ impl ActivationTables {
     }
 
     /// The function as the loaded set has it.
-    pub fn function(&self, loaded: Option<usize>, id: Id) -> Result<&Function> {
+    pub fn function(&self, loaded: Option<usize>, id: Id) -> Result<&Arc<Function>> {
         let set = loaded.ok_or_else(|| cause!(IllegalInstruction, "no set of activation tables has been loaded"))?;
         let name = &self.0[set].0.name;
         self.find(set, id).unwrap_or_else(|| Err(cause!(IllegalInstruction, "the loaded set `{name}` lacks {id}")))
     }
 
-    fn find(&self, set: usize, id: Id) -> Option<Result<&Function>> {
+    fn find(&self, set: usize, id: Id) -> Option<Result<&Arc<Function>>> {
         let (files, parsed) = &self.0[set];
         let refusal = |error| match error {
             Error::Multipass => cause!(Gap, "a table for {id} that takes more than one pass"),
@@ -52,7 +54,7 @@ impl ActivationTables {
             Err(cause) => return Some(Err(cause.clone())),
         };
         let (_, prepared) = functions.iter().find(|(known, _)| *known == id.0)?;
-        let prepared = prepared.get_or_init(|| Some(set.function(id.0)?.map_err(refusal)));
+        let prepared = prepared.get_or_init(|| Some(set.function(id.0)?.map(Arc::new).map_err(refusal)));
         Some(prepared.as_ref()?.as_ref().map_err(Clone::clone))
     }
 }

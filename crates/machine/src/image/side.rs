@@ -20,6 +20,11 @@ pub(crate) struct Side {
 }
 
 impl Side {
+    /// Its part of the work of a transfer.
+    pub fn work(&self) -> u64 {
+        self.shape.bytes() / 128 + self.shape.bytes() / self.shape.run / 32 + 1
+    }
+
     pub fn elements(&self) -> u64 {
         self.shape.bytes() / self.format.bytes() as u64
     }

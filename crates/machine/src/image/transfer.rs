@@ -89,9 +89,8 @@ impl Transfer {
         let (mut work, mut needs_peer) = (OVERHEAD, false);
         for step in &moves {
             step.each_side(|side, _| {
-                let Side { store, shape, .. } = side;
-                work += shape.bytes() / 128 + shape.bytes() / shape.run / 32 + 1;
-                needs_peer |= matches!(store, Store::Sbuf { core: owner } if *owner != core);
+                work += side.work();
+                needs_peer |= matches!(side.store, Store::Sbuf { core: owner } if owner != core);
             });
         }
         Self { moves, signals, work, needs_peer, collective: None }

@@ -1,8 +1,10 @@
 //! The body of a lowered instruction.
 
+use std::sync::Arc;
+
 use crate::base::error::Result;
 use crate::datapath::group::Group;
-use crate::datapath::unit::{Flow, Unit};
+use crate::datapath::unit::{Errand, Flow, Unit};
 
 /// The work of an instruction that touches no data. The unit of work is one operation on one row of 32 lanes.
 pub(crate) const INSTRUCTION_WORK: u64 = 64;
@@ -13,7 +15,7 @@ pub(crate) enum Kernel {
     /// It cannot fail, and each group of its lanes works alone.
     Lanewise {
         lanes: u8,
-        body: Box<LanewiseBody>,
+        body: Arc<LanewiseBody>,
     },
 }
 
@@ -23,7 +25,8 @@ impl Kernel {
         match self {
             Self::General(body) => body(unit),
             Self::Lanewise { lanes, body } => {
-                unit.each_group(*lanes, work, &|group| {
+                let body = body.clone();
+                unit.each_group(*lanes, Errand::of(work), move |group| {
                     body(group);
                     Ok(())
                 })?;
@@ -39,7 +42,7 @@ type LanewiseBody = dyn Fn(&mut Group) + Send + Sync;
 
 /// A body that cannot fail, and whose groups of lanes work alone.
 pub(crate) fn grouped(lanes: u8, body: impl Fn(&mut Group) + Send + Sync + 'static) -> Result<Kernel> {
-    Ok(Kernel::Lanewise { lanes, body: Box::new(body) })
+    Ok(Kernel::Lanewise { lanes, body: Arc::new(body) })
 }
 
 /// A body after which the engine goes on with the next instruction.

@@ -24,6 +24,7 @@ use crate::datapath::unit::Flow;
 use crate::image::loaded::{CoreImage, Image};
 use crate::image::outline::Outline;
 use crate::image::placement::{Place, Pointer};
+use crate::state::layout::{Window, quadrants};
 
 /// The most elements that an operand may visit in one partition.
 const MOST_ELEMENTS: u64 = 1 << 18;
@@ -289,7 +290,8 @@ impl<'a> Lowering<'a> {
                 (i32::from(pattern.steps[axis]) * format.bytes() as i32, pattern.counts[axis]);
         }
         let quadrant = (partition as usize / LANES) as u8;
-        let tile = Tile { space, format, raw: false, quadrant, lanes, offset, steps, counts, list: None };
+        let window = Window::new(self.site.core, space, quadrants(quadrant.into(), lanes.into()), 0..0);
+        let tile = Tile { space, format, raw: false, quadrant, lanes, offset, steps, counts, list: None, window };
         let (Range { start, end }, size) = (tile.extent(), self.generation.geometry().partition_bytes(space));
         let inside = start >= 0 && end <= size.into();
         ensure!(
@@ -297,7 +299,7 @@ impl<'a> Lowering<'a> {
             OutOfBounds,
             "an operand spans bytes {start} to {end} of a {space} partition, which has {size}"
         );
-        Ok(tile)
+        Ok(Tile { window: window.with(window.quadrants, start as usize..end as usize), ..tile })
     }
 
     /// Where an operand's address points.
@@ -344,9 +346,9 @@ impl<'a> Lowering<'a> {
         let columns =
             Pattern { address: address & !INDIRECT, steps: [1], counts: [entries.div_ceil(shared_by) as u16] };
         let lanes = usize::from(lanes).next_multiple_of(shared_by).min(u8::MAX.into()) as u8;
-        let Tile { space, quadrant, offset, .. } = self.operand(&columns, Format::U16, lanes, Use::Read)?;
+        let Tile { space, quadrant, offset, window, .. } = self.operand(&columns, Format::U16, lanes, Use::Read)?;
         require!(space == Space::Sbuf, "a list of indices must be in SBUF");
-        Ok(IndexList { quadrant, shared_by: shared_by as u8, offset })
+        Ok(IndexList { quadrant, shared_by: shared_by as u8, offset, window })
     }
 
     /// An operand whose element `i` lies `list[i]` elements from its data address.
@@ -377,11 +379,14 @@ impl<'a> Lowering<'a> {
     ) -> Result<Tile> {
         modelled!(format.bits() <= 32, "an indirect operand of {format}");
         let first = self.validate(&Pattern { address: data, steps: [1], counts: [1] }, format, lanes, usage)?;
-        let tile = Tile { list: Some(list), counts: [count, 1, 1, 1], ..first };
+        let mut tile = Tile { list: Some(list), counts: [count, 1, 1, 1], ..first };
         self.work += 2 * tile.work();
         let mut reach = first.access(self.site.core, usage);
         let left = self.generation.geometry().partition_bytes(tile.space) - tile.offset;
         reach.region.run = u64::from(left).min(reach.region.run << u16::BITS);
+        tile.window = tile
+            .window
+            .with(tile.window.quadrants, tile.offset as usize..(reach.region.start + reach.region.run) as usize);
         self.record.may_touch(reach);
         self.defer(tile, usage);
         Ok(tile)

@@ -1,8 +1,8 @@
 //! The operands of the microscaled formats, which PE reads and DVE writes.
 
 use hadal_isa::{Indirect, MxPattern, Pattern, Space};
-use hadal_numerics::Format;
-use hadal_numerics::matmul::QUAD;
+use hadal_numerics::matmul::{QUAD, SCALE_GROUP};
+use hadal_numerics::{Format, LANES};
 
 use super::lowering::Lowering;
 use crate::base::error::Result;
@@ -33,7 +33,9 @@ pub(crate) fn microscaled_operand(
         cx.record.retype_last_access(format);
         let scales = cx.validate(&walk(at.scale), Format::U8, lanes, usage)?;
         let mut access = scales.access(cx.site.core, usage);
-        access.region.partitions &= 0x0000_000f_0000_000f_0000_000f_0000_000f << first_lane;
+        let scaled = access.region.lanes().step_by(SCALE_GROUP);
+        let lane_of = |first: usize| first - first % LANES + usize::from(first_lane) + first % LANES / SCALE_GROUP;
+        access.region.partitions = scaled.fold(0, |all, first| all | 1 << lane_of(first));
         cx.record.touch(access);
         [data, scales]
     };

@@ -1,15 +1,17 @@
 //! One run of a program.
 //!
 //! The cores run in rounds, each of a fixed amount of work, and what one does to another arrives between rounds. So
-//! the order of events depends on the schedule alone, whatever the number of threads.
+//! the order of events depends on the schedule alone. All of that happens on the caller's thread, while the executor
+//! computes the bodies behind it.
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use hadal_executor::Threads;
 use hadal_files::one_line;
 use hadal_isa::Engine;
-use hadal_numerics::{Format, Simd};
 use hadal_tensors::Tensor;
 
 use super::environment::Environment;
@@ -21,25 +23,30 @@ use super::view::View;
 use super::watch::Watch;
 use crate::base::agent::{Agent, Blocker};
 use crate::base::error::{Cause, Error, Result, Site};
-use crate::base::options::{Fill, Options};
-use crate::base::region::{Access, Memory, Region, Use};
+use crate::base::lock::lock;
+use crate::base::options::Options;
+use crate::base::region::{Memory, Region};
 use crate::base::stop::{BreakHandle, Stop};
 use crate::base::unconfirmed::Unconfirmed;
 use crate::base::values::Nans;
-use crate::base::workers::Workers;
-use crate::datapath::record::Record;
 use crate::image::groups::Seat;
 use crate::image::placement::{Buffer, Contents};
 use crate::state::core::Core;
 use crate::state::generators::Generators;
-use crate::state::hbm::Hbm;
 use crate::state::shared::{Offers, Shared};
+use crate::state::storage::Storage;
 
 /// The work of a round: a few hundredths of a second.
 pub(crate) const ROUND: u64 = 1 << 25;
 
 /// The work of the first round, and the least that pays for starting threads.
 const SHORT_RUN: u64 = 1 << 20;
+
+/// The threads that each such amount of work pays for.
+const THREADS_FOR_A_SHORT_RUN: usize = 4;
+
+/// The work from which huge pages pay for being zeroed.
+const HUGE_PAGE_WORK: u64 = 1 << 21;
 
 /// With more ranks than this in a process, huge pages would cost too much memory that nothing touches.
 const MOST_WITH_HUGE_PAGES: usize = 8;
@@ -49,14 +56,13 @@ pub(crate) struct Setting {
     pub seat: Option<Seat>,
     /// The ranks in this process.
     pub neighbours: usize,
-    pub workers: Arc<Workers>,
+    pub threads: Arc<Threads>,
     pub external_break: BreakHandle,
 }
 
 impl Setting {
-    fn solitary(program: &Program, threads: Option<usize>) -> Self {
-        let workers = Arc::new(Workers::new(threads, program.cores()));
-        Self { seat: None, neighbours: 1, workers, external_break: BreakHandle::new() }
+    fn solitary(threads: Arc<Threads>) -> Self {
+        Self { seat: None, neighbours: 1, threads, external_break: BreakHandle::new() }
     }
 }
 
@@ -75,6 +81,9 @@ pub struct Machine<'p> {
     pub(crate) run: Environment<'p>,
     pub(crate) cores: Vec<Scheduler>,
     pub(crate) failure: Option<Error>,
+    /// The ranks of a process share them.
+    threads: Arc<Threads>,
+    neighbours: usize,
     in_round: bool,
     standing: Standing,
 }
@@ -83,13 +92,24 @@ impl<'p> Machine<'p> {
     /// A machine at the start of a run. Inputs are bound by name, and are never written. For a program with
     /// [collectives](Program::collectives), use a [`World`](crate::World).
     pub fn new(program: &'p Program, inputs: Vec<Tensor>, options: &Options) -> Result<Self, Error> {
-        Self::start(program, Some(inputs), options, Setting::solitary(program, options.threads.map(usize::from)))
+        Self::on_threads(program, inputs, options, Arc::new(Threads::new(options.threads)))
+    }
+
+    /// The same on a given pool, which is how the benchmark records a schedule.
+    #[doc(hidden)]
+    pub fn on_threads(
+        program: &'p Program,
+        inputs: Vec<Tensor>,
+        options: &Options,
+        threads: Arc<Threads>,
+    ) -> Result<Self, Error> {
+        Self::start(program, Some(inputs), options, Setting::solitary(threads))
     }
 
     /// A machine that goes through the same events as any run would, but computes and moves no data. It is for
     /// programs without [need of data](Program::needs_data), and has no outputs.
     pub fn dry(program: &'p Program, options: &Options) -> Result<Self, Error> {
-        Self::start(program, None, options, Setting::solitary(program, Some(1)))
+        Self::start(program, None, options, Setting::solitary(Arc::new(Threads::new(Some(NonZeroUsize::MIN)))))
     }
 
     /// Without inputs it is dry.
@@ -97,30 +117,25 @@ impl<'p> Machine<'p> {
         program: &'p Program,
         inputs: Option<Vec<Tensor>>,
         options: &Options,
-        Setting { seat, neighbours, workers, external_break }: Setting,
+        Setting { seat, neighbours, threads, external_break }: Setting,
     ) -> Result<Self, Error> {
         let dry = inputs.is_none();
         ensure!(!dry || !program.needs_data(), Input, "the program's course depends on its data, so it needs inputs");
-        let fill = if dry { Fill::ZEROS } else { options.fill()? };
-        let hbm = inputs.map_or(Ok(Hbm::EMPTY), |inputs| Hbm::new(&program.image, inputs, fill))?;
-        let core = |index| {
-            let work = if neighbours > MOST_WITH_HUGE_PAGES { 0 } else { program.work(index) };
-            Ok(Scheduler::new(Core::new(&program.image, index, work, options, fill)?, options.schedule))
-        };
-        let cores = (0..program.cores()).map(core).collect::<Result<_, Error>>()?;
+        let has_huge_pages = |core| !dry && neighbours <= MOST_WITH_HUGE_PAGES && program.work(core) >= HUGE_PAGE_WORK;
+        let storage = Storage::new(&program.image, inputs, options, threads.clone(), has_huge_pages)?.into();
+        let core = |index| Scheduler::new(Core::new(&program.image, index), options.schedule);
+        let cores = (0..program.cores()).map(core).collect();
         let shared = Shared {
             image: &program.image,
             options: options.clone(),
             dry,
-            hbm,
-            workers,
-            simd: Simd::best(),
+            storage,
             external_break,
             seat,
             offers: Offers::default(),
         };
         let (run, standing) = (Environment { program, shared }, Standing::default());
-        Ok(Self { run, cores, in_round: false, failure: None, standing })
+        Ok(Self { run, cores, threads, neighbours, in_round: false, failure: None, standing })
     }
 
     /// The program that it runs.
@@ -135,8 +150,10 @@ impl<'p> Machine<'p> {
 
     /// Runs for a few hundredths of a second, or until the run ends or something stops it. A stop does not change a
     /// core's order of events. After an error the machine can still be looked at, and gives that error again.
+    ///
+    /// Other threads may go on computing after it returns. Whatever shows data waits for them.
     pub fn advance(&mut self, observer: Option<&mut dyn Observer>) -> Result<Stop, Error> {
-        self.watched(observer, |machine, mut watch| {
+        let stop = self.watched(observer, |machine, mut watch| {
             if let Some(stop) = machine.take_stop() {
                 return Ok(stop);
             }
@@ -152,7 +169,20 @@ impl<'p> Machine<'p> {
             }
             let unfinished = if machine.standing.yields { Stop::Blocked } else { Stop::Running };
             Ok(machine.take_stop().unwrap_or(if machine.has_finished() { Stop::Finished } else { unfinished }))
-        })
+        })?;
+        match stop {
+            Stop::Running | Stop::Blocked | Stop::Paused => Ok(stop),
+            // Its world settles it, after the other ranks have been sequenced too.
+            Stop::Finished if self.run.shared.seat.is_some() => Ok(stop),
+            _ => self.settle().map(|()| stop),
+        }
+    }
+
+    /// Waits for all bodies. The failure of one has come before any of the sequencers', and so replaces that.
+    pub(crate) fn settle(&mut self) -> Result<(), Error> {
+        let failure = lock(&self.run.shared.storage().settled().findings).failure();
+        self.failure = failure.map(|(site, cause)| self.run.program.error_at(site, cause)).or(self.failure.take());
+        self.failure.clone().map_or(Ok(()), Err)
     }
 
     /// Lets a halted engine go on with its next instruction. Returns whether it was halted.
@@ -174,7 +204,6 @@ impl<'p> Machine<'p> {
                 Agent::Engine(engine) if machine.run.is_ready(&scheduler.core, engine) => {
                     scheduler.core.sequencer_mut(engine).past_breakpoint = true;
                     scheduler.act(&machine.run, watch, agent, scheduler.core.work + 1)?;
-                    scheduler.flush(&machine.run);
                     scheduler.core.stop = None;
                 }
                 Agent::Queue(queue) if scheduler.core.queues.with_transfers().any(|it| it == queue) => {
@@ -183,7 +212,7 @@ impl<'p> Machine<'p> {
                 _ => return Ok(false),
             }
             machine.deliver();
-            Ok(true)
+            machine.settle().map(|()| true)
         })
     }
 
@@ -207,25 +236,8 @@ impl<'p> Machine<'p> {
         if !fits {
             return Err(Error::input("the region leaves its memory, or has another size than the bytes given"));
         }
-        let access = Access { usage: Use::Write, region: *region, format: Format::U8 };
-        self.run.shared.hbm.prepare(&access);
-        let mut runs = bytes.chunks(region.run.max(1) as usize);
-        match region.memory {
-            Memory::Hbm(buffer) => self.run.shared.hbm.modify(buffer, |all| {
-                region
-                    .runs()
-                    .zip(runs)
-                    .for_each(|(start, run)| all[start as usize..][..run.len()].copy_from_slice(run));
-            })?,
-            Memory::OnChip { space, .. } => {
-                let memory = &mut self.cores[core].core.memory;
-                memory.prepare_whole(&access);
-                for partition in region.lanes() {
-                    for (start, run) in region.runs().zip(&mut runs) {
-                        (start as usize..).zip(run).for_each(|(at, &byte)| memory.set_byte(space, partition, at, byte));
-                    }
-                }
-            }
+        if !bytes.is_empty() {
+            self.run.shared.storage().write(region, bytes)?;
         }
         Ok(())
     }
@@ -235,7 +247,7 @@ impl<'p> Machine<'p> {
     pub fn unwritten_outputs(&self) -> Vec<usize> {
         let buffers = self.run.program.buffers().iter().enumerate();
         let unwritten =
-            buffers.filter(|&(position, buffer)| buffer.size > 0 && !self.run.shared.hbm.is_written(position));
+            buffers.filter(|&(position, buffer)| buffer.size > 0 && !self.run.shared.storage().is_written(position));
         let output = |(_, buffer): (_, &Buffer)| match buffer.contents {
             Contents::Output { output, input: None } => Some(output),
             _ => None,
@@ -245,24 +257,22 @@ impl<'p> Machine<'p> {
 
     /// The threads that the run has started so far. A short run starts none.
     pub fn threads(&self) -> usize {
-        self.run.shared.workers.started()
+        Some(self.threads.count()).filter(|&count| count > 1).unwrap_or(0)
     }
 
     /// Where the run has computed NaNs so far, under [`Options::watch_values`].
     pub fn nans(&self) -> Nans {
-        let mut nans = Nans::default();
-        self.cores.iter().for_each(|scheduler| nans.include(scheduler.core.nans));
-        nans
+        lock(&self.run.shared.storage().settled().findings).nans()
     }
 
     /// The present state of the random generators.
     pub fn generators(&self) -> Generators {
-        Generators(self.cores.iter().map(|scheduler| scheduler.core.generators()).collect())
+        Generators::of(&mut self.run.shared.storage())
     }
 
     /// Makes the random generators go on from where those of another run were.
     pub fn set_generators(&mut self, generators: &Generators) {
-        self.cores.iter_mut().zip(&generators.0).for_each(|(scheduler, saved)| scheduler.core.set_generators(saved));
+        generators.restore(&mut self.run.shared.storage());
     }
 
     /// The instructions that have been executed at least once, by core, engine and position.
@@ -293,7 +303,7 @@ impl<'p> Machine<'p> {
 
     /// The outputs as they now are, in their declared order.
     pub fn into_outputs(self) -> Vec<Tensor> {
-        self.run.shared.hbm.into_outputs(self.run.program.outputs().len())
+        self.run.shared.storage().take_outputs(self.run.program.outputs().len())
     }
 
     fn watched<T>(
@@ -302,8 +312,12 @@ impl<'p> Machine<'p> {
         run: impl FnOnce(&mut Self, Option<&mut Watch>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        let mut watch = observer.map(|observer| Watch { observer, record: Record::default(), paused: false });
-        run(self, watch.as_mut()).inspect_err(|error| self.failure = Some(error.clone()))
+        let outcome = run(self, observer.map(Watch::new).as_mut());
+        self.run.shared.storage().executor.flush();
+        outcome.map_err(|error| {
+            self.failure = Some(error.clone());
+            self.settle().err().unwrap_or(error)
+        })
     }
 
     fn take_stop(&mut self) -> Option<Stop> {
@@ -363,28 +377,9 @@ impl<'p> Machine<'p> {
     }
 
     fn run_round(&mut self, mut watch: Option<&mut Watch>) -> Result<(), Error> {
-        let worth_threads = self.work_done().max(self.work_expected()) >= SHORT_RUN;
-        let (run, cores) = (&self.run, &mut self.cores);
-        let has_work = |core: &Core| {
-            core.queues.with_transfers().next().is_some()
-                || Engine::ALL.iter().any(|&engine| run.is_ready(core, engine))
-        };
-        let busy = cores.iter().filter(|scheduler| has_work(&scheduler.core)).count();
-        if worth_threads && busy > 1 && watch.is_none() {
-            let mut jobs: Vec<_> = cores.iter_mut().map(|core| (core, Ok(()))).collect();
-            run.shared.workers.run_cores(&mut jobs, |(core, result)| *result = core.run_round(run, None));
-            return jobs.into_iter().try_for_each(|(_, result)| result);
-        }
-        let in_turn = |cores: &mut Vec<Scheduler>, watch: &mut Option<&mut Watch>| {
-            cores.iter_mut().try_for_each(|core| core.run_round(run, watch.as_deref_mut()))
-        };
-        if !worth_threads || busy == 0 {
-            return in_turn(cores, &mut watch);
-        }
-        let mut job = [(cores, watch, Ok(()))];
-        run.shared.workers.run_cores(&mut job, |(cores, watch, result)| *result = in_turn(cores, watch));
-        let [(.., result)] = job;
-        result
+        let work = self.work_done().max(self.work_expected()).saturating_mul(self.neighbours as u64);
+        self.threads.start(THREADS_FOR_A_SHORT_RUN * (work / SHORT_RUN) as usize);
+        self.cores.iter_mut().try_for_each(|core| core.run_round(&self.run, watch.as_deref_mut()))
     }
 
     /// Does what involves more than one core, and what no engine is waiting for.
@@ -426,9 +421,7 @@ impl<'p> Machine<'p> {
     }
 
     fn land(&mut self, core: usize, queue: usize, watch: Option<&mut Watch>) -> Result<(), Error> {
-        let mut peers: Vec<&mut Core> = self.cores.iter_mut().map(|scheduler| &mut scheduler.core).collect();
-        let own = peers.remove(core);
-        land(own, &mut peers, &self.run, watch, queue)
+        land(&mut self.cores[core].core, &self.run, watch, queue)
     }
 
     fn deliver(&mut self) {

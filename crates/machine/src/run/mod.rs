@@ -1,6 +1,5 @@
 //! Programs and their runs: the scheduler, the turns of engines and queues, and observers.
 
-pub mod batch;
 pub mod environment;
 pub mod landing;
 pub mod machine;

@@ -46,6 +46,12 @@ pub trait Observer: Send {
         false
     }
 
+    /// Whether it needs the NaNs in each step's [`Values`], if values are watched. The run must then wait for each body,
+    /// and so has less use of its threads. [`Machine::nans`](crate::Machine::nans) works either way.
+    fn needs_nans(&self) -> bool {
+        true
+    }
+
     /// An engine has passed a wait. A register operand has been replaced by its value.
     fn passed(&mut self, site: Site, wait: Wait) {}
 

@@ -4,7 +4,6 @@ use hadal_isa::Engine;
 use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
-use super::batch::Batch;
 use super::environment::Environment;
 use super::landing::land;
 use super::turn::Turn;
@@ -32,7 +31,6 @@ pub(crate) struct Scheduler {
     turn: Option<(Engine, u64)>,
     last: Engine,
     random: SplitMix64,
-    batch: Batch,
     /// Working space for its turns.
     footprint: Footprint,
     /// The core's work at which the round ends; `None` once it has.
@@ -44,15 +42,7 @@ impl Scheduler {
         let seed = if let Schedule::Seeded(seed) = schedule { seed } else { 0 };
         let random = SplitMix64::seed_from_u64(seed ^ (core.index as u64) << 48);
         let last = if schedule == Schedule::Lazy { Engine::Pe } else { Engine::Sp };
-        Self {
-            core,
-            turn: None,
-            last,
-            random,
-            batch: Batch::default(),
-            footprint: Footprint::default(),
-            round_end: None,
-        }
+        Self { core, turn: None, last, random, footprint: Footprint::default(), round_end: None }
     }
 
     /// Runs agents until the round's work is done, none is ready, or something stops the machine.
@@ -76,7 +66,6 @@ impl Scheduler {
                 None => self.round_end = None,
             }
         }
-        self.flush(run);
         Ok(())
     }
 
@@ -136,7 +125,7 @@ impl Scheduler {
     }
 
     /// Lets an engine run until the core's work reaches `until`, or a queue land one transfer. Returns whether the
-    /// turn is over. An engine may leave instructions to be [flushed](Self::flush).
+    /// turn is over.
     pub fn act(
         &mut self,
         run: &Environment,
@@ -146,21 +135,13 @@ impl Scheduler {
     ) -> Result<bool, Error> {
         match agent {
             Agent::Engine(engine) => {
-                let Self { core, batch, footprint, .. } = self;
+                let Self { core, footprint, .. } = self;
                 let site = Site { core: core.index, engine, index: core.sequencer(engine).position };
                 let stream = run.program.stream(site.core, engine);
-                let mut turn = Turn { core, batch, footprint, run, stream, site, watch };
+                let mut turn = Turn { core, footprint, run, stream, site, watch };
                 turn.run_until(until).map_err(|cause| run.program.error_at(turn.site, cause))
             }
-            Agent::Queue(queue) => {
-                self.flush(run);
-                land(&mut self.core, &mut [], run, watch, queue).map(|()| true)
-            }
+            Agent::Queue(queue) => land(&mut self.core, run, watch, queue).map(|()| true),
         }
-    }
-
-    /// Computes the instructions that have retired into the batch.
-    pub fn flush(&mut self, run: &Environment) {
-        self.batch.flush(&mut self.core, run);
     }
 }

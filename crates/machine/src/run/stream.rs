@@ -6,12 +6,12 @@ use hadal_isa::{Engine, Events, Form, Overlap};
 
 use crate::base::error::{Cause, ErrorKind, Site};
 use crate::base::footprint::Footprint;
-use crate::base::region::Use;
 use crate::image::loaded::Image;
 use crate::lower::kernel::Kernel;
 use crate::lower::lowering::{Lowering, Purpose};
 use crate::lower::register_op::RegisterOp;
 use crate::ops::dispatch::{Lowered, lower};
+use crate::state::lanes::uses_lane_state;
 use crate::state::on_chip::Span;
 
 /// A lowered instruction.
@@ -23,6 +23,7 @@ pub(crate) struct Slot {
     pub late: bool,
     /// It uses memory or its engine's state, which is found for an observer by lowering it again.
     pub has_operands: bool,
+    pub has_lane_state: bool,
     /// Its part of [`Stream::spans`], unless it is late.
     pub spans: Range<u32>,
     pub breakpoint: bool,
@@ -67,16 +68,25 @@ impl Stream {
             let (work, late, register_op) = (cx.work, cx.is_late(), cx.register_op);
             let (first, has_operands) =
                 (stream.spans.len() as u32, footprint.accesses.len() + footprint.state.len() > 0);
-            for overwrites in [false, true].into_iter().filter(|_| !late) {
-                let accesses = footprint.accesses.iter().filter(|access| (access.usage == Use::Write) == overwrites);
-                stream.spans.extend(accesses.filter_map(Span::of));
-            }
+            stream.spans.extend(Span::of_all(if late { &[] } else { &footprint.accesses }));
+            let has_lane_state = uses_lane_state(&footprint.state);
             let spans = first..stream.spans.len() as u32;
             if register_op.is_some() && events == Events::default() && !breakpoint {
                 stream.register_ops.resize(index, None);
                 stream.register_ops.push(register_op);
             }
-            stream.slots.push(Slot { events, kernel, work, late, has_operands, spans, breakpoint, overlap, computes });
+            stream.slots.push(Slot {
+                events,
+                kernel,
+                work,
+                late,
+                has_operands,
+                has_lane_state,
+                spans,
+                breakpoint,
+                overlap,
+                computes,
+            });
         }
         stream
     }

@@ -2,7 +2,6 @@
 
 use hadal_isa::{Overlap, UpdateMode};
 
-use super::batch::Batch;
 use super::environment::Environment;
 use super::stream::{Slot, Stream};
 use super::view::View;
@@ -10,14 +9,15 @@ use super::watch::{Actor, Watch};
 use crate::base::agent::{Agent, Blocker};
 use crate::base::error::{Result, Site};
 use crate::base::footprint::Footprint;
-use crate::base::sizes::PARTITIONS;
 use crate::base::stop::Stop;
 use crate::datapath::unit::{Flow, Unit};
-use crate::lower::kernel::{INSTRUCTION_WORK, Kernel};
+use crate::lower::kernel::INSTRUCTION_WORK;
 use crate::lower::lowering::{Lowering, Purpose};
 use crate::lower::register_op::run_register_ops;
 use crate::ops::dispatch::lower;
 use crate::state::core::Core;
+use crate::state::lanes::uses_lane_state;
+use crate::state::on_chip::Span;
 use crate::state::semaphores::resolve_update;
 use crate::state::sequencer::Sequencer;
 
@@ -26,7 +26,6 @@ const LATE_WORK: u64 = 63 * INSTRUCTION_WORK;
 
 pub(crate) struct Turn<'a, 'o> {
     pub core: &'a mut Core,
-    pub batch: &'a mut Batch,
     /// Working space for lowering an instruction again.
     pub footprint: &'a mut Footprint,
     pub run: &'a Environment<'a>,
@@ -114,19 +113,14 @@ impl<'o> Turn<'_, 'o> {
     }
 
     #[inline]
-    fn prepare_memory(&mut self, slot: &Slot) {
-        self.stream.spans_of(slot).iter().for_each(|&span| self.core.memory.prepare(span));
+    fn set_reach(&mut self, slot: &Slot) {
+        self.core.reach.set(self.stream.spans_of(slot).iter().copied(), slot.has_lane_state);
     }
 
     #[inline]
     fn execute(&mut self, slot: &Slot) -> Result<Flow> {
-        self.prepare_memory(slot);
+        self.set_reach(slot);
         self.core.work += slot.work;
-        if let Kernel::Lanewise { lanes: PARTITIONS, .. } = slot.kernel {
-            self.batch.push(self.core, self.run, self.site, slot.work);
-            return Ok(Flow::Next);
-        }
-        self.batch.flush(self.core, self.run);
         slot.kernel.run(&mut self.unit(), slot.work)
     }
 
@@ -134,7 +128,6 @@ impl<'o> Turn<'_, 'o> {
     #[inline(never)]
     fn execute_slowly(&mut self, slot: &Slot) -> Result<Flow> {
         let (run, site) = (self.run, self.site);
-        self.batch.flush(self.core, run);
         self.footprint.clear();
         let (mut fresh, mut work, mut deferred) = (None, slot.work, Vec::new());
         if slot.late || slot.has_operands && self.watch.is_some() {
@@ -143,7 +136,9 @@ impl<'o> Turn<'_, 'o> {
             (fresh, work, deferred) = (Some(lower(&mut cx).kernel?), cx.work, cx.deferred);
         }
         if slot.late {
-            self.footprint.accesses.iter().for_each(|access| self.core.memory.prepare_whole(access));
+            self.core.reach.set(Span::of_all(&self.footprint.accesses), uses_lane_state(&self.footprint.state));
+        } else {
+            self.set_reach(slot);
         }
         if let Some(watch) = &mut self.watch {
             watch.tell_events(Agent::Engine(site.engine), site);
@@ -156,7 +151,6 @@ impl<'o> Turn<'_, 'o> {
         self.core.work += work + if slot.late { LATE_WORK } else { 0 };
 
         self.tell(slot, Watch::before);
-        self.prepare_memory(slot);
         let kernel = fresh.as_ref().unwrap_or(&slot.kernel);
         let flow = if run.shared.dry && slot.computes { Flow::Next } else { kernel.run(&mut self.unit(), work)? };
         self.tell(slot, Watch::after);

@@ -1,19 +1,18 @@
 //! A look at one core of a running machine.
 
 use hadal_isa::{Engine, Wait};
-use hadal_numerics::Format;
 
 use super::environment::Environment;
 use super::program::Program;
 use crate::base::agent::Blocker;
 use crate::base::error::Site;
 use crate::base::notice::Notice;
-use crate::base::region::{Access, Memory, Region, Use};
+use crate::base::region::{Access, Memory, Region};
 use crate::base::sizes::REGISTERS;
 use crate::state::core::Core;
 use crate::state::semaphores::explain;
 
-/// The state of one core, and HBM, to read.
+/// The state of one core, and HBM, to read. A look at data waits for the bodies that are still computing it.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub(crate) core: &'a Core,
@@ -89,6 +88,7 @@ impl<'a> View<'a> {
 
     /// The first weight of a cell of the PE array, if a load has filled it.
     pub fn weight(&self, row: usize, column: usize) -> Option<f32> {
+        self.run.shared.storage().executor.settle();
         self.core.pe.weight(row, column)
     }
 
@@ -101,19 +101,9 @@ impl<'a> View<'a> {
     /// The bytes of a region, partition by partition, in the order of its walk. `None` if it leaves its memory or
     /// lies in another core.
     pub fn read(&self, region: &Region) -> Option<Vec<u8>> {
-        let (mut bytes, run) = (Vec::with_capacity(self.size(region)?), region.run as usize);
-        match region.memory {
-            Memory::Hbm(buffer) => {
-                self.run.shared.hbm.prepare(&Access { usage: Use::Read, region: *region, format: Format::U8 });
-                let buffer = self.run.shared.hbm.read(buffer);
-                region.runs().for_each(|start| bytes.extend_from_slice(&buffer.as_bytes()[start as usize..][..run]));
-            }
-            Memory::OnChip { space, .. } => {
-                let offsets = Vec::from_iter(region.runs().flat_map(|start| start as usize..start as usize + run));
-                for partition in region.lanes() {
-                    bytes.extend(offsets.iter().map(|&at| self.core.memory.byte(space, partition, at)));
-                }
-            }
+        let mut bytes = vec![0; self.size(region)?];
+        if !bytes.is_empty() {
+            self.run.shared.storage().read(region, &mut bytes);
         }
         Some(bytes)
     }

@@ -34,7 +34,11 @@ impl Actor {
     }
 }
 
-impl Watch<'_> {
+impl<'o> Watch<'o> {
+    pub fn new(observer: &'o mut dyn Observer) -> Self {
+        Self { record: Record { skips_nans: !observer.needs_nans(), ..Record::default() }, observer, paused: false }
+    }
+
     pub fn before(&mut self, actor: Actor, view: &View) {
         self.record.values = Values::default();
         self.observer.before(&step(actor, &self.record), view);

@@ -1,34 +1,58 @@
-//! All the state of one physical core.
+//! The state of one physical core that its sequencing needs. Its memories and its engines' data are in the storage.
 
+use hadal_executor::Claim;
 use hadal_isa::{Engine, Update};
 use hadal_numerics::LANES;
 
-use super::generators::CoreGenerators;
-use super::lanes::{GatherTable, Lanes};
-use super::on_chip::OnChip;
+use super::lanes::GatherTable;
+use super::on_chip::Span;
 use super::pe::PeState;
 use super::queues::Queues;
 use super::semaphores::Semaphores;
 use super::sequencer::Sequencer;
+use super::storage::Storage;
 use crate::base::agent::Blocker;
-use crate::base::error::{Error, Result, Site};
+use crate::base::error::Site;
 use crate::base::notice::{NoticeKind, Notices};
-use crate::base::options::{Fill, Options};
+use crate::base::options::Options;
 use crate::base::stop::Stop;
-use crate::base::values::Nans;
 use crate::image::loaded::Image;
 
-/// The work from which huge pages pay for being zeroed.
-const HUGE_PAGE_WORK: u64 = 1 << 21;
+/// What the body of the present instruction can touch.
+#[derive(Default)]
+pub(crate) struct Reach {
+    /// With the reads before the writes.
+    pub spans: Vec<Span>,
+    pub has_lane_state: bool,
+    /// Working space.
+    claims: Vec<Claim>,
+}
+
+impl Reach {
+    #[inline]
+    pub fn set(&mut self, spans: impl IntoIterator<Item = Span>, has_lane_state: bool) {
+        self.spans.clear();
+        self.spans.extend(spans);
+        self.has_lane_state = has_lane_state;
+    }
+
+    /// Gives the spans their garbage, and lists their claims with some `others`.
+    #[inline]
+    pub fn prepare(&mut self, storage: &mut Storage, stream: usize, others: &[Claim]) -> &[Claim] {
+        self.spans.iter().for_each(|&span| storage.prepare_span(span, stream));
+        self.claims.clear();
+        self.claims.extend(self.spans.iter().map(|span| span.claim()).chain(others.iter().copied()));
+        &self.claims
+    }
+}
 
 /// One physical core.
 pub(crate) struct Core {
     pub index: usize,
-    pub memory: OnChip,
+    pub reach: Reach,
     pub semaphores: Semaphores,
     sequencers: [Sequencer; 5],
     pub queues: Queues,
-    pub lanes: Lanes,
     pub pe: PeState,
     /// What `load_mask` has loaded.
     pub lane_mask: Option<[u8; LANES]>,
@@ -38,7 +62,8 @@ pub(crate) struct Core {
     /// Updates for other cores, which get them at the end of the round.
     pub outbox: Vec<(Site, usize, Update)>,
     pub notices: Notices,
-    pub nans: Nans,
+    /// The bodies that it has sequenced.
+    pub bodies: u64,
     /// A stop that the caller has not been told of. The core waits until then.
     pub stop: Option<Stop>,
     /// The work of the instructions executed so far.
@@ -46,39 +71,23 @@ pub(crate) struct Core {
 }
 
 impl Core {
-    /// `work` is an estimate of what it will execute.
-    pub fn new(image: &Image, index: usize, work: u64, options: &Options, fill: Fill) -> Result<Self, Error> {
-        Ok(Self {
+    pub fn new(image: &Image, index: usize) -> Self {
+        Self {
             index,
-            memory: OnChip::new(image.generation.geometry(), fill, work >= HUGE_PAGE_WORK)?,
+            reach: Reach::default(),
             semaphores: Semaphores::CLEAR,
             sequencers: Engine::ALL.map(|engine| Sequencer::new(image.stream(index, engine).len())),
             queues: Queues::new(image.cores[index].queues.names.len()),
-            lanes: Lanes::new(options.stochastic_rounding.unwrap_or(0), index, fill),
-            pe: PeState::new(options.stochastic_rounding.unwrap_or(0), index, fill),
+            pe: PeState::default(),
             lane_mask: None,
             gather_table: None,
             activation_set: None,
             outbox: Vec::new(),
             notices: Notices::default(),
-            nans: Nans::default(),
+            bodies: 0,
             stop: None,
             work: 0,
-        })
-    }
-
-    pub fn generators(&self) -> CoreGenerators {
-        let lanes = self.lanes.states().map(|state| (state.dither, state.generator.clone())).collect();
-        let psum = self.pe.psum_states.iter().flat_map(|it| it.generators.as_flattened()).copied().collect();
-        CoreGenerators { lanes, psum }
-    }
-
-    pub fn set_generators(&mut self, CoreGenerators { lanes, psum }: &CoreGenerators) {
-        for (state, saved) in self.lanes.states_mut().zip(lanes) {
-            (state.dither, state.generator) = saved.clone();
         }
-        let own = self.pe.psum_states.iter_mut().flat_map(|it| it.generators.as_flattened_mut());
-        own.zip(psum).for_each(|(own, saved)| *own = *saved);
     }
 
     /// Makes a resolved update that comes from the instruction at `site`.

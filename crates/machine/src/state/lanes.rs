@@ -1,9 +1,13 @@
 //! What the engines that work lane by lane keep from one instruction to the next.
 
+use std::sync::{Mutex, MutexGuard};
+
 use hadal_isa::Engine;
 use hadal_numerics::alu::Matches;
 use hadal_numerics::{Dither, Format, Row};
 
+use crate::base::footprint::{State, StateAccess};
+use crate::base::lock::lock;
 use crate::base::options::Fill;
 use crate::base::sizes::QUADRANTS;
 
@@ -52,24 +56,31 @@ impl LaneState {
     }
 }
 
-/// The state and the working space of all of a core's lanes, by group.
-pub(crate) struct Lanes(pub [(Vec<Row>, Vec<LaneState>); QUADRANTS]);
+/// The state of all of a core's lanes, by group and then by engine.
+pub(crate) struct Lanes(Vec<Mutex<LaneState>>);
 
 impl Lanes {
     pub fn new(seed: u64, core: usize, fill: Fill) -> Self {
         let state = |group: usize, engine: Engine| {
             let stream = (core * Engine::ALL.len() + engine as usize) * QUADRANTS + group;
             let (stream, accumulator) = (stream as u32, Row::splat(fill.0));
-            LaneState { accumulator, dither: Dither::new(seed, stream), stream, ..LaneState::default() }
+            Mutex::new(LaneState { accumulator, dither: Dither::new(seed, stream), stream, ..LaneState::default() })
         };
-        Self(std::array::from_fn(|group| (Vec::new(), Engine::ALL.iter().map(|&it| state(group, it)).collect())))
+        Self((0..QUADRANTS).flat_map(|group| Engine::ALL.map(|engine| state(group, engine))).collect())
     }
 
-    pub fn states(&self) -> impl Iterator<Item = &LaneState> {
-        self.0.iter().flat_map(|(_, states)| states)
+    pub fn of(&self, engine: Engine, group: usize) -> MutexGuard<'_, LaneState> {
+        lock(&self.0[group * Engine::ALL.len() + engine as usize])
     }
 
-    pub fn states_mut(&mut self) -> impl Iterator<Item = &mut LaneState> {
-        self.0.iter_mut().flat_map(|(_, states)| states)
+    pub fn states(&self) -> impl Iterator<Item = MutexGuard<'_, LaneState>> {
+        self.0.iter().map(lock)
     }
+}
+
+/// Whether an instruction with these uses needs its engine's [`LaneState`], also where nothing rounds stochastically.
+pub(crate) fn uses_lane_state(uses: &[StateAccess]) -> bool {
+    use State::{Accumulator, BatchNorm, GatherBuffer, Generator, MatchPositions, MatchValues};
+    uses.iter()
+        .any(|it| matches!(it.state, Accumulator | MatchValues | MatchPositions | GatherBuffer | BatchNorm | Generator))
 }

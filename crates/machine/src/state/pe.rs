@@ -1,12 +1,14 @@
 //! What the tensor engine keeps from one instruction to the next.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use hadal_numerics::matmul::{Array, PsumState, QUADRANTS};
-use hadal_numerics::{Format, LANES, Row, Simd};
+use hadal_numerics::matmul::QUADRANTS;
+use hadal_numerics::{Format, LANES, Row};
 
+use super::layout::WEIGHT_TOKENS;
+use super::weights::Weights;
 use crate::base::footprint::State;
-use crate::base::options::Fill;
 
 /// Rows or columns of the array.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +42,11 @@ impl ArrayTile {
         State::Weights { rows: self.rows.mask(), columns: self.columns.mask() }
     }
 
+    /// A bit for each place where one of its quadrants of rows meets one of columns.
+    fn panels(self) -> u16 {
+        self.rows.quadrants().fold(0, |all, rows| all | u16::from(self.columns.mask()) << (rows * QUADRANTS))
+    }
+
     pub fn covers(self, row: usize, column: usize) -> bool {
         let within = |band: Band, at: usize| (0..band.count.into()).contains(&at.wrapping_sub(band.first * LANES));
         within(self.rows, row) && within(self.columns, column)
@@ -54,68 +61,70 @@ pub(crate) enum Packing {
     Microscaled,
 }
 
-/// The bytes of a partition that have marks.
-const PSUM_BYTES: usize = 0x4000;
-
 /// What a load has put into a tile of the array.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Loaded {
     pub place: ArrayTile,
     pub format: Format,
     pub packing: Packing,
     pub transposes: bool,
-    /// Known only if values are watched.
-    pub has_nan: bool,
 }
 
 /// The sparsity tags in the array.
-#[derive(Clone, Copy)]
 pub(crate) struct Tags {
     pub place: ArrayTile,
     /// The values that each partition must offer, for every tag to name one.
     pub choices: usize,
+    /// For each of the tile's quadrants of rows, those of each column.
+    pub by_column: [Vec<Row>; QUADRANTS],
 }
 
 /// What a core keeps from one of these instructions to the next.
+#[derive(Default)]
 pub(crate) struct PeState {
-    pub array: Array,
-    /// By quadrant of rows, then of columns.
-    pub loaded: [[Option<Loaded>; QUADRANTS]; QUADRANTS],
-    pub tags: Option<Tags>,
+    /// The loads that later ones have not wholly replaced, each with the panels that it still has.
+    loads: Vec<(u16, Loaded, Weights)>,
+    next_token: usize,
+    pub tags: Option<Arc<Tags>>,
     pub has_conversion_table: bool,
-    pub psum_states: [PsumState; QUADRANTS],
-    /// If values are watched, a bit for each bank of PSUM in which the open group has computed a NaN.
-    pub banks_with_nans: u8,
-    /// Working space for the offsets of the source, its scales and the destination.
-    pub offsets: [Vec<u32>; 3],
 }
 
 impl PeState {
-    pub fn new(seed: u64, core: usize, fill: Fill) -> Self {
-        // Streams that the other engines' generators do not reach.
-        let mut psum_states: [_; QUADRANTS] =
-            std::array::from_fn(|quadrant| PsumState::new(seed, ((1 << 16) + core * QUADRANTS + quadrant) as u32));
-        psum_states.iter_mut().for_each(|psum_state| psum_state.mark(0..PSUM_BYTES, fill != Fill::ZEROS));
-        let (array, loaded, offsets) = Default::default();
-        Self { array, loaded, tags: None, has_conversion_table: false, psum_states, offsets, banks_with_nans: 0 }
+    /// Notes a load, and gives the weights that its body is to fill.
+    pub fn load(&mut self, loaded: Loaded) -> Weights {
+        let (panels, weights) = (loaded.place.panels(), Weights::new(self.next_token));
+        self.next_token = (self.next_token + 1) % WEIGHT_TOKENS;
+        self.loads.iter_mut().for_each(|(left, ..)| *left &= !panels);
+        self.loads.retain(|(left, ..)| *left != 0);
+        self.loads.push((panels, loaded, weights.clone()));
+        weights
     }
 
-    /// The first weight of a cell, if a load has filled it.
+    pub fn lose_weights(&mut self) {
+        self.loads.clear();
+    }
+
+    /// The one load that fills all panels of a tile, if there is one.
+    pub fn load_of(&self, place: ArrayTile) -> Option<(Loaded, &Weights)> {
+        let panels = place.panels();
+        self.loads.iter().find(|(left, ..)| left & panels == panels).map(|(_, loaded, weights)| (*loaded, weights))
+    }
+
+    /// The first weight of a cell, if a load has filled it. The body of that must have ended.
     pub fn weight(&self, row: usize, column: usize) -> Option<f32> {
-        let Loaded { place, format, transposes, .. } = (*self.loaded.get(row / 32)?.get(column / 32)?)?;
-        let bits = self.array.weight(row, column);
+        let band = |at: usize| (at / LANES < QUADRANTS).then_some(Band { first: at / LANES, count: 1 });
+        let (Loaded { place, format, transposes, .. }, weights) =
+            self.load_of(ArrayTile { rows: band(row)?, columns: band(column)? })?;
+        let bits = weights.read().array()?.weight(row, column);
         place.covers(row, column).then(|| if transposes { format.decode(bits.into()) } else { f32::from_bits(bits) })
     }
 
-    pub fn set_tags(&mut self, simd: Simd, place: ArrayTile, tags: [Vec<Row>; QUADRANTS], forced: u32) {
+    pub fn set_tags(&mut self, place: ArrayTile, mut by_column: [Vec<Row>; QUADRANTS], forced: u32) {
         let mut highest = 0;
-        for (quadrant, mut tags) in place.rows.quadrants().zip(tags) {
-            for tag in tags.iter_mut().flat_map(|row| &mut row.0) {
-                *tag |= forced;
-                highest = highest.max(*tag % 4);
-            }
-            self.array.load_tags(simd, quadrant, &tags);
+        for tag in by_column.iter_mut().flatten().flat_map(|row| &mut row.0) {
+            *tag |= forced;
+            highest = highest.max(*tag % 4);
         }
-        self.tags = Some(Tags { place, choices: highest as usize + 1 });
+        self.tags = Some(Arc::new(Tags { place, choices: highest as usize + 1, by_column }));
     }
 }

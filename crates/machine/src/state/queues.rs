@@ -7,36 +7,20 @@ use crate::base::error::Site;
 use crate::base::options::{Options, Schedule};
 use crate::image::transfer::Transfer;
 
-/// Buffers that are kept from one transfer to the next.
-#[derive(Default)]
-pub(crate) struct Staging {
-    pub read: Vec<u8>,
-    pub written: Vec<u8>,
-    pub values: Vec<hadal_numerics::Row>,
-}
-
 pub(crate) struct Queues {
     rings: Vec<VecDeque<(Site, Arc<Transfer>)>>,
     occupied: BTreeSet<usize>,
     /// By queue and semaphore, the signals still to come. Only the lazy schedule needs them.
     owed: HashMap<(usize, u8), usize>,
     in_flight: usize,
-    pub staging: Staging,
     /// For each queue, the instance that it was last swapped to.
     pub instances: Vec<Option<usize>>,
 }
 
 impl Queues {
     pub fn new(count: usize) -> Self {
-        let (occupied, owed, staging) = Default::default();
-        Self {
-            rings: vec![VecDeque::new(); count],
-            occupied,
-            owed,
-            in_flight: 0,
-            staging,
-            instances: vec![None; count],
-        }
+        let (occupied, owed) = Default::default();
+        Self { rings: vec![VecDeque::new(); count], occupied, owed, in_flight: 0, instances: vec![None; count] }
     }
 
     /// The transfers on all queues, each counted once more for every descriptor.

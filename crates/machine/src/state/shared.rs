@@ -1,15 +1,13 @@
 //! What the cores of a run share.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use hadal_numerics::Simd;
-
-use super::hbm::Hbm;
+use super::storage::Storage;
 use crate::base::error::{Result, Site};
+use crate::base::lock::lock;
 use crate::base::options::Options;
 use crate::base::stop::BreakHandle;
-use crate::base::workers::Workers;
 use crate::image::groups::Seat;
 use crate::image::loaded::Image;
 use crate::image::side::Side;
@@ -20,10 +18,7 @@ pub(crate) struct Shared<'p> {
     pub options: Options,
     /// No data is computed or moved.
     pub dry: bool,
-    pub hbm: Hbm,
-    /// The ranks of a process share them.
-    pub workers: Arc<Workers>,
-    pub simd: Simd,
+    pub storage: Mutex<Storage>,
     pub external_break: BreakHandle,
     /// `None` outside a world.
     pub seat: Option<Seat>,
@@ -31,6 +26,12 @@ pub(crate) struct Shared<'p> {
 }
 
 impl Shared<'_> {
+    /// Only the thread that sequences takes it. The lock lets a [`View`](crate::observe::View) wait for bodies.
+    #[inline]
+    pub fn storage(&self) -> MutexGuard<'_, Storage> {
+        lock(&self.storage)
+    }
+
     /// For an instruction that needs the other ranks.
     pub fn seat(&self) -> Result<Seat> {
         self.seat.ok_or_else(|| cause!(Input, "a collective needs a `World`, and this machine runs by itself"))
@@ -50,10 +51,10 @@ pub(crate) struct Offers(Mutex<BTreeMap<usize, Arc<Offer>>>);
 
 impl Offers {
     pub fn put(&self, core: usize, offer: Arc<Offer>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(core, offer);
+        lock(&self.0).insert(core, offer);
     }
 
     pub fn take(&self, core: usize) -> Option<Arc<Offer>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&core)
+        lock(&self.0).remove(&core)
     }
 }

@@ -14,10 +14,6 @@ impl<const BLOCK: usize> Touched<BLOCK> {
         blocks.map(Self).map_err(|()| Error::input(format_args!("there is not enough memory for {bytes} bytes")))
     }
 
-    pub fn has(&self, quadrant: usize, byte: usize) -> bool {
-        self.0[byte / BLOCK] >> quadrant & 1 != 0
-    }
-
     /// Marks some bytes as touched. `fill` gets the bytes and the quadrants of each block that is new, except where
     /// the caller is about to write all of it: it overwrites these bytes in the quadrants `overwritten`.
     #[inline]

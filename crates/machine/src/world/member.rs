@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use hadal_executor::Claim;
+
 use super::routes::{Route, Table};
 use super::status::head;
 use crate::base::agent::Agent;
@@ -12,14 +14,14 @@ use crate::base::options::Fill;
 use crate::base::region::{Access, Use};
 use crate::base::values::Values;
 use crate::datapath::mover::Mover;
-use crate::datapath::record::Record;
 use crate::datapath::unit::Unit;
 use crate::image::collective::{Operands, Participation};
-use crate::image::side::Side;
+use crate::image::side::{Side, Store};
 use crate::image::transfer::Transfer;
 use crate::run::machine::Machine;
 use crate::run::observer::Observer;
 use crate::run::watch::{Actor, Watch};
+use crate::state::layout::locate;
 
 /// The rows of a variable all-to-all's table.
 const SEND_COUNTS: u64 = 0;
@@ -70,21 +72,37 @@ impl Member {
         self.transfer.collective.as_deref().expect("a stream holds only collectives")
     }
 
-    fn mover<'m>(&self, machine: &'m mut Machine) -> Mover<'m, 'm> {
-        let (shared, own) = (&machine.run.shared, &mut machine.cores[self.core].core.memory);
-        Mover { shared, own, peers: &mut [], overflow: Default::default(), values: Values::default() }
+    /// Lends a mover for one side, once the bodies that are in the way have ended.
+    fn moving<R>(&self, machine: &Machine, side: &Side, writes: bool, act: impl FnOnce(&mut Mover) -> R) -> R {
+        let claim = Claim { writes, ..locate(side, machine.cores.len()).0 };
+        let executor = &mut machine.run.shared.storage().executor;
+        executor.now(&[claim], |engines, workers, lease| act(&mut Mover::new(engines, workers, lease, self.core)))
     }
 
-    fn whole(&self, machine: &mut Machine, side: &Side) -> Vec<u8> {
+    fn get<'b>(&self, machine: &Machine, side: &Side, range: Range<u64>, buffer: &'b mut Vec<u8>) -> &'b [u8] {
+        self.moving(machine, side, false, |mover| mover.read(side, range, buffer))
+    }
+
+    fn whole(&self, machine: &Machine, side: &Side) -> Vec<u8> {
         let mut bytes = Vec::new();
-        self.mover(machine).read(side, 0..side.shape.bytes(), &mut bytes);
+        self.get(machine, side, 0..side.shape.bytes(), &mut bytes);
         bytes
     }
 
     fn put(&self, machine: &mut Machine, side: &Side, start: u64, bytes: &[u8]) {
-        if let Err(cause) = self.mover(machine).write(side, start..start + bytes.len() as u64, bytes) {
-            machine.fail(self.site, cause);
+        let owned =
+            if let Store::Hbm { buffer } = side.store { machine.run.shared.storage().own(buffer) } else { Ok(()) };
+        match owned {
+            Ok(()) => {
+                self.moving(machine, side, true, |mover| mover.write(side, start..start + bytes.len() as u64, bytes))
+            }
+            Err(cause) => machine.fail(self.site, cause),
         }
+    }
+
+    fn prepare(&self, machine: &mut Machine, access: &Access) {
+        let prepared = machine.run.shared.storage().prepare(access, 0);
+        prepared.unwrap_or_else(|cause| machine.fail(self.site, cause));
     }
 
     /// Copies the sources of a buffer that would be overwritten before they are read.
@@ -108,7 +126,7 @@ impl Member {
         let Operands { source, second, .. } = &self.part().operands[buffer];
         match (&self.kept[usize::from(is_second)], if is_second { second } else { source }) {
             (Some(kept), _) => &kept[range.start as usize..range.end as usize],
-            (None, side) => self.mover(machine).read(side.as_ref().expect("its kind has it"), range, staging),
+            (None, side) => self.get(machine, side.as_ref().expect("its kind has it"), range, staging),
         }
     }
 
@@ -130,9 +148,9 @@ impl Member {
     /// Its table for a variable all-to-all in a group of `count`.
     pub fn table(&self, machine: &mut Machine, count: usize) -> Table {
         let (part, side) = (self.part(), self.part().operands[0].second.expect("its kind has it"));
-        side.describe(Use::Read, &mut |access| self.mover(machine).prepare(&access));
-        let mut row = |row: u64| {
-            let bytes = self.mover(machine).read(&side, row_bytes(row, count), &mut Vec::new()).to_vec();
+        side.describe(Use::Read, &mut |access| self.prepare(machine, &access));
+        let row = |row: u64| {
+            let bytes = self.get(machine, &side, row_bytes(row, count), &mut Vec::new()).to_vec();
             Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)))
         };
         Table {
@@ -173,7 +191,9 @@ impl Member {
     }
 
     fn watch<'o>(&self, observer: &'o mut dyn Observer) -> Watch<'o> {
-        Watch { observer, record: Record { accesses: self.accesses.clone(), ..Record::default() }, paused: false }
+        let mut watch = Watch::new(observer);
+        watch.record.accesses.clone_from(&self.accesses);
+        watch
     }
 
     pub fn begin(&self, machine: &mut Machine, meeting: &Meeting, observer: Option<&mut dyn Observer>) {
@@ -183,7 +203,7 @@ impl Member {
             self.watch(observer).before(self.actor(), &machine.view(self.core));
         }
         if !machine.is_dry() {
-            self.accesses.iter().for_each(|access| self.mover(machine).prepare(access));
+            self.accesses.iter().for_each(|access| self.prepare(machine, access));
         }
     }
 

@@ -4,8 +4,10 @@
 //! all tell each other where they are, and carry out the collectives that are complete. So the order of events depends
 //! on the schedule alone, whatever the number of threads or the transport.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use hadal_executor::Threads;
 use hadal_tensors::Tensor;
 
 use super::link::Link;
@@ -16,7 +18,6 @@ use super::verdict::Verdict;
 use crate::base::error::Error;
 use crate::base::options::Options;
 use crate::base::stop::{BreakHandle, Stop};
-use crate::base::workers::Workers;
 use crate::image::groups::Seat;
 use crate::run::machine::{Machine, ROUND, Setting};
 use crate::run::observer::Observer;
@@ -101,9 +102,9 @@ impl<'p> World<'p> {
             Self::MOST_RANKS
         );
         ensure!(first < ranks, Input, "there is no rank {first} among {ranks}");
-        let (neighbours, cores) = (locals.len(), locals.iter().map(|(program, _)| program.cores()).sum());
-        let threads = if locals[0].1.is_none() { Some(1) } else { options.threads.map(usize::from) };
-        let (workers, external_break) = (Arc::new(Workers::new(threads, cores)), BreakHandle::new());
+        let (neighbours, threads) =
+            (locals.len(), if locals[0].1.is_none() { Some(NonZeroUsize::MIN) } else { options.threads });
+        let (threads, external_break) = (Arc::new(Threads::new(threads)), BreakHandle::new());
         let machine = |((program, inputs), rank): ((&'p Program, _), usize)| {
             let needed = program.ranks();
             ensure!(
@@ -112,8 +113,8 @@ impl<'p> World<'p> {
                 "the program names rank {}, so it needs {needed} ranks and not {ranks}",
                 needed - 1
             );
-            let (workers, external_break) = (workers.clone(), external_break.clone());
-            let setting = Setting { seat: Some(Seat { rank, ranks }), neighbours, workers, external_break };
+            let (threads, external_break) = (threads.clone(), external_break.clone());
+            let setting = Setting { seat: Some(Seat { rank, ranks }), neighbours, threads, external_break };
             Machine::start(program, inputs, options, setting).map_err(|error| blame(error, rank, ranks))
         };
         let machines = locals.into_iter().zip(first..).map(machine).collect::<Result<_, Error>>()?;
@@ -150,7 +151,8 @@ impl<'p> World<'p> {
         }
         self.give_turn(0);
         self.rounds += 1;
-        self.end = self.close_round(observers).map(|has_finished| has_finished.then_some(())).transpose();
+        let outcome = self.close_round(observers).map_err(|error| self.failure_of_a_body().unwrap_or(error));
+        self.end = outcome.map(|has_finished| has_finished.then_some(())).transpose();
         match (self.end.clone(), self.venue.paused.take()) {
             (Some(end), _) => end.map(|()| Stop::Finished),
             (None, Some(index)) => {
@@ -211,8 +213,20 @@ impl<'p> World<'p> {
         self.turn = (index, self.venue.machines.get(index).map_or(0, Machine::work_done));
     }
 
+    /// One that no status has shown yet. It came before whatever else has ended the run.
+    fn failure_of_a_body(&mut self) -> Option<Error> {
+        let (ranks, is_linked) = (self.ranks, self.venue.peers.link().is_some());
+        let mut unseen = self.venue.machines.iter_mut().filter(|machine| !is_linked && machine.failure.is_none());
+        unseen.find_map(|machine| machine.settle().err().map(|error| blame(error, machine.rank(), ranks)))
+    }
+
     /// Returns whether all ranks have finished.
     fn close_round(&mut self, observers: &mut [&mut dyn Observer]) -> Result<bool, Error> {
+        // A body's failure becomes its machine's, and so a part of the status. Ranks that share threads do not wait for
+        // their bodies until the end, so that those of all can run together.
+        let is_linked = self.venue.peers.link().is_some();
+        let is_due = |machine: &&mut Machine| machine.has_finished() || is_linked && machine.is_blocked();
+        self.venue.machines.iter_mut().filter(is_due).for_each(|machine| _ = machine.settle());
         let status = |machine: &Machine| Status::of(machine).map_err(|error| blame(error, machine.rank(), self.ranks));
         let mut statuses = Vec::from_iter(self.machines().iter().map(status));
         if let Some(link) = self.venue.peers.link() {

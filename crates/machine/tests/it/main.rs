@@ -1,6 +1,5 @@
 //! Tests of the machine through its public interface.
 
-mod batch;
 mod coverage;
 mod footprints;
 mod fuzz;
@@ -8,6 +7,7 @@ mod layers;
 mod programs;
 mod ranks;
 mod stops;
+mod threads;
 mod unwritten;
 mod values;
 

@@ -26,7 +26,7 @@ pub use driver::threads::Share;
 pub use operand::quantize::{QUAD, SCALE_GROUP, quantize};
 pub use operand::stationary::{Array, Strip};
 pub use operand::{Cell, Elements, Operand, Reading};
-pub use psum::{BANKS, Columns, PsumState, Store};
+pub use psum::{BANK_BYTES, BANKS, Columns, PsumState, Store};
 
 /// Groups of 32 rows in the array, and groups of 32 columns.
 pub const QUADRANTS: usize = 4;

@@ -13,6 +13,7 @@ use crate::base::values::OutOfRange;
 use crate::datapath::group::Group;
 use crate::datapath::per_lane::PerLane;
 use crate::datapath::tile::Tile;
+use crate::datapath::unit::Errand;
 use crate::lower::kernel::{Kernel, kernel};
 use crate::lower::lowering::Lowering;
 
@@ -128,6 +129,7 @@ impl Fold {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Activation {
     function: Function,
     src: Tile,
@@ -168,11 +170,12 @@ impl Activation {
         }
         let work = cx.work;
         kernel(move |unit| {
-            let function = unit.core_image().activation_tables.function(unit.core.activation_set, self.function)?;
+            let function =
+                unit.core_image().activation_tables.function(unit.core.activation_set, self.function)?.clone();
             let (options, is_observed) = (&unit.shared.options, unit.record.is_some());
             let replacement = options.out_of_range;
             let range = function.valid_range().filter(|_| replacement.is_some() || options.watch_values && is_observed);
-            unit.each_group(self.dst.lanes, work, &|group| {
+            unit.each_group(self.dst.lanes, Errand { has_range: range.is_some(), ..Errand::of(work) }, move |group| {
                 let [scale, bias, alpha] = [&self.scale, &self.bias, &self.alpha].map(|term| term.fetch(group));
                 let (operands, simd) = (Operands { scale, bias, alpha }, group.port.simd);
                 let mut total = [match self.fold.reset {

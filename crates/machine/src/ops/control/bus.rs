@@ -146,25 +146,21 @@ impl Origin {
 impl Cell {
     /// What observers are told, unless it is a semaphore or an event: of those they hear as waits and updates.
     pub fn access(self, core: usize, format: Format, usage: Use) -> Option<Access> {
+        self.region(core, format.bytes()).map(|region| Access { usage, region, format })
+    }
+
+    fn region(self, core: usize, size: usize) -> Option<Region> {
         let (memory, partition, offset) = match self {
             Self::Hbm { buffer, offset } => (Memory::Hbm(buffer), 0, offset),
             Self::Sbuf { partition, offset } => (Memory::OnChip { core, space: Space::Sbuf }, partition, offset),
             Self::Window { .. } => return None,
         };
-        let region = Region::contiguous(memory, 1 << partition, offset as u64, format.bytes() as u64);
-        Some(Access { usage, region, format })
+        Some(Region::contiguous(memory, 1 << partition, offset as u64, size as u64))
     }
 
     #[inline]
     pub fn read(self, unit: &mut Unit, size: usize) -> u64 {
-        let append = |value: u64, byte: u8| value << 8 | u64::from(byte);
         match self {
-            Self::Hbm { buffer, offset } => {
-                unit.shared.hbm.read(buffer).as_bytes()[offset..][..size].iter().copied().rfold(0, append)
-            }
-            Self::Sbuf { partition, offset } => {
-                (offset..offset + size).map(|it| unit.core.memory.byte(Space::Sbuf, partition, it)).rfold(0, append)
-            }
             Self::Window { window, index, .. } => {
                 let sync = &unit.core.semaphores;
                 let (mode, value) = match window {
@@ -177,27 +173,23 @@ impl Cell {
                 }
                 value.into()
             }
+            _ => {
+                let mut bytes = [0; 8];
+                self.region(unit.site.core, size)
+                    .inspect(|region| unit.shared.storage().read(region, &mut bytes[..size]));
+                u64::from_le_bytes(bytes)
+            }
         }
     }
 
     #[inline]
     pub fn write(self, unit: &mut Unit, size: usize, value: u64) -> Result<()> {
-        let bytes = &value.to_le_bytes()[..size];
-        match self {
-            Self::Hbm { buffer, offset } => {
-                unit.shared.hbm.modify(buffer, |all| all[offset..][..size].copy_from_slice(bytes))?;
-            }
-            Self::Sbuf { partition, offset } => {
-                (offset..)
-                    .zip(bytes)
-                    .for_each(|(it, &byte)| unit.core.memory.set_byte(Space::Sbuf, partition, it, byte));
-            }
-            Self::Window { .. } => {
-                if let Some((core, update)) = self.update(value) {
-                    unit.core.work += if core == unit.site.core { 0 } else { CROSSING_WORK };
-                    unit.signal(core, update);
-                }
-            }
+        if let Some(region) = self.region(unit.site.core, size) {
+            return unit.shared.storage().write(&region, &value.to_le_bytes()[..size]);
+        }
+        if let Some((core, update)) = self.update(value) {
+            unit.core.work += if core == unit.site.core { 0 } else { CROSSING_WORK };
+            unit.signal(core, update);
         }
         Ok(())
     }

@@ -89,12 +89,10 @@ impl Elements {
         let (origin, core) = (self.address.resolve(unit)?, unit.site.core);
         for (index, &offset) in self.offsets.iter().enumerate() {
             let cell = origin.cell(unit.shared.image, core, offset, self.format, usage)?;
-            if let Some(access) = cell.access(core, self.format, usage) {
-                unit.shared.hbm.prepare(&access);
-                unit.core.memory.prepare_whole(&access);
-                if !matches!(self.address, Address::Fixed(_)) {
-                    unit.touch(|| access);
-                }
+            if let Some(access) =
+                cell.access(core, self.format, usage).filter(|_| !matches!(self.address, Address::Fixed(_)))
+            {
+                unit.touch(|| access);
             }
             act(unit, index, cell)?;
         }

@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::base::footprint::TransferFootprint;
 use crate::base::region::{Axis, Use};
 use crate::datapath::tile::Tile;
-use crate::datapath::unit::Unit;
+use crate::datapath::unit::{Errand, Unit};
 use crate::image::placement::Pointer;
 use crate::image::transfer::{Transfer, raise};
 use crate::lower::kernel::{Kernel, flow, kernel};
@@ -23,10 +23,12 @@ fn column(cx: &mut Lowering, address: u32, lanes: u8) -> Result<Tile> {
     cx.source(&Pattern { address, steps: [1], counts: [1] }, Dtype::U64, lanes)
 }
 
-fn value(unit: &Unit, tile: &Tile, lane: usize) -> u64 {
-    let rows = unit.core.memory.quadrant(tile.space, usize::from(tile.quadrant) + lane / LANES);
-    let [low, high] = [0, 1].map(|word| u64::from(rows[tile.offset as usize / Row::WORD + word].0[lane % LANES]));
-    high << 32 | low
+fn values(unit: &Unit, tile: &Tile) -> Vec<u64> {
+    unit.shared.storage().look(tile.window, |quadrants| {
+        let word =
+            |lane: usize, word: usize| quadrants[usize::from(tile.quadrant) + lane / LANES][word].0[lane % LANES];
+        (0..tile.lanes.into()).map(|lane| u64::from(word(lane, 1)) << 32 | u64::from(word(lane, 0))).collect()
+    })
 }
 
 pub(crate) fn transfer(cx: &mut Lowering, op: &DmaAddressList) -> Result<Kernel> {
@@ -63,10 +65,10 @@ pub(crate) fn transfer(cx: &mut Lowering, op: &DmaAddressList) -> Result<Kernel>
     flow(move |unit| {
         unit.issue(queue, |unit| {
             let (image, core, mut moves) = (unit.shared.image, unit.site.core, Vec::new());
-            for lane in 0..lanes {
+            for (lane, address) in (0..lanes).zip(values(unit, &list)) {
                 let offset = u64::from(op.offset).wrapping_add_signed(i64::from(lane) * i64::from(op.steps[1]));
                 let data = run(Pointer { place, offset });
-                let listed = run(image.pointer(core, value(unit, &list, lane as usize))?);
+                let listed = run(image.pointer(core, address)?);
                 let (from, to) = if op.scatter { (data, listed) } else { (listed, data) };
                 moves.extend(copy_move(image, &from, &to, Combine::OVERWRITE)?);
             }
@@ -89,9 +91,11 @@ pub(crate) fn range_check(cx: &mut Lowering, op: &RangeCheck) -> Result<Kernel> 
     let range = [scalar(op.base.form())?, scalar(op.length.form())?];
     let flags = cx.operand(&op.dst, cx.format(op.dst_type)?, op.lanes, Use::Write)?;
     kernel(move |unit| {
-        for lane in 0..addresses.lanes.into() {
-            let [base, length] = range.map(|(inline, tile)| tile.map_or(inline, |tile| value(unit, &tile, lane)));
-            let offset = value(unit, &addresses, lane).wrapping_sub(base);
+        let range = range.map(|(inline, tile)| (inline, tile.map(|tile| values(unit, &tile))));
+        for (lane, address) in values(unit, &addresses).into_iter().enumerate() {
+            let [base, length] =
+                range.each_ref().map(|(inline, each)| each.as_ref().map_or(*inline, |each| each[lane]));
+            let offset = address.wrapping_sub(base);
             if offset >= length {
                 let image = unit.shared.image;
                 let variable = image.variable_at(unit.site.core, base, length);
@@ -100,7 +104,7 @@ pub(crate) fn range_check(cx: &mut Lowering, op: &RangeCheck) -> Result<Kernel> 
                 return Err(cause!(OutOfBounds, "lane {lane} addresses byte {offset} of {length} in `{name}`"));
             }
         }
-        unit.each_group(flags.lanes, 0, &|group| {
+        unit.each_group(flags.lanes, Errand::default(), move |group| {
             group.map([], &flags, |_, [], flags| flags.fill(Row::ZERO));
             Ok(())
         })

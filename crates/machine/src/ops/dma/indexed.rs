@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use hadal_isa::{Addressing, Combine, Engine, Indexing, Location, Space};
-use hadal_numerics::{Format, LANES, Row};
+use hadal_numerics::{Format, LANES};
 
 use super::descriptor::{Operand, copy_move};
 use super::request::{Limit, Request, generated_queue};
@@ -14,6 +14,7 @@ use crate::image::loaded::Image;
 use crate::image::placement::Place;
 use crate::lower::kernel::{Kernel, flow};
 use crate::lower::lowering::Lowering;
+use crate::state::layout::{Window, quadrants};
 
 const MOST_RUNS: u64 = 4096;
 
@@ -40,7 +41,7 @@ pub(crate) struct Runs {
 /// A list of u32 indices in SBUF, which runs down the partitions and then along them.
 #[derive(Clone, Copy)]
 struct List {
-    offset: usize,
+    window: Window,
     partitions: usize,
     limit: Option<u64>,
     skips: bool,
@@ -66,17 +67,29 @@ impl List {
             }
         }
         let skips = !indices.are_checked || limit.is_some_and(|limit| limit.skips);
-        Ok(Self { offset: offset as usize, partitions: partitions as usize, limit: limit.map(|it| it.bound), skips })
+        let bytes = offset..offset + 4 * count.div_ceil(partitions) as u32;
+        let window = Window::new(cx.site.core, space, quadrants(0, partitions as usize), bytes);
+        Ok(Self { window, partitions: partitions as usize, limit: limit.map(|it| it.bound), skips })
     }
 
-    fn index(&self, unit: &Unit, position: u64) -> u32 {
-        let (partition, word) = (position as usize % self.partitions, position as usize / self.partitions);
-        unit.core.memory.quadrant(Space::Sbuf, partition / LANES)[self.offset / Row::WORD + word].0[partition % LANES]
+    /// Its first indices.
+    fn read(&self, unit: &Unit, count: u64) -> Vec<u32> {
+        let places = (0..count as usize).map(|position| (position % self.partitions, position / self.partitions));
+        unit.shared.storage().look(self.window, |quadrants| {
+            places.map(|(partition, word)| quadrants[partition / LANES][word].0[partition % LANES]).collect()
+        })
     }
 
-    /// The part of a side that an index selects; `None` if it is skipped.
-    fn select(&self, unit: &Unit, side: &Operand, axis: usize, position: u64) -> Result<Option<Operand>> {
-        let (index, image) = (self.index(unit, position), unit.shared.image);
+    /// The part of a side that the index at a position selects; `None` if it is skipped.
+    fn select(
+        &self,
+        image: &Image,
+        side: &Operand,
+        axis: usize,
+        indices: &[u32],
+        position: u64,
+    ) -> Result<Option<Operand>> {
+        let index = indices[position as usize];
         let part = turn(side, axis, index.into());
         if self.limit.is_none_or(|limit| u64::from(index) < limit) && part.check(image).is_ok() {
             return Ok(Some(part));
@@ -134,9 +147,10 @@ pub(crate) fn gather_scatter(cx: &mut Lowering, request: Request, indices: Indic
     flow(move |unit| {
         unit.issue(queue, |unit| {
             let (mut moves, mut targets) = (Vec::new(), HashSet::new());
+            let indices = lists.map(|list| list.map(|list| list.read(unit, count)).unwrap_or_default());
             for position in 0..count {
                 let select = |side: usize| match lists[side] {
-                    Some(list) => list.select(unit, &sides[side], 0, position),
+                    Some(list) => list.select(unit.shared.image, &sides[side], 0, &indices[side], position),
                     None => Ok(Some(turn(&sides[side], 0, position))),
                 };
                 let (Some(from), Some(to)) = (select(0)?, select(1)?) else { continue };
@@ -173,14 +187,15 @@ pub(crate) fn gather_transpose(cx: &mut Lowering, mut request: Request, indices:
     let queue = generated_queue(cx);
     flow(move |unit| {
         unit.issue(queue, |unit| {
-            let rows = (0..count).map(|position| list.select(unit, &from, axis, position)).collect::<Result<Vec<_>>>()?;
+            let (image, indices) = (unit.shared.image, list.read(unit, count));
+            let rows = (0..count).map(|position| list.select(image, &from, axis, &indices, position)).collect::<Result<Vec<_>>>()?;
             if let Some(bad) = rows.iter().position(Option::is_none).filter(|_| rows.iter().any(Option::is_some)) {
-                let index = list.index(unit, bad as u64);
+                let index = indices[bad];
                 return Err(cause!(OutOfBounds, "index {index}, at position {bad}, is among good ones, and a gather-transpose can skip only all of its rows"));
             }
             let mut moves = Vec::new();
             for (row, position) in rows.into_iter().flatten().zip(0..) {
-                moves.extend(copy_move(unit.shared.image, &row, &turn(&request.to, 2, position), request.combine)?);
+                moves.extend(copy_move(image, &row, &turn(&request.to, 2, position), request.combine)?);
             }
             Ok(request.transfer(unit.site.core, moves))
         })

@@ -2,17 +2,21 @@
 
 use hadal_isa::layout::{ConvLutLoad, LdTags, Ldweights, LdweightsMx};
 use hadal_isa::{Dtype, PerformanceMode};
-use hadal_numerics::matmul::{Elements, Reading, Strip};
+use hadal_numerics::matmul::{Elements, QUADRANTS, Reading, Strip};
 use hadal_numerics::{Format, LANES, Row, Simd, convert};
 
-use super::operands::{Mode, Streamed, array_tile, find_offsets, full_width, streamed};
+use super::operands::{Mode, Streamed, array_tile, find_elements, full_width, streamed};
 use crate::base::error::Result;
 use crate::base::footprint::State;
 use crate::base::region::Use;
-use crate::datapath::unit::Unit;
+use crate::base::values::Values;
+use crate::datapath::tile::Tile;
+use crate::datapath::unit::{Errand, Unit};
 use crate::lower::kernel::{Kernel, kernel};
 use crate::lower::lowering::Lowering;
-use crate::state::pe::{ArrayTile, Loaded, PeState};
+use crate::state::layout::weights_token;
+use crate::state::pe::{ArrayTile, Loaded};
+use crate::state::scratch::OFFSETS;
 
 const TAG_BITS: usize = 4;
 
@@ -53,20 +57,25 @@ fn fill(cx: &mut Lowering, source: Streamed, place: ArrayTile, tagged: bool) -> 
     if tagged {
         cx.record.uses(Use::Write, State::Tags);
     }
+    let loaded = Loaded { place, format: source.format, packing: source.packing(), transposes };
     kernel(move |unit| {
-        let has_nan = unit.shared.options.watch_values && source.has_nan(unit.shared.simd, unit.core.memory.sbuf());
-        let loaded = Loaded { place, format: source.format, packing: source.packing(), transposes, has_nan };
-        let (simd, PeState { array, offsets: [data, scales, _], .. }) = (unit.shared.simd, &mut unit.core.pe);
-        let operand = source.operand(unit.core.memory.sbuf(), [data, scales], true);
-        // The thread that multiplies by some columns loads them, so they stay in its cache.
-        let load = |strip: &mut Strip| strip.load(simd, &operand, rows.first, columns.first);
-        unit.shared.workers.each(3 * source.tile.work(), &mut array.strips()[columns.quadrants()], &load);
         if tagged {
-            let tags = operand.data.map(|it| read_tags(simd, it, Format::U32, &[16]));
-            unit.core.pe.set_tags(simd, place, tags, 0);
+            let tags = read_tags(unit, &source.tile, &[16]);
+            unit.core.pe.set_tags(place, tags, 0);
         }
-        unit.core.pe.loaded[rows.quadrants()].iter_mut().for_each(|it| it[columns.quadrants()].fill(Some(loaded)));
-        Ok(())
+        let (weights, work) = (unit.core.pe.load(loaded), 3 * source.tile.work());
+        let claims = &[weights_token(unit.site.core, weights.token)];
+        unit.compute(Errand { claims, is_prelude: true, ..Errand::of(work) }, move |engines, workers, lease| {
+            let (simd, mut packed) = (engines.simd, weights.write());
+            packed.has_nan = engines.watch_values && source.has_nan(simd, lease.reader());
+            OFFSETS.with_borrow_mut(|[data, scales, _]| {
+                let operand = source.operand(lease.reader(), [data, scales], true);
+                // The thread that multiplies by some columns loads them, so they stay in its cache.
+                let load = |strip: &mut Strip| strip.load(simd, &operand, rows.first, columns.first);
+                workers.each(work, &mut packed.array_mut(&engines.spares).strips()[columns.quadrants()], &load);
+            });
+            Ok(Values::default())
+        })
     })
 }
 
@@ -84,23 +93,24 @@ pub(crate) fn tags(cx: &mut Lowering, op: &LdTags) -> Result<Kernel> {
     );
     cx.record.uses(Use::Write, State::Tags);
     kernel(move |unit: &mut Unit| {
-        let (simd, sbuf) = (unit.shared.simd, unit.core.memory.sbuf());
-        let offsets = find_offsets(&mut unit.core.pe.offsets[0], &words, sbuf, true);
-        let tags = std::array::from_fn(|group| {
-            let memory = sbuf.get(place.rows.first + group).copied().unwrap_or_default();
-            read_tags(simd, Elements { memory, offsets: offsets[group] }, Format::U16, &[12, 8, 4, 0])
-        });
-        unit.core.pe.set_tags(simd, place, tags, forced.into());
+        let tags = read_tags(unit, &words, &[12, 8, 4, 0]);
+        unit.core.pe.set_tags(place, tags, forced.into());
         Ok(())
     })
 }
 
-/// The tags of one quadrant, by column: those at these bits of each word.
-fn read_tags(simd: Simd, from: Elements, word: Format, shifts: &[u32]) -> Vec<Row> {
-    let mut words = vec![Row::ZERO; if from.memory.is_empty() { 0 } else { from.offsets.len() }];
-    convert::load_bits(simd, word.bytes(), from.memory, from.offsets, &mut words);
-    let tag = |word: &Row, shift: u32| Row(word.0.map(|bits| bits >> shift & ((1 << TAG_BITS) - 1)));
-    words.iter().flat_map(|word| shifts.iter().map(|&shift| tag(word, shift))).collect()
+/// The tags of each quadrant, by column: those at these bits of each word. The sequencer reads them, since they decide
+/// which products are legal.
+fn read_tags(unit: &mut Unit, tile: &Tile, shifts: &[u32]) -> [Vec<Row>; QUADRANTS] {
+    let read = |simd: Simd, from: Elements| {
+        let mut words = vec![Row::ZERO; if from.memory.is_empty() { 0 } else { from.offsets.len() }];
+        convert::load_bits(simd, tile.format.bytes(), from.memory, from.offsets, &mut words);
+        let tag = |word: &Row, shift: u32| Row(word.0.map(|bits| bits >> shift & ((1 << TAG_BITS) - 1)));
+        words.iter().flat_map(|word| shifts.iter().map(|&shift| tag(word, shift))).collect()
+    };
+    unit.at_once(|engines, lease| {
+        find_elements(&mut Vec::new(), tile, lease.reader(), true).map(|it| read(engines.simd, it))
+    })
 }
 
 /// Only 4-bit products could show the table, and they are refused once there is one.

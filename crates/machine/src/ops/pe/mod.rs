@@ -3,4 +3,5 @@
 pub mod load;
 pub mod multiply;
 pub mod operands;
+pub mod product;
 pub mod seed;

@@ -4,25 +4,18 @@ use std::ops::Range;
 
 use hadal_isa::layout::{Matmul, MatmulMx, MatmulSparse};
 use hadal_isa::{Dtype, Pattern, PerformanceMode, Space};
-use hadal_numerics::convert::{Target, store_bits};
-use hadal_numerics::matmul::{Columns, Product, QUADRANTS, Share, Store};
-use hadal_numerics::{Format, LANES, LaneMask, Row};
+use hadal_numerics::matmul::{BANK_BYTES, Store};
+use hadal_numerics::{Format, LANES};
 
-use super::operands::{Mode, Streamed, array_tile, find_offsets, full_width};
+use super::operands::{Mode, Streamed, array_tile, full_width};
+use super::product::{Marks, Multiplication};
 use crate::base::error::Result;
 use crate::base::footprint::State;
-use crate::base::options::Fill;
 use crate::base::region::Use;
-use crate::base::values::{Values, has_nan_at};
 use crate::datapath::tile::Tile;
-use crate::datapath::unit::Unit;
 use crate::lower::kernel::{Kernel, kernel};
 use crate::lower::lowering::Lowering;
-use crate::state::on_chip::Quadrants;
-use crate::state::pe::{ArrayTile, Loaded, PeState};
-
-/// A multiplication of rows takes about this fraction of the time of another unit of work.
-const MULTIPLICATIONS_PER_WORK: u64 = 4;
+use crate::state::pe::ArrayTile;
 
 /// The fields that every product has.
 struct Request<'a> {
@@ -91,17 +84,20 @@ impl Request<'_> {
         if source.format == Format::E2m1 {
             cx.record.uses(Use::Read, State::ConversionTable);
         }
-        if let Some(Marks { bytes, group, .. }) = &marks {
-            let (start, end) = (bytes.start as u32, bytes.end as u32);
-            cx.record.uses(Use::Write, State::Marks { quadrants: *group, start, end });
+        let mut banks = dst.window.in_units_of(BANK_BYTES);
+        if let Some(Marks { window, .. }) = marks {
+            cx.record
+                .uses(Use::Write, State::Marks { quadrants: window.quadrants, start: window.start, end: window.end });
+            (banks.start, banks.end) = (banks.start.min(window.start), banks.end.max(window.end));
         }
         let Range { start, end } = dst.extent();
         let end = if dst.list.is_some() { cx.generation.geometry().psum_bytes } else { end as u32 };
         cx.record.uses(Use::Update, State::Marks { quadrants: place.columns.mask(), start: start as u32, end });
         let work = dst.work() * u64::from(place.rows.count);
         cx.work += work;
-        let multiplication = Multiplication { source, dst, place, store, transposes, marks, work };
-        kernel(move |unit| multiplication.run(unit))
+        let multiplication =
+            Multiplication { source, dst: Tile { window: banks, ..dst }, place, store, transposes, marks, work };
+        kernel(move |unit| multiplication.issue(unit))
     }
 
     fn results(&self, cx: &Lowering, moving: Format, transposes: bool) -> Result<(Format, Store)> {
@@ -139,11 +135,8 @@ impl Request<'_> {
         let length = bank << self.zero_region;
         let first = start / length * length;
         modelled!(dst.list.is_some() || end <= first + length, "a destination that leaves its zero region");
-        Ok(Some(Marks {
-            bytes: first as usize..(first + length) as usize,
-            written: self.onto,
-            group: self.column_group,
-        }))
+        let window = dst.window.with(self.column_group, first as usize..(first + length) as usize);
+        Ok(Some(Marks { window, written: self.onto }))
     }
 }
 
@@ -156,126 +149,4 @@ fn in_results(dst: &Pattern<3>) -> Result<Pattern<3>> {
     }
     modelled!(used().all(|step| step % 2 == 0), "a transpose of 1-byte elements into a destination with odd steps");
     Ok(Pattern { steps: dst.steps.map(|step| step / 2), ..*dst })
-}
-
-/// What opening a group does to the written marks.
-struct Marks {
-    bytes: Range<usize>,
-    written: bool,
-    group: u8,
-}
-
-struct Multiplication {
-    source: Streamed,
-    dst: Tile,
-    place: ArrayTile,
-    store: Store,
-    transposes: bool,
-    marks: Option<Marks>,
-    work: u64,
-}
-
-impl Multiplication {
-    fn run(&self, unit: &mut Unit) -> Result<()> {
-        let (shared, ArrayTile { rows, columns }) = (unit.shared, self.place);
-        let weights_have_nan = self.check_array(&unit.core.pe)?.has_nan;
-        let PeState { array, psum_states, offsets: [data, scales, results], .. } = &mut unit.core.pe;
-        if let Some(Marks { bytes, written, group }) = &self.marks {
-            let opened = psum_states.iter_mut().zip(0..).filter(|(_, quadrant)| group >> quadrant & 1 != 0);
-            opened.for_each(|(psum_state, _)| psum_state.mark(bytes.clone(), *written));
-        }
-        let Quadrants { sbuf, psum } = unit.core.memory.split();
-        let sbuf = sbuf.map(|rows| &*rows);
-        let (moving, offsets) =
-            (self.source.operand(sbuf, [data, scales], false), find_offsets(results, &self.dst, sbuf, false));
-        let mut parts = psum.into_iter().zip(psum_states).enumerate().map(|(quadrant, (memory, psum_state))| {
-            let group = quadrant.wrapping_sub(columns.first) % QUADRANTS;
-            let lanes = usize::from(columns.count).saturating_sub(group * LANES).min(LANES);
-            Columns { quadrant, lanes, memory, offsets: offsets[group], state: psum_state }
-        });
-        let mut parts: [_; QUADRANTS] = std::array::from_fn(move |_| parts.next().expect("PSUM has as many quadrants"));
-        let parts = &mut parts[columns.quadrants()];
-
-        let is_random = self.store == Store::Bf16 && shared.options.stochastic_rounding.is_some();
-        let store = if is_random { Store::StochasticBf16 } else { self.store };
-        let product = Product { simd: shared.simd, array, first_rows: rows.first, moving: &moving, store };
-        if self.transposes {
-            let would_add = |part: &Columns| part.offsets.iter().any(|&offset| part.state.marked_lanes(offset) > 0);
-            modelled!(!parts.iter().any(would_add), "a transpose that adds to earlier results");
-            let Err(element) = product.select(parts) else { return Ok(()) };
-            modelled!(
-                self.source.has_nan(shared.simd, sbuf),
-                "a transpose whose element {element} selects several rows"
-            );
-            // It has garbage in place of an identity matrix, so its results are garbage too.
-            for Columns { memory, offsets, lanes, .. } in parts {
-                let target = Target { memory, offsets, lanes: LaneMask::of(0..*lanes) };
-                store_bits(shared.simd, self.store.bytes(), &vec![Row::splat(Fill::NAN.0); offsets.len()], target);
-            }
-            return Ok(());
-        }
-        let work = self.work / MULTIPLICATIONS_PER_WORK;
-        let threads = shared.workers.width(work).min(parts.len());
-        if threads == 1 {
-            product.run(parts);
-        } else {
-            let (shares, count) = Share::divide(&product, &mut *parts, threads);
-            let mut owners: [_; QUADRANTS] = std::array::from_fn(|own| own);
-            shared.workers.each(work, &mut owners[..count], &|own| product.run_shared(&shares[..count], *own));
-        }
-        if shared.options.watch_values {
-            let mut parts = Vec::from_iter(parts.iter().map(|part| (&*part.memory, part.offsets, part.lanes, false)));
-            shared.workers.each(work, &mut parts, &|(memory, offsets, lanes, found)| {
-                *found =
-                    has_nan_at(shared.simd, self.dst.format, memory, offsets.iter().copied(), LaneMask::of(0..*lanes));
-            });
-            let found = parts.iter().any(|(.., found)| *found);
-            self.note_nans(unit, found, weights_have_nan);
-        }
-        Ok(())
-    }
-
-    fn note_nans(&self, unit: &mut Unit, in_results: bool, in_weights: bool) {
-        let bank = unit.shared.image.generation.geometry().psum_bank as usize;
-        let banks =
-            |bytes: Range<usize>| (bytes.start / bank..bytes.end.div_ceil(bank)).fold(0, |all, it| all | 1 << it);
-        let earlier = &mut unit.core.pe.banks_with_nans;
-        if let Some(Marks { bytes, written, .. }) = &self.marks {
-            // What another engine has left in PSUM is gone by now, and may have had a NaN.
-            *earlier =
-                if *written && in_results { *earlier | banks(bytes.clone()) } else { *earlier & !banks(bytes.clone()) };
-        }
-        if in_results {
-            let own: u8 = banks(self.dst.extent().start as usize..self.dst.extent().end as usize);
-            let in_psum = std::mem::replace(earlier, *earlier | own) & own != 0;
-            let in_operands = in_psum || in_weights || self.source.has_nan(unit.shared.simd, unit.core.memory.sbuf());
-            unit.note(Values::of_nans(in_operands, true));
-        }
-    }
-
-    /// Checks that the array holds what this product needs.
-    fn check_array(&self, state: &PeState) -> Result<Loaded> {
-        let (ArrayTile { rows, columns }, moving) = (self.place, self.source.format);
-        let held = state.loaded[rows.first][columns.first];
-        let is_whole =
-            state.loaded[rows.quadrants()].iter().flat_map(|it| &it[columns.quadrants()]).all(|it| *it == held);
-        let Some(loaded @ Loaded { place, format, packing, transposes, .. }) = held.filter(|_| is_whole) else {
-            return Err(cause!(IllegalInstruction, "no one load has filled this tile of the array"));
-        };
-        let ([k, m], [loaded_k, loaded_m]) = ([rows.count, columns.count], [place.rows.count, place.columns.count]);
-        require!(place == self.place, "the tile is {k} by {m}, but the weights there are {loaded_k} by {loaded_m}");
-        let same_mode = (packing, transposes) == (self.source.packing(), self.transposes);
-        require!(same_mode, "the weights were loaded for another mode than this product's");
-        let class = |it: Format| if transposes { (it.bytes(), false) } else { (it.bytes() / 4, it.is_integer()) };
-        require!(class(format) == class(moving), "weights of {format} cannot meet an operand of {moving}");
-        let is_converted = state.has_conversion_table && [format, moving].contains(&Format::E2m1);
-        modelled!(!is_converted, "a 4-bit product after conv_lut_load: what the table does is not public");
-        if let Some(offered) = self.source.on_offer() {
-            let tags = state.tags.filter(|tags| tags.place == place);
-            let needed =
-                tags.ok_or_else(|| cause!(IllegalInstruction, "no tags have been loaded for this tile"))?.choices;
-            require!(needed <= offered, "a tag chooses among {needed} values, but a partition offers {offered}");
-        }
-        Ok(loaded)
-    }
 }

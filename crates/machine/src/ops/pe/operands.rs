@@ -1,5 +1,6 @@
 //! Where in the array an instruction works, and the operand that it streams from SBUF.
 
+use hadal_executor::Reader;
 use hadal_isa::{Dtype, Fp32Mode, MxPattern, Pattern, PerformanceMode, Space};
 use hadal_numerics::matmul::{Cell, Elements, Operand, QUAD, QUADRANTS, Reading, SCALE_GROUP};
 use hadal_numerics::{Format, LANES, LaneMask, Row, Simd};
@@ -172,7 +173,7 @@ impl Streamed {
     }
 
     /// Whether a value or a scale is a NaN.
-    pub fn has_nan(&self, simd: Simd, sbuf: [&[Row]; QUADRANTS]) -> bool {
+    pub fn has_nan<const N: usize>(&self, simd: Simd, sbuf: Reader<N>) -> bool {
         let (count, stride) = match self.values {
             Cells::Single => (1, 0),
             Cells::Pair { stride } => (2, stride),
@@ -182,7 +183,7 @@ impl Streamed {
         let mut space = Vec::new();
         let offsets = find_offsets(&mut space, &self.tile, sbuf, false);
         let in_values = (0..self.tile.groups()).any(|group| {
-            let (rows, lanes) = (sbuf[usize::from(self.tile.quadrant) + group], self.tile.lanes_of(group));
+            let (rows, lanes) = (sbuf.get(self.tile.part(group)), self.tile.lanes_of(group));
             let shifted = |value| offsets[group].iter().map(move |at| at.wrapping_add_signed(value as i32 * stride));
             (0..count).any(|value| has_nan_at(simd, self.format, rows, shifted(value), lanes))
         });
@@ -191,7 +192,7 @@ impl Streamed {
         let lanes = LaneMask::of(first_lane..first_lane + LANES / SCALE_GROUP);
         in_values
             || (0..scales.groups()).any(|group| {
-                let rows = sbuf[usize::from(scales.quadrant) + group];
+                let rows: &[Row] = sbuf.get(scales.part(group));
                 offsets[group].iter().any(|&at| {
                     let byte =
                         |lane: usize| rows[at as usize / Row::WORD].0[lane].to_le_bytes()[at as usize % Row::WORD];
@@ -206,18 +207,14 @@ impl Streamed {
     }
 
     /// Finds the elements. A load takes them last first.
-    pub fn operand<'a>(
+    pub fn operand<'a, const N: usize>(
         &self,
-        sbuf: [&'a [Row]; QUADRANTS],
+        sbuf: Reader<'a, N>,
         space: [&'a mut Vec<u32>; 2],
         reversed: bool,
     ) -> Operand<'a> {
         let [for_data, for_scales] = space;
-        let elements = |tile: &Tile, offsets: &'a mut Vec<u32>| {
-            let offsets = find_offsets(offsets, tile, sbuf, reversed);
-            let memory = |group: usize| sbuf.get(usize::from(tile.quadrant) + group).copied().unwrap_or_default();
-            std::array::from_fn(|group| Elements { memory: memory(group), offsets: offsets[group] })
-        };
+        let elements = |tile: &Tile, space| find_elements(space, tile, sbuf, reversed);
         let cell = match self.values {
             Cells::Single => Cell::Single,
             Cells::Pair { stride } => Cell::Pair { stride },
@@ -248,11 +245,23 @@ fn check_streamed(tile: &Tile, place: ArrayTile) -> Result<()> {
     Ok(())
 }
 
+/// The elements in each of a tile's quadrants, counted from its first. `space` holds their offsets.
+pub(crate) fn find_elements<'a, const N: usize>(
+    space: &'a mut Vec<u32>,
+    tile: &Tile,
+    sbuf: Reader<'a, N>,
+    reversed: bool,
+) -> [Elements<'a>; QUADRANTS] {
+    let offsets = find_offsets(space, tile, sbuf, reversed);
+    let memory = |group: usize| if group < tile.groups() { sbuf.get(tile.part(group)) } else { &[] };
+    std::array::from_fn(|group| Elements { memory: memory(group), offsets: offsets[group] })
+}
+
 /// The offsets in each of the tile's quadrants, which differ only if it is indirect. `space` holds them.
-pub(crate) fn find_offsets<'s>(
+pub(crate) fn find_offsets<'s, const N: usize>(
     space: &'s mut Vec<u32>,
     tile: &Tile,
-    sbuf: [&[Row]; QUADRANTS],
+    sbuf: Reader<N>,
     reversed: bool,
 ) -> [&'s [u32]; QUADRANTS] {
     let (elements, lists) = (tile.elements(), if tile.list.is_some() { tile.groups() } else { 1 });
@@ -261,7 +270,7 @@ pub(crate) fn find_offsets<'s>(
         match tile.list {
             None => tile.walk().fill(offsets),
             Some(list) => {
-                let entries = sbuf[usize::from(list.quadrant) + group];
+                let entries = sbuf.get(list.window.read().in_plane(usize::from(list.quadrant) + group));
                 offsets.iter_mut().zip(0..).for_each(|(it, position)| *it = tile.indexed(list, entries, 0, position));
             }
         }

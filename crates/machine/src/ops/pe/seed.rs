@@ -1,5 +1,6 @@
 //! Saves and loads the generators of stochastic rounding: two for each bank of each partition of PSUM.
 
+use hadal_executor::{Claim, Lease};
 use hadal_isa::layout::PeManageSeed;
 use hadal_isa::{Dtype, SeedMode, Space};
 use hadal_numerics::matmul::BANKS;
@@ -8,10 +9,12 @@ use hadal_numerics::{Format, LANES, Row};
 use crate::base::error::Result;
 use crate::base::footprint::State;
 use crate::base::region::Use;
-use crate::base::sizes::PARTITIONS;
-use crate::datapath::unit::Unit;
+use crate::base::sizes::{PARTITIONS, QUADRANTS};
+use crate::base::values::Values;
+use crate::datapath::unit::Errand;
 use crate::lower::kernel::{Kernel, kernel};
 use crate::lower::lowering::Lowering;
+use crate::state::layout::Window;
 
 const GENERATORS: u8 = 2 * BANKS as u8;
 
@@ -29,12 +32,15 @@ pub(crate) fn manage(cx: &mut Lowering, op: &PeManageSeed) -> Result<Kernel> {
     }
 }
 
-/// The state passes through the array, so the weights are lost.
-fn through_the_array(body: impl Fn(&mut Unit) + Send + Sync + 'static) -> Result<Kernel> {
+/// The state passes through the array, so the weights are lost. `body` gets the claim on the generators, a row each.
+fn through_the_array(body: impl Fn(&mut Lease, Claim) + Copy + Send + Sync + 'static) -> Result<Kernel> {
     kernel(move |unit| {
-        body(unit);
-        unit.core.pe.loaded = Default::default();
-        Ok(())
+        let generators = Window::all_of_psum(unit.site.core).generators();
+        unit.core.pe.lose_weights();
+        unit.compute(Errand { claims: &[generators], ..Errand::default() }, move |_, _, mut lease| {
+            body(&mut lease, generators);
+            Ok(Values::default())
+        })
     })
 }
 
@@ -44,12 +50,11 @@ fn save(cx: &mut Lowering, op: &PeManageSeed) -> Result<Kernel> {
     let is_usual =
         (dst.space, dst.offset, op.dst.steps, op.dst.counts) == (Space::Psum, 0, [1, bank as i16], [2, BANKS as u16]);
     require!(is_usual, "the state is saved to the first two words of each bank: psum[2,8:{bank}]");
-    through_the_array(move |unit| {
-        for (quadrant, psum_state) in unit.core.pe.psum_states.iter().enumerate() {
-            let banks = unit.core.memory.quadrant_mut(Space::Psum, quadrant).chunks_mut(bank);
-            banks
-                .zip(&psum_state.generators)
-                .for_each(|(words, pair)| words[..2].copy_from_slice(&pair.map(|it| it.0)));
+    through_the_array(move |lease, generators| {
+        for quadrant in 0..QUADRANTS {
+            let pairs = lease.get::<[Row; 2]>(generators.in_plane(quadrant)).to_vec();
+            let banks = lease.get_mut::<Row>(dst.part(quadrant)).chunks_mut(bank);
+            banks.zip(&pairs).for_each(|(words, pair)| words[..2].copy_from_slice(pair));
         }
     })
 }
@@ -66,12 +71,12 @@ fn load(cx: &mut Lowering, op: &PeManageSeed) -> Result<Kernel> {
         "the state has 128 words in each partition, not {}",
         src.elements()
     );
-    through_the_array(move |unit| {
-        let (rows, mut offsets) = (unit.core.memory.quadrant(Space::Sbuf, 0), [0; PARTITIONS as usize]);
+    through_the_array(move |lease, generators| {
+        let (rows, mut offsets) = (lease.get::<Row>(src.part(0)).to_vec(), [0; PARTITIONS as usize]);
         src.walk().fill(&mut offsets);
-        for (psum_state, offsets) in unit.core.pe.psum_states.iter_mut().zip(offsets.chunks(LANES)) {
-            for (index, generator) in psum_state.generators.as_flattened_mut().iter_mut().enumerate() {
-                generator.0 = Row::from_fn(|lane| rows[offsets[lane] as usize / Row::WORD].0[index]);
+        for (quadrant, offsets) in offsets.chunks(LANES).enumerate() {
+            for (index, generator) in lease.get_mut(generators.in_plane(quadrant)).iter_mut().enumerate() {
+                *generator = Row::from_fn(|lane| rows[offsets[lane] as usize / Row::WORD].0[index]);
             }
         }
     })

@@ -10,6 +10,7 @@ use crate::base::footprint::State;
 use crate::base::region::Use;
 use crate::datapath::group::buffers;
 use crate::datapath::index_list::SHARED_BY;
+use crate::datapath::unit::{Errand, Failure};
 use crate::lower::kernel::{Kernel, kernel};
 use crate::lower::lowering::Lowering;
 use crate::state::lanes::GatherTable;
@@ -26,7 +27,7 @@ pub(crate) fn buffer_load(cx: &mut Lowering, op: &PoolBufferLoad) -> Result<Kern
         (GatherTable { format: src.format, first_index: op.first_index, index_mask: op.index_mask }, cx.work);
     kernel(move |unit| {
         unit.core.gather_table = Some(table);
-        unit.each_group(src.lanes, work, &|group| {
+        unit.each_group(src.lanes, Errand::of(work), move |group| {
             let ([loaded], [entries]) =
                 (buffers(group.scratch, [src.elements()]), buffers(&mut group.state.gather_buffer, [ENTRIES]));
             group.port.read(&src, loaded);
@@ -50,7 +51,7 @@ pub(crate) fn gather(cx: &mut Lowering, op: &Gather) -> Result<Kernel> {
         };
         modelled!(format.bits() == dst.format.bits(), "a gather of {} from a table of {format}", dst.format);
         unit.core.gather_table.take_if(|_| release);
-        unit.each_group(dst.lanes, work, &|group| {
+        unit.each_group(dst.lanes, Errand::of(work), move |group| {
             let [indices, values] = buffers(group.scratch, [dst.elements(); 2]);
             let [entries] = buffers(&mut group.state.gather_buffer, [ENTRIES]);
             group.port.read(&src, indices);
@@ -77,7 +78,7 @@ pub(crate) fn indirect_copy(cx: &mut Lowering, op: &IndirectCopy) -> Result<Kern
     let table = input(cx, &Pattern { address: op.data, steps: [1], counts: [op.table_size] }, op.src_type, op.lanes)?;
     let (list, table, work) = (cx.index_list(op.index, count / run, op.lanes)?, table.bits(), cx.work);
     kernel(move |unit| {
-        unit.each_group(dst.lanes, work, &|group| {
+        unit.each_group(dst.lanes, Errand { failure: Failure::AtOnce, ..Errand::of(work) }, move |group| {
             let [entries, results] = buffers(group.scratch, [size, count]);
             group.port.read(&table, entries);
             for (position, results) in results.chunks_mut(run).enumerate() {

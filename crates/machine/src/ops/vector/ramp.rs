@@ -12,6 +12,7 @@ use crate::base::region::Use;
 use crate::base::sizes::REGISTERS;
 use crate::datapath::port::{BLOCK, Port};
 use crate::datapath::tile::Walk;
+use crate::datapath::unit::Errand;
 use crate::lower::kernel::{Kernel, grouped, kernel};
 use crate::lower::lowering::Lowering;
 
@@ -65,7 +66,7 @@ pub(crate) fn affine_select(cx: &mut Lowering, op: &AffineSelect) -> Result<Kern
     kernel(move |unit| {
         let (fill, overflow) = (unit.registers()[usize::from(fill)], unit.core_image().overflow());
         let fill = if dst.raw { dst.format.encode_f32(f32::from_bits(fill), overflow) as u32 } else { fill };
-        unit.each_group(dst.lanes, work, &|group| {
+        unit.each_group(dst.lanes, Errand::of(work), move |group| {
             let (simd, mut next) = (group.port.simd, values(&ramp, multiplier, &group.port));
             group.map([&src], &dst, |_, [x], results| {
                 next(results);

@@ -9,7 +9,7 @@ use crate::base::footprint::State;
 use crate::base::region::{Access, Region, Use};
 use crate::datapath::group::buffers;
 use crate::datapath::tile::Tile;
-use crate::datapath::unit::Unit;
+use crate::datapath::unit::{Errand, Unit};
 use crate::lower::kernel::{Kernel, kernel};
 use crate::lower::lowering::Lowering;
 
@@ -86,7 +86,7 @@ pub(crate) fn shuffle(cx: &mut Lowering, op: &Unary) -> Result<Kernel> {
                 keep_lanes(access, if access.usage == Use::Read { taken } else { written });
             }
         });
-        unit.each_group(dst.lanes, work, &|group| {
+        unit.each_group(dst.lanes, Errand::of(work), move |group| {
             group.port.mask = written;
             group.map([&src], &dst, |_, [rows], results| {
                 for (row, result) in rows.iter().zip(results) {
@@ -109,7 +109,7 @@ pub(crate) fn transpose(cx: &mut Lowering, op: &Unary) -> Result<Kernel> {
         if src.list.is_none() && dst.list.is_none() && (masked || dst.elements() < src.elements()) {
             unit.narrow_accesses(|accesses| narrow_transpose(accesses, written, dst.elements()));
         }
-        unit.each_group(dst.lanes, work, &|group| {
+        unit.each_group(dst.lanes, Errand::of(work), move |group| {
             let ([block, results], mut walk) = (buffers(group.scratch, [LANES, dst.elements()]), src.walk());
             for results in results.chunks_mut(LANES) {
                 hadal_numerics::transpose::transpose(group.port.simd, group.port.view(&src, &mut walk, block), results);

@@ -9,13 +9,15 @@ use crate::matmul::operand::grid::Grid;
 use crate::matmul::psum::output_rows::OutputRows;
 use crate::matmul::{Columns, Product, QUADRANTS, Store};
 
-/// The columns of a product that one thread starts on.
+/// The columns of a product that some threads start on.
 // Aligned so that two threads' claims do not meet in a cache line.
 #[repr(align(128))]
 pub struct Share<'s, 'a> {
     /// The array's quadrants, and then padding.
     quadrants: [usize; QUADRANTS],
     count: usize,
+    /// The threads that start on it.
+    owners: usize,
     /// The moving operand's.
     grid: Option<Grid>,
     unclaimed: Mutex<Unclaimed<'s, 'a>>,
@@ -32,17 +34,17 @@ enum Unclaimed<'s, 'a> {
 impl<'s, 'a> Share<'s, 'a> {
     /// Of at most four quadrants.
     pub fn new(product: &Product<'s>, columns: &'s mut [Columns<'a>]) -> Self {
-        Self::on_grid(product, product.grid(), columns)
+        Self::on_grid(product, product.grid(), columns, 1)
     }
 
-    /// Equal shares for at most this many threads, and their number. The others are empty.
+    /// Equal shares for this many threads, and their number, which is at most that of the quadrants. The others are empty.
     pub fn divide(product: &Product<'s>, columns: &'s mut [Columns<'a>], threads: usize) -> ([Self; QUADRANTS], usize) {
         let (grid, mut chunks) = (product.grid(), columns.chunks_mut(columns.len().div_ceil(threads)));
-        let count = chunks.len();
-        (std::array::from_fn(|_| Self::on_grid(product, grid, chunks.next().unwrap_or_default())), count)
+        let (count, owners) = (chunks.len(), threads.div_ceil(chunks.len()));
+        (std::array::from_fn(|_| Self::on_grid(product, grid, chunks.next().unwrap_or_default(), owners)), count)
     }
 
-    fn on_grid(product: &Product, grid: Option<Grid>, columns: &'s mut [Columns<'a>]) -> Self {
+    fn on_grid(product: &Product, grid: Option<Grid>, columns: &'s mut [Columns<'a>], owners: usize) -> Self {
         let quadrants = std::array::from_fn(|which| columns.get(which).map_or(0, |it| it.quadrant));
         let (count, elements) = (columns.len(), 0..columns.first().map_or(0, |it| it.offsets.len()));
         let are_direct = product.simd.run(
@@ -61,7 +63,7 @@ impl<'s, 'a> Share<'s, 'a> {
         } else {
             Unclaimed::Ordered(columns)
         };
-        Self { quadrants, count, grid, unclaimed: Mutex::new(unclaimed) }
+        Self { quadrants, count, owners, grid, unclaimed: Mutex::new(unclaimed) }
     }
 
     fn quadrants(&self) -> &[usize] {
@@ -72,10 +74,11 @@ impl<'s, 'a> Share<'s, 'a> {
         self.unclaimed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The next elements and their rows. Taking half of the rest makes claims few, and the last ones short.
+    /// The next elements and their rows. Taking half of a fair part of the rest makes claims few, and the last ones short.
     fn claim(&self) -> Option<(Range<usize>, [OutputRows<'s>; QUADRANTS])> {
         let Unclaimed::Rows { elements, outputs } = &mut *self.unclaimed() else { return None };
-        let (first, count) = (elements.start, elements.len().min((elements.len() / 2 / BLOCK).max(1) * BLOCK));
+        let (first, count) =
+            (elements.start, elements.len().min((elements.len() / (2 * self.owners) / BLOCK).max(1) * BLOCK));
         elements.start += count;
         (count > 0).then(|| (first..first + count, OutputRows::take_each(&mut outputs[..self.count], count)))
     }

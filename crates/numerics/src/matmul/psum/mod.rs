@@ -11,7 +11,8 @@ use crate::{Dither, LANES, Overflow, Row, Simd, canonical};
 
 /// Banks in a partition of PSUM.
 pub const BANKS: usize = 8;
-const BANK_BYTES: usize = 2048;
+/// Bytes in a bank of a partition.
+pub const BANK_BYTES: usize = 2048;
 /// Bytes of the smallest element, which is what a mark covers.
 const HALF: usize = 2;
 
@@ -39,21 +40,22 @@ impl Store {
     }
 }
 
-/// What a quadrant of PSUM keeps beside its data.
-#[derive(Clone)]
-pub struct PsumState {
+/// What some adjacent banks in a quadrant of PSUM keep beside their data. Offsets count from the first of them.
+pub struct PsumState<'a> {
     /// For each 2 bytes, how many lanes are marked as written. They are always the first, as a Matmul's lanes are.
-    marks: Box<[u8; BANKS * BANK_BYTES / HALF]>,
+    pub marks: &'a mut [u8],
     /// Each bank's generators for stochastic rounding: one for the low half of each word, one for the high.
-    pub generators: [[Dither; 2]; BANKS],
+    pub generators: &'a mut [[Dither; 2]],
 }
 
-impl PsumState {
-    /// No marks, and the generators of one `stream` under a run's `seed`.
-    pub fn new(seed: u64, stream: u32) -> Self {
+impl PsumState<'_> {
+    /// The bytes of a partition that each mark covers.
+    pub const MARKED_BYTES: usize = HALF;
+
+    /// The generators of all banks, for one `stream` under a run's `seed`.
+    pub fn generators(seed: u64, stream: u32) -> [[Dither; 2]; BANKS] {
         let generator = |index: usize| Dither::new(seed, stream.wrapping_mul(2 * BANKS as u32) + index as u32);
-        let generators = std::array::from_fn(|bank| [2 * bank, 2 * bank + 1].map(generator));
-        Self { marks: bytemuck::zeroed_box(), generators }
+        std::array::from_fn(|bank| [2 * bank, 2 * bank + 1].map(generator))
     }
 
     /// Sets or clears every mark in a range of bytes.
@@ -73,12 +75,12 @@ pub struct Columns<'a> {
     pub quadrant: usize,
     /// How many of its columns are used.
     pub lanes: usize,
-    /// The quadrant of PSUM.
+    /// Some banks of that quadrant of PSUM.
     pub memory: &'a mut [Row],
-    /// Where in it each result goes.
+    /// Where in them each result goes.
     pub offsets: &'a [u32],
-    /// That quadrant's marks and generators.
-    pub state: &'a mut PsumState,
+    /// Their marks and generators.
+    pub state: PsumState<'a>,
 }
 
 impl Columns<'_> {

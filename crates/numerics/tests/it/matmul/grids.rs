@@ -1,10 +1,10 @@
 //! Moving operands that lie as lines of an image, at every place in a word.
 
-use hadal_numerics::matmul::{Array, Elements, Operand, Product, PsumState, Reading, Store};
+use hadal_numerics::matmul::{Array, Elements, Operand, Product, Reading, Store};
 use hadal_numerics::{Format, Row, Simd};
 
 use super::shares::{Psum, columns, exact_sums};
-use super::{Kind, Random, Side};
+use super::{Banks, Kind, Random, Side};
 
 const ELEMENTS: usize = 120;
 
@@ -32,7 +32,7 @@ fn check(weights: &Side, moving: &Side) {
             let data = moving.memory.each_ref().map(|memory| Elements { memory, offsets: &sources });
             let operand = Operand { data, ..moving.operand() };
             let offsets: Vec<_> = (0..taken.len() as u32).map(|element| 4 * element).collect();
-            let (mut psum, mut states) = (vec![vec![Row::ZERO; taken.len()]; 2], vec![PsumState::new(0, 0); 2]);
+            let (mut psum, mut states) = (vec![vec![Row::ZERO; taken.len()]; 2], vec![Banks::new(0); 2]);
             let product = Product { simd, array: &array, first_rows: 0, moving: &operand, store: Store::F32 };
             product.run(&mut columns(&mut psum, &mut states, &offsets));
             let wanted: Psum = sums.iter().map(|rows| taken.iter().map(|&element| rows[element]).collect()).collect();

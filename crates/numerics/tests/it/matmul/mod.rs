@@ -6,8 +6,24 @@ mod shares;
 mod wide_ranges;
 
 use exact::Exact;
-use hadal_numerics::matmul::{Array, Cell, Columns, Elements, Operand, Product, PsumState, Reading, Store, quantize};
+use hadal_numerics::matmul::{
+    Array, BANK_BYTES, BANKS, Cell, Columns, Elements, Operand, Product, PsumState, Reading, Store, quantize,
+};
 use hadal_numerics::{Dither, Format, Overflow, Row, Simd, canonical};
+
+/// The marks and the generators of a quadrant of PSUM.
+#[derive(Clone)]
+pub struct Banks(Vec<u8>, [[Dither; 2]; BANKS]);
+
+impl Banks {
+    fn new(seed: u64) -> Self {
+        Self(vec![0; BANKS * BANK_BYTES / PsumState::MARKED_BYTES], PsumState::generators(seed, 0))
+    }
+
+    fn state(&mut self) -> PsumState<'_> {
+        PsumState { marks: &mut self.0, generators: &mut self.1 }
+    }
+}
 
 struct Random(u32);
 
@@ -203,7 +219,8 @@ fn check(seed: u32, kind: Kind, stationary: &[(Format, Reading)], streamed: &[(F
             let offsets: Vec<_> = (0..elements as u32).map(|element| 4 * element).collect();
             let mut psum = vec![vec![Row::splat(7); elements]; columns.div_ceil(32)];
             for (quadrant, memory) in psum.iter_mut().enumerate() {
-                let (lanes, state) = ((columns - 32 * quadrant).min(32), &mut PsumState::new(0, 0));
+                let (lanes, mut banks) = ((columns - 32 * quadrant).min(32), Banks::new(0));
+                let state = banks.state();
                 product.run(&mut [Columns { quadrant, lanes, memory, offsets: &offsets, state }]);
                 assert!(memory.iter().all(|row| row.0[lanes..].iter().all(|&word| word == 7)));
             }
@@ -272,8 +289,8 @@ fn first_column(simd: Simd, weights: &Operand, moving: &Operand) -> Vec<u32> {
     let (mut array, mut psum) = (Array::default(), vec![Row::ZERO; moving.elements()]);
     array.load(simd, weights, 0, 0);
     let offsets: Vec<_> = (0..psum.len() as u32).map(|element| 4 * element).collect();
-    let columns =
-        Columns { quadrant: 0, lanes: 1, memory: &mut psum, offsets: &offsets, state: &mut PsumState::new(0, 0) };
+    let mut banks = Banks::new(0);
+    let columns = Columns { quadrant: 0, lanes: 1, memory: &mut psum, offsets: &offsets, state: banks.state() };
     Product { simd, array: &array, first_rows: 0, moving, store: Store::F32 }.run(&mut [columns]);
     psum.iter().map(|row| row.0[0]).collect()
 }
@@ -306,7 +323,7 @@ fn a_sum_of_negative_zeros_is_positive() {
 }
 
 /// Streams `moving` through one row whose weights are all 1, into the first `lanes` of `memory`.
-fn stream(simd: Simd, store: Store, moving: &[f32], lanes: usize, memory: &mut [Row], state: &mut PsumState) {
+fn stream(simd: Simd, store: Store, moving: &[f32], lanes: usize, memory: &mut [Row], banks: &mut Banks) {
     let (one, sources): (_, Vec<_>) =
         ([Row::splat(1f32.to_bits())], moving.iter().map(|x| Row::splat(x.to_bits())).collect());
     let [words, offsets] =
@@ -315,7 +332,7 @@ fn stream(simd: Simd, store: Store, moving: &[f32], lanes: usize, memory: &mut [
     let mut array = Array::default();
     array.load(simd, &operand(&one, &[0; 32], Reading::High), 0, 0);
     let moving = &operand(&sources, &words, Reading::LowAndHigh);
-    let columns = Columns { quadrant: 0, lanes, memory, offsets: &offsets, state };
+    let columns = Columns { quadrant: 0, lanes, memory, offsets: &offsets, state: banks.state() };
     Product { simd, array: &array, first_rows: 0, moving, store }.run(&mut [columns]);
 }
 
@@ -324,7 +341,7 @@ fn results_add_only_to_marked_lanes() {
     for simd in Simd::available() {
         for (store, format) in [(Store::F32, Format::F32), (Store::I32, Format::I32), (Store::Bf16, Format::Bf16)] {
             let code = |value| format.encode(value, Overflow::Infinity) as u32;
-            let (mut memory, mut state) = ([Row::splat(code(100.0))], PsumState::new(0, 0));
+            let (mut memory, mut state) = ([Row::splat(code(100.0))], Banks::new(0));
             for (value, lanes) in [(1.0, 5), (2.0, 3), (-8.0, 20)] {
                 stream(simd, store, &[value], lanes, &mut memory, &mut state);
             }
@@ -341,7 +358,7 @@ fn stochastic_rounding_is_unbiased_and_the_same_at_every_level() {
     let moving = [1.0 + 0.3 / 128.0; 2048];
     let round = |simd| {
         let mut memory = vec![Row::ZERO; moving.len() / 2];
-        stream(simd, Store::StochasticBf16, &moving, 32, &mut memory, &mut PsumState::new(5, 0));
+        stream(simd, Store::StochasticBf16, &moving, 32, &mut memory, &mut Banks::new(5));
         memory
     };
     let memory = round(Simd::PORTABLE);

@@ -1,9 +1,9 @@
 //! Products over several whole quadrants of columns, which go straight to PSUM and which threads can share.
 
-use hadal_numerics::matmul::{Array, Columns, Product, PsumState, Reading, Share, Store};
+use hadal_numerics::matmul::{Array, Columns, Product, Reading, Share, Store};
 use hadal_numerics::{Format, Row, Simd, canonical};
 
-use super::{Kind, Random, Side, model};
+use super::{Banks, Kind, Random, Side, model};
 
 /// Rows for each quadrant of PSUM.
 pub type Psum = Vec<Vec<Row>>;
@@ -15,9 +15,9 @@ pub fn exact_sums(weights: &Side, moving: &Side) -> Psum {
     (0..weights.offsets.len() / 32).map(quadrant).collect()
 }
 
-pub fn columns<'a>(psum: &'a mut Psum, states: &'a mut [PsumState], offsets: &'a [u32]) -> Vec<Columns<'a>> {
+pub fn columns<'a>(psum: &'a mut Psum, states: &'a mut [Banks], offsets: &'a [u32]) -> Vec<Columns<'a>> {
     (psum.iter_mut().zip(states).enumerate())
-        .map(|(quadrant, (memory, state))| Columns { quadrant, lanes: 32, memory, offsets, state })
+        .map(|(quadrant, (memory, state))| Columns { quadrant, lanes: 32, memory, offsets, state: state.state() })
         .collect()
 }
 
@@ -46,7 +46,7 @@ fn whole_quadrants_are_stored_and_then_added_to() {
         once.iter_mut().chain(&mut twice).for_each(|rows| rows.push(Row::splat(7)));
         let offsets: Vec<_> = (0..37).map(|element| 4 * element).collect();
         for simd in Simd::available() {
-            let (mut array, mut states) = (Array::default(), vec![PsumState::new(0, 0); 3]);
+            let (mut array, mut states) = (Array::default(), vec![Banks::new(0); 3]);
             array.load(simd, &weights.operand(), 0, 0);
             let product = Product { simd, array: &array, first_rows: 0, moving: &moving.operand(), store: Store::F32 };
             let mut psum = vec![vec![Row::splat(7); 38]; 3];
@@ -61,7 +61,7 @@ fn whole_quadrants_are_stored_and_then_added_to() {
 
 /// What a product of 128 columns leaves in PSUM, in two shares that `run` is given.
 fn in_shares(product: &Product, offsets: &[u32], run: impl Fn(&[Share])) -> Psum {
-    let (mut psum, mut states) = (vec![vec![Row::ZERO; offsets.len()]; 4], vec![PsumState::new(1, 0); 4]);
+    let (mut psum, mut states) = (vec![vec![Row::ZERO; offsets.len()]; 4], vec![Banks::new(1); 4]);
     let mut columns = columns(&mut psum, &mut states, offsets);
     run(&columns.chunks_mut(2).map(|columns| Share::new(product, columns)).collect::<Vec<_>>());
     psum
