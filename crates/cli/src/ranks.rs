@@ -57,9 +57,9 @@ pub struct Bound<'r> {
 impl Ranks {
     /// All ranks. Without a count, there are as many as rank 0's program needs.
     pub fn open(path: &Path, count: Option<NonZeroUsize>, flags: &MachineFlags) -> Outcome<Self> {
-        let mut ranks = Self::of(Opened::open(&path_of(path, 0))?, count, flags)?;
+        let mut ranks = Self::of(Opened::open_on(&path_of(path, 0), flags.threads)?, count, flags)?;
         for rank in (1..ranks.count).filter(|_| is_per_rank(path)) {
-            let opened = Opened::open(&path_of(path, rank))?;
+            let opened = Opened::open_on(&path_of(path, rank), flags.threads)?;
             if flags.options(&opened) != ranks.options {
                 return Err(Failure::input(format_args!("the files of ranks 0 and {rank} differ in their `.option`s")));
             }

@@ -49,7 +49,12 @@ pub struct Opened {
 impl Opened {
     /// Opens a program and shows its warnings.
     pub fn open(path: &Path) -> Outcome<Self> {
-        let opened = Self::open_quietly(path)?;
+        Self::open_on(path, Some(NonZeroUsize::MIN))
+    }
+
+    /// The same on at most so many threads, by default one for each processor.
+    pub fn open_on(path: &Path, threads: Option<NonZeroUsize>) -> Outcome<Self> {
+        let opened = Self::read(path, threads)?;
         terminal::warn(&opened.program.neff().warnings);
         Ok(opened)
     }
@@ -60,10 +65,14 @@ impl Opened {
     }
 
     pub fn open_quietly(path: &Path) -> Outcome<Self> {
+        Self::read(path, Some(NonZeroUsize::MIN))
+    }
+
+    fn read(path: &Path, threads: Option<NonZeroUsize>) -> Outcome<Self> {
         let Loaded { neff, inputs, settings, expectations, stop, files, .. } =
             hadal_asm::open(path).map_err(Failure::input)?;
         Ok(Self {
-            program: Program::new(neff)?,
+            program: Program::with_threads(neff, threads)?,
             own_inputs: inputs,
             settings,
             expectations,

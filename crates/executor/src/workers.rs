@@ -79,6 +79,12 @@ impl Threads {
         }
     }
 
+    /// Does every piece, on all of them.
+    pub fn each<T: Send>(&self, pieces: &mut [T], run: impl Fn(&mut T) + Sync) {
+        self.workers.spread(self.count().min(pieces.len()), pieces, &run);
+        self.workers.wait(&[], 0);
+    }
+
     /// How many there now are.
     pub fn count(&self) -> usize {
         held(self.started.lock()).len() + 1

@@ -1,8 +1,10 @@
 //! A loaded program: every instruction decoded, validated and lowered once.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use hadal_executor::Threads;
 use hadal_files::one_line;
 use hadal_isa::{Engine, Generation, Instruction, Location, Op, Space, Update};
 use hadal_neff::{CoreNames, Neff, SourceLine, Tile, TileMemory};
@@ -17,6 +19,9 @@ use crate::image::loaded::Image;
 use crate::image::placement::{Buffer, Place};
 use crate::lower::lowering::{Lowering, Purpose};
 use crate::ops::dispatch::{Lowered, lower};
+
+/// The instructions whose lowering pays for starting a thread.
+const FOR_A_THREAD: usize = 1 << 12;
 
 /// A program that is ready to run, any number of times and from any thread.
 pub struct Program {
@@ -36,9 +41,26 @@ impl Program {
 
     /// Loads a NEFF that is already in memory.
     pub fn new(neff: Neff) -> Result<Self, Error> {
-        let image = Image::new(neff)?;
-        let lower = |core| Engine::ALL.map(|engine| Stream::lower(&image, core, engine));
-        let (streams, names) = (0..image.cores.len()).map(|core| (lower(core), OnceLock::new())).unzip();
+        Self::with_threads(neff, Some(NonZeroUsize::MIN))
+    }
+
+    /// The same on at most so many threads, by default one for each processor. A short program starts none.
+    pub fn with_threads(neff: Neff, threads: Option<NonZeroUsize>) -> Result<Self, Error> {
+        let (image, threads) = (Image::new(neff)?, Threads::new(threads));
+        let engines = Vec::from_iter((0..image.cores.len()).flat_map(|core| Engine::ALL.map(|engine| (core, engine))));
+        let total: usize = engines.iter().map(|&(core, engine)| image.stream(core, engine).len()).sum();
+        threads.start(total / FOR_A_THREAD);
+        let (mut parts, length) = (Vec::new(), total.div_ceil(threads.count()).max(1));
+        for (core, engine) in engines {
+            let count = image.stream(core, engine).len();
+            let ranges = (0..count).step_by(length).map(|start| start..count.min(start + length));
+            parts.extend(ranges.map(|range| (core, engine, range, Stream::default())));
+        }
+        threads.each(&mut parts, |(core, engine, range, part)| {
+            *part = Stream::lower(&image, *core, *engine, range.clone())
+        });
+        let (mut streams, names): (Vec<[Stream; 5]>, _) = image.cores.iter().map(|_| Default::default()).unzip();
+        parts.into_iter().for_each(|(core, engine, _, part)| streams[core][engine as usize].append(part));
         Ok(Self { image, names, streams })
     }
 

@@ -46,11 +46,11 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub fn lower(image: &Image, core: usize, engine: Engine) -> Self {
-        let count = image.stream(core, engine).len();
-        let mut stream = Self { slots: Vec::with_capacity(count), ..Self::default() };
+    /// Lowers a part of a stream, which can then be [appended](Self::append) to those before it.
+    pub fn lower(image: &Image, core: usize, engine: Engine, part: Range<usize>) -> Self {
+        let mut stream = Self { slots: Vec::with_capacity(part.len()), ..Self::default() };
         let mut footprint = Footprint::default();
-        for index in 0..count {
+        for index in part {
             let site = Site { core, engine, index };
             let mut cx = Lowering::new(image, site, Purpose::Load, &mut footprint);
             let Lowered { events, kernel, form, has_breakpoint: breakpoint } = lower(&mut cx);
@@ -72,7 +72,7 @@ impl Stream {
             let has_lane_state = uses_lane_state(&footprint.state);
             let spans = first..stream.spans.len() as u32;
             if register_op.is_some() && events == Events::default() && !breakpoint {
-                stream.register_ops.resize(index, None);
+                stream.register_ops.resize(stream.slots.len(), None);
                 stream.register_ops.push(register_op);
             }
             stream.slots.push(Slot {
@@ -89,6 +89,22 @@ impl Stream {
             });
         }
         stream
+    }
+
+    pub fn append(&mut self, mut next: Self) {
+        if self.slots.is_empty() {
+            return *self = next;
+        }
+        if !next.register_ops.is_empty() {
+            self.register_ops.resize(self.slots.len(), None);
+            self.register_ops.append(&mut next.register_ops);
+        }
+        let shift = self.spans.len() as u32;
+        let shifted = |slot: Slot| Slot { spans: slot.spans.start + shift..slot.spans.end + shift, ..slot };
+        self.slots.extend(next.slots.into_iter().map(shifted));
+        self.spans.append(&mut next.spans);
+        self.refusals.append(&mut next.refusals);
+        (self.work, self.needs_data) = (self.work + next.work, self.needs_data || next.needs_data);
     }
 
     #[inline]

@@ -159,6 +159,26 @@ fn the_failure_of_a_body_comes_before_those_of_later_instructions() {
 }
 
 #[test]
+fn a_program_that_is_lowered_in_parts_runs_alike() {
+    let text = ".target trn2
+        .engine dve
+        .repeat i < 4200
+            memset dst=sbuf+{i % 1000}[1] count=1 value={i % 251} dtype=u8 lanes=1
+            alu op=add dst=r1 src0=r1 imm={i}
+        .end
+            memset dst=sbuf[2] count=1";
+    let neff = hadal_asm::assemble(text, "test.hasm").unwrap().neff;
+    let [whole, in_parts] = [1, 2].map(|threads| {
+        let program = Program::with_threads(neff.clone(), NonZeroUsize::new(threads)).unwrap();
+        let mut machine = machine(&program, Vec::new(), &Options::default(), 1);
+        let failure = std::iter::repeat_with(|| machine.advance(None)).find_map(Result::err);
+        assert_eq!(failure, program.refusals().next());
+        (sbuf(&machine), machine.view(0).registers(Engine::Dve)[1], failure)
+    });
+    assert!(whole == in_parts && whole.1 == 4199 * 4200 / 2);
+}
+
+#[test]
 fn a_step_leaves_nothing_to_compute() {
     let program = assembled(".target trn2\n.engine dve\nmemset dst=sbuf[256] count=256 value=0x07070707 dtype=u32");
     let mut machine = machine(&program, Vec::new(), &Options::default(), 2);

@@ -1,10 +1,10 @@
 //! Operands whose values lie so far apart that fp32 can sum their products only after scaling, or not at all.
 
-use hadal_numerics::matmul::{Array, Product, PsumState, Reading, Store};
+use hadal_numerics::matmul::{Array, Product, Reading, Store};
 use hadal_numerics::{Format, Row, Simd};
 
 use super::shares::{columns, exact_sums};
-use super::{Kind, Random, Side};
+use super::{Banks, Kind, Random, Side};
 
 const BF16: [(Format, Reading); 2] = [(Format::Bf16, Reading::Value); 2];
 const COLUMNS: usize = 64;
@@ -14,7 +14,7 @@ fn check(weights: &Side, moving: &Side, what: &str) {
     let wanted = exact_sums(weights, moving);
     let offsets = Vec::from_iter((0..moving.offsets.len() as u32).map(|element| 4 * element));
     for simd in Simd::available() {
-        let (mut array, mut states) = (Array::default(), vec![PsumState::new(0, 0); wanted.len()]);
+        let (mut array, mut states) = (Array::default(), vec![Banks::new(0); wanted.len()]);
         array.load(simd, &weights.operand(), 0, 0);
         let mut psum = vec![vec![Row::ZERO; offsets.len()]; wanted.len()];
         let product = Product { simd, array: &array, first_rows: 0, moving: &moving.operand(), store: Store::F32 };
