@@ -5,6 +5,7 @@ Each figure is a ratio to a peer that is timed in turns with Hadal. With --again
 
 import argparse
 import importlib
+import statistics
 import sys
 import tempfile
 from collections import defaultdict
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from harness import Build, Case, in_turns
 
-SUITES = ["matmul", "pe", "vector", "sequencer", "interfaces", "kernels", "llama", "ranks", "firmware"]
+SUITES = ["matmul", "pe", "vector", "values", "sequencer", "interfaces", "kernels", "llama", "ranks", "firmware"]
 # Two runs of one build can agree by chance, so no smaller difference between builds counts.
 LEAST_NOISE = 0.03
 
@@ -27,6 +28,7 @@ def cases(targets: list[str], build: Build) -> Iterator[Case]:
                 yield from importlib.import_module(target).cases(Path(scratch))
             else:
                 yield from importlib.import_module("given").cases(Path(scratch), build, Path(target))
+                yield from importlib.import_module("values").of_attention(Path(scratch), build, Path(target))
 
 
 def print_row(*cells: str) -> None:
@@ -61,6 +63,7 @@ def against_build(all_cases: Iterable[Case], build: Build, other: Build, turns: 
     print_row("Work", "This build / the other", "Noise", "Verdict")
     print("|---|--:|--:|---|")
     holds = True
+    ratios: dict[str, list[float]] = defaultdict(list)
     for case in (case for case in all_cases if case.compares_builds):
         own, others = map(sorted, in_turns(partial(case.own, build), partial(case.own, other), turns))
         ratio = own[0] / others[0]
@@ -68,6 +71,11 @@ def against_build(all_cases: Iterable[Case], build: Build, other: Build, turns: 
         verdict = "**worse**" if ratio > 1 + noise else "better" if ratio < 1 / (1 + noise) else "the same"
         print_row(case.title, f"{ratio:.2f}", f"{noise:.0%}", verdict)
         holds &= ratio <= 1 + noise
+        if case.summary is statistics.median:
+            ratios[case.work].append(ratio)
+    for work, each in ratios.items():
+        if len(each) > 1:
+            print_row(work.format(count=len(each)), f"{statistics.median(each):.2f}", "", "")
     return holds
 
 

@@ -70,7 +70,15 @@ def scaling(kind: str, name: str, neff: Path, command: Command) -> Iterator[Case
     """The rows of one program. `command` runs it, and leaves the threads open."""
 
     def case(work: str, own: Measure, peer_name: str, peer: Measure, limit: float, compares: bool = False) -> Case:
-        return Case(work.format(f"{kind}, the median of {{count}}"), own, peer_name, peer, limit, work.format(name), compares_builds=compares)
+        return Case(
+            work.format(f"{kind}, the median of {{count}}"),
+            own,
+            peer_name,
+            peer,
+            limit,
+            work.format(name),
+            compares_builds=compares,
+        )
 
     yield case("Two threads on {}", on(2, command), "One thread", on(1, command), 1 / 1.7, compares=True)
     yield case(

@@ -1,12 +1,13 @@
 """Times programs on tiny, subnormal and non-finite values against the same programs on ordinary ones."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import ml_dtypes
 import numpy
-from harness import Case, Measure
+from harness import THREADS, Build, Case, Measure, time_process
 from numpy.typing import NDArray
 
 SHAPE = 128, 1024
@@ -52,6 +53,8 @@ TYPES: list[tuple[str, str, Any, list[tuple[str, str]]]] = [
     ("fp32", "f32", numpy.float32, [(f"fp32_mode={part}", "fp32_mode=low_high") for part in ("low", "high")]),
 ]
 LIMIT = 1.5
+# Of normal inputs: one that makes a softmax span all of fp32, and one that keeps it near 1.
+SIGMAS = 2, 0.2
 
 
 def product(passes: list[tuple[str, str]], weights: str, moving: str, bank: int) -> str:
@@ -84,6 +87,25 @@ def cases(scratch: Path) -> Iterator[Case]:
 
         moving, standing = product(passes, "512 * BYTES", "0x3000", 1), product(passes, "0x3000", "0", 2)
         body = ATTENTION % {"type": kind, "count": count // 3, "scores": plain, "moving": moving, "standing": standing}
-        wide, mild = (run(scratch, kind, body, f"{sigma}", (sigma * normal).astype(dtype)) for sigma in (2, 0.2))
+        wide, mild = (run(scratch, kind, body, f"{sigma}", (sigma * normal).astype(dtype)) for sigma in SIGMAS)
         work = "A softmax between matmuls on inputs with σ = 2, the slower of bf16 and fp32"
         yield Case(work, wide, "The same with σ = 0.2", mild, LIMIT, f"{label} softmax with σ = 2", max)
+
+
+def of_attention(scratch: Path, build: Build, neff: Path) -> Iterator[Case]:
+    """The same for a given NEFF, if its inputs are named as queries, keys and values."""
+    inputs = json.loads(build.output("info", neff, "--json"))["inputs"]
+    if sorted(tensor["name"][0].lower() for tensor in inputs) != ["k", "q", "v"]:
+        return
+
+    def measure(sigma: float) -> Measure:
+        folder, random = scratch / f"{sigma}", numpy.random.default_rng(0)
+        folder.mkdir()
+        for tensor in inputs:
+            values = sigma * random.standard_normal(tensor["shape"])
+            numpy.save(folder / f"{tensor['name']}.npy", values.astype(tensor["dtype"]))
+        return lambda build: time_process([build.command, "run", neff, "--inputs", folder, "--threads", THREADS], 3)
+
+    wide, mild = map(measure, SIGMAS)
+    work, name = "Attention on inputs with σ = 2, the slowest of {count}", f"Attention with σ = 2: {neff.parent.name}"
+    yield Case(work, wide, "The same with σ = 0.2", mild, LIMIT, name, max)
