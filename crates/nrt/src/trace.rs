@@ -75,6 +75,8 @@ struct Timeline {
 /// What is recorded between `nrt_sys_trace_start` and `nrt_sys_trace_stop`.
 pub struct Trace {
     config: Config,
+    /// The starts that have had no stop. Each rank's thread may start and stop the one trace.
+    starts: usize,
     executions: u64,
     cores: BTreeMap<u32, Timeline>,
 }
@@ -183,14 +185,17 @@ exports! { "NRT_2.0.0":
     fn nrt_sys_trace_start(config: Handle) {
         let config = or_default(&CONFIGS, config)?;
         runtime(|runtime| {
-            ensure!(runtime.trace.is_none(), INVALID, "a trace has been started already");
-            runtime.trace = Some(Trace { config, executions: 0, cores: BTreeMap::new() });
+            runtime.trace.get_or_insert(Trace { config, starts: 0, executions: 0, cores: BTreeMap::new() }).starts += 1;
             Ok(())
         })
     }
 
     fn nrt_sys_trace_stop() {
-        runtime(|runtime| Ok(runtime.trace.take())).map(drop)
+        runtime(|runtime| {
+            runtime.trace.iter_mut().for_each(|trace| trace.starts -= 1);
+            runtime.trace.take_if(|trace| trace.starts == 0);
+            Ok(())
+        })
     }
 
     fn nrt_sys_trace_fetch_options_allocate(options: Out<Handle>) {

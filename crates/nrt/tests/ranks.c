@@ -171,7 +171,7 @@ static void a_rank_is_killed(Rank self) {
     CHECK(execute(job) == COLLECTIVE_ERROR && nrt_barrier(self.core, self.rank, self.ranks) == COLLECTIVE_ERROR);
 }
 
-/* The barrier keeps rank 1 alive for as long as rank 0 waits. */
+/* The second barrier keeps rank 1 alive for as long as rank 0 waits. */
 static void a_rank_comes_too_late(Rank self) {
     setenv("NEURON_RT_EXEC_TIMEOUT", "1", 1);
     Job job = open_rank("sum.neff", self);
@@ -196,9 +196,16 @@ static void a_missing_wait_is_found(Rank self) {
 static void a_trace_times_a_rank(Rank self) {
     char *json;
     size_t size;
+    void *options;
+    OK(nrt_sys_trace_fetch_options_allocate(&options));
+    nrt_sys_trace_fetch_options_set_nc_idx(options, self.core);
     OK(nrt_sys_trace_start(NULL));
     sums(self);
-    CHECK(nrt_sys_trace_fetch_events(&json, &size, NULL) == SUCCESS && strstr(json, "nc_exec_running"));
+    /* Rank 0's stop must not end rank 1's trace. */
+    if (self.rank == 1) OK(nrt_barrier(self.core, self.rank, self.ranks));
+    CHECK(nrt_sys_trace_fetch_events(&json, &size, options) == SUCCESS && strstr(json, "nc_exec_running"));
+    OK(nrt_sys_trace_stop());
+    if (self.rank == 0) OK(nrt_barrier(self.core, self.rank, self.ranks));
 }
 
 /* The rest have one thread, which holds two ranks. */
@@ -264,7 +271,7 @@ int main(void) {
     run(a_rank_is_killed, 3, 1);
     run(a_rank_comes_too_late, 2, 1);
     run(a_rank_never_joins, 1, 1);
-    run(a_trace_times_a_rank, 2, 1);
+    in_both_shapes(a_trace_times_a_rank, 2);
     with_one_thread(executing_both_ranks_fails);
     with_one_thread(scheduling_both_ranks_works);
     with_one_thread(wrong_arguments_are_refused);
