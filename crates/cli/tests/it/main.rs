@@ -5,6 +5,7 @@ mod debug;
 mod docs;
 mod files;
 mod inspect;
+mod mpi;
 mod ranks;
 mod release;
 mod run;
