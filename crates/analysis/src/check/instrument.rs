@@ -71,6 +71,10 @@ impl<'a> Both<'a> {
 }
 
 impl Observer for Both<'_> {
+    fn needs_nans(&self) -> bool {
+        self.0.iter().flatten().any(|it| it.needs_nans())
+    }
+
     fn breaks_at(&mut self, site: Site, view: &View) -> bool {
         self.each().fold(false, |any, it| any | it.breaks_at(site, view))
     }

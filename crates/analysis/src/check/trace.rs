@@ -90,7 +90,7 @@ pub(super) struct Trace<'p> {
     pub first_reads: Vec<FirstRead>,
     /// The instructions that read unwritten bytes which another had read before, each with the first such bytes.
     pub repeated_reads: HashMap<Site, Span>,
-    /// By queue, its last transfer to an output, and that output's buffer.
+    /// By queue, its last transfer to an output, and that output's buffer. A run does not end before its collectives.
     pub last_stores: BTreeMap<u32, (Stamp, usize)>,
     pub hazards: Hazards<'p>,
     pub taint: Taint<'p>,
@@ -240,6 +240,7 @@ impl<'p> Trace<'p> {
             }
             if let Memory::Hbm(buffer) = region.memory
                 && is_transfer
+                && !self.streams.contains(&agent)
                 && stamp.writes
                 && matches!(self.program.buffers()[buffer].contents, Contents::Output { .. })
             {
@@ -303,6 +304,10 @@ impl Visitor for Search<'_> {
 }
 
 impl Observer for Trace<'_> {
+    fn needs_nans(&self) -> bool {
+        false
+    }
+
     fn passed(&mut self, site: Site, wait: Wait) {
         self.log(Agent::Engine(site.engine), site, Act::Pass(wait));
     }

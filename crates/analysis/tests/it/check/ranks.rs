@@ -248,6 +248,18 @@ fn a_collective_can_overflow_and_can_carry_a_mask() {
 }
 
 #[test]
+fn a_run_waits_for_its_collectives_by_itself() {
+    none(&vec![
+        edited(&[
+            ("dst=sum[4]", "dst=y[4]"),
+            ("dma dst=y[16] src=sum[16] semaphore=s18 wait=s8>=1", ""),
+            ("nop wait=s18>=16", "")
+        ]);
+        2
+    ]);
+}
+
+#[test]
 fn a_fault_names_its_rank() {
     assert_eq!(named(&only("out-of-bounds", &with_one(&[("src=x[", "src=x+8[")]))), ["1 dma 7"]);
 }
