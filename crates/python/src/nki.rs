@@ -80,12 +80,12 @@ fn tile_names(program: &Program, site: Site) -> impl Iterator<Item = String> {
     names.tiles_of(site.engine as usize, site.index).map(|(_, tile)| tile.name.to_string())
 }
 
-/// Runs a compiled kernel, with the checks of `hadal run` or with none.
+/// Runs a compiled kernel, with the checks of `hadal run`, or only for arguments out of range.
 #[pyfunction]
 pub fn run_nki(py: Python, world: &World, inputs: Inputs, checked: bool) -> PyResult<Ran> {
     py.detach(|| {
         world.analyse(world.bind(inputs, false)?, |analysis| {
-            let run = analysis.run_with(if checked { Checks::Suitable } else { Checks::None }, &mut [])?;
+            let run = analysis.run_with(if checked { Checks::Suitable } else { Checks::Ranges }, &mut [])?;
             let failure = run.failure.as_ref().map(|error| Failure::new(world, error));
             let findings = run.report.findings.iter().map(|it| {
                 let first = it.instructions.iter().take(1);

@@ -73,5 +73,6 @@ def judge(traces: Sequence[Trace], finding: dict[str, Any], text: str, tiles: li
         made = (trace.lines[it.line] for it in trace.outputs if f"`{output_name(it)}`" in message)
         return f"{message}; write all of it, or, {_ZEROS}", next(made, lines[0]), UnwrittenWarning
     if kind == "out-of-range":
-        return f"{message}; the chip gives a wrong value there, so reduce the argument", lines[0], KernelWarning
+        # Hadal's own result looks right there, so a test that compares it would pass.
+        raise KernelError(f"{message}; the chip gives a wrong value there, so reduce the argument", lines[0])
     raise own_bug(trace, text)

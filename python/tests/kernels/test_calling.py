@@ -212,14 +212,17 @@ def test_a_reduction_that_is_never_started_is_loud():
         nki.simulate(kernel)(X)
 
 
-def test_an_argument_out_of_range_is_loud():
+def test_an_argument_out_of_range_is_an_error_in_any_call():
     def kernel(x):
         tile = nl.load(x)
         nisa.activation(tile, nl.sin, tile)
         return stored(tile)
 
-    with pytest.warns(nki.KernelWarning, match="outside the valid range"):
-        nki.simulate(kernel)(np.full_like(X, 9))
+    simulated = nki.simulate(kernel)
+    for _ in range(2):
+        with pytest.raises(nki.KernelError, match="outside the valid range"):
+            simulated(np.full_like(X, 9))
+        np.testing.assert_allclose(simulated(np.full_like(X, 3)), np.sin(3), rtol=1e-3)
 
 
 def test_a_race_within_a_core_is_hadals_own_bug(monkeypatch):

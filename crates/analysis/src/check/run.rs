@@ -17,6 +17,9 @@ use crate::{Analysis, Error};
 pub enum Checks {
     /// Nothing.
     None,
+    /// Only arguments out of range, which other inputs can bring to a program that has passed. A run that has any is
+    /// made again, with all checks.
+    Ranges,
     /// What suits the program. One just as AWS's compiler made it is trusted to be synchronised, and must only write
     /// something to each output. Any other gets all checks.
     Suitable,
@@ -58,11 +61,21 @@ impl<'a> Analysis<'a> {
             return self.run_and_search(observers);
         }
         let needs_writes = checks == Checks::Suitable && self.options.fill()? != Fill::ZEROS;
-        // No further run needs the inputs, so an output that aliases one can take it over.
-        let ranks = self.ranks.iter_mut().map(|rank| (rank.program, std::mem::take(&mut rank.inputs))).collect();
-        let (mut world, mut draft) = (self.start_on(ranks, &self.options)?, Draft::default());
+        let mut options = self.options.clone();
+        options.watch_ranges = self.any(checks == Checks::Ranges)?;
+        let ranks = self.ranks.iter_mut().map(|rank| match options.watch_ranges {
+            true => rank.share(),
+            // No further run needs the inputs, so an output that aliases one can take it over.
+            false => (rank.program, std::mem::take(&mut rank.inputs)),
+        });
+        let ranks = ranks.collect();
+        let (mut world, mut draft) = (self.start_on(ranks, &options)?, Draft::default());
         if let End::Failed(failure) = self.conduct(&mut world, Injector::none(), observers, u64::MAX)? {
             return Ok(CheckedRun::new(world, Some(failure), Findings::default()));
+        }
+        if options.watch_ranges && self.any(world.machines().iter().any(|it| it.out_of_range().is_some()))? {
+            drop(world);
+            return self.run_and_search(&mut []);
         }
         for (local, machine) in world.machines().iter().enumerate().filter(|_| needs_writes) {
             draft.findings.extend(machine.unwritten_outputs().into_iter().map(|output| {

@@ -82,6 +82,9 @@ pub struct Options {
     /// Looks for NaNs in what is computed, for [`Machine::nans`](crate::Machine::nans), and tells an observer the
     /// [`Values`](crate::observe::Values) of each step.
     pub watch_values: bool,
+    /// Looks for arguments out of range even without an observer, for
+    /// [`Machine::out_of_range`](crate::Machine::out_of_range).
+    pub watch_ranges: bool,
     /// An fp32 to give in place of each result of an activation whose argument is
     /// [out of range](crate::observe::OutOfRange).
     pub out_of_range: Option<Fill>,
@@ -116,6 +119,7 @@ impl Default for Options {
             ring_depth: None,
             unwritten: None,
             watch_values: false,
+            watch_ranges: false,
             out_of_range: None,
         }
     }

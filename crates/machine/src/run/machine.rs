@@ -265,6 +265,12 @@ impl<'p> Machine<'p> {
         lock(&self.run.shared.storage().settled().findings).nans()
     }
 
+    /// The first activation so far with an argument [out of range](crate::observe::OutOfRange), under
+    /// [`Options::watch_ranges`].
+    pub fn out_of_range(&self) -> Option<Site> {
+        lock(&self.run.shared.storage().settled().findings).out_of_range()
+    }
+
     /// The present state of the random generators.
     pub fn generators(&self) -> Generators {
         Generators::of(&mut self.run.shared.storage())

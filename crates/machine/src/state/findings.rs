@@ -51,6 +51,7 @@ impl<T: Clone> First<T> {
 pub(crate) struct Findings {
     generated: First<Site>,
     passed_on: First<Site>,
+    out_of_range: First<Site>,
     failure: First<(Site, Cause)>,
     /// What the observed body has met, by group.
     observed: Vec<(usize, Values)>,
@@ -63,6 +64,7 @@ impl Findings {
             Ok(values) => {
                 self.generated.offer(order, values.generated_nan.then_some(site));
                 self.passed_on.offer(order, values.passed_on_nan.then_some(site));
+                self.out_of_range.offer(order, values.out_of_range.map(|_| site));
                 self.observed.extend(is_observed.then_some((group, values)));
             }
             Err(cause) => self.failure.offer(order, Some((site, cause))),
@@ -71,6 +73,10 @@ impl Findings {
 
     pub fn nans(&self) -> Nans {
         Nans { generated: self.generated.get(), passed_on: self.passed_on.get() }
+    }
+
+    pub fn out_of_range(&self) -> Option<Site> {
+        self.out_of_range.get()
     }
 
     pub fn failure(&self) -> Option<(Site, Cause)> {

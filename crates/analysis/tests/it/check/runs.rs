@@ -1,6 +1,6 @@
 //! Checked runs, and runs that fail.
 
-use hadal_analysis::Analysis;
+use hadal_analysis::{Analysis, Checks};
 use hadal_machine::{ErrorKind, Fill, Options};
 
 use super::{around, around_act, only};
@@ -44,10 +44,12 @@ fn a_newline_in_a_source_files_name_stays_text() {
 
 #[test]
 fn a_checked_run_reports_an_argument_out_of_range() {
-    let kinds = |x| {
+    let kinds = |checks, x| {
         let (program, inputs) = crate::assembled(&around_act(x, "activate function=sin dst=sbuf+0x100[4] src=sbuf[4]"));
-        let run = Analysis::new(&program, inputs).checked_run(None).unwrap();
+        let run = Analysis::new(&program, inputs).run_with(checks, &mut []).unwrap();
         Vec::from_iter(run.report.findings.iter().map(|it| it.kind.name()))
     };
-    assert_eq!(["9", "3"].map(kinds), [vec!["out-of-range"], vec![]]);
+    for checks in [Checks::All, Checks::Ranges] {
+        assert_eq!(["9", "3"].map(|x| kinds(checks, x)), [vec!["out-of-range"], vec![]]);
+    }
 }

@@ -4,7 +4,7 @@ use hadal_isa::layout::{Activate, Activate2, ActivateQuantize};
 use hadal_isa::{Accumulator, AluOp, Dtype, Function, Pattern, Scalar, ScalarForm};
 use hadal_numerics::activation::{Operands, ValidRange};
 use hadal_numerics::alu::{Alu, FloatOp};
-use hadal_numerics::{LANES, Row, canonical};
+use hadal_numerics::{LANES, LaneMask, Row, Simd, canonical};
 
 use crate::base::error::Result;
 use crate::base::footprint::State;
@@ -145,6 +145,7 @@ struct Activation {
 impl Activation {
     fn each_out_of_range(
         &self,
+        simd: Simd,
         range: ValidRange,
         operands: &Operands,
         inputs: &[Row],
@@ -152,11 +153,14 @@ impl Activation {
         mut visit: impl FnMut(OutOfRange),
     ) {
         for (element, row) in inputs.iter().enumerate() {
-            for lane in 0..lanes {
-                let argument = row.floats()[lane].mul_add(operands.scale.floats()[lane], operands.bias.floats()[lane]);
-                if !range.contains(argument) {
-                    visit(OutOfRange { function: self.function, argument, lane, element });
-                }
+            let argument =
+                |lane: usize| row.floats()[lane].mul_add(operands.scale.floats()[lane], operands.bias.floats()[lane]);
+            let outside = simd.run(
+                #[inline(always)]
+                || LaneMask::from_fn(|lane| !range.contains(argument(lane))),
+            );
+            for lane in (0..lanes).take_while(|lane| outside.0 >> lane != 0).filter(|lane| outside.0 >> lane & 1 != 0) {
+                visit(OutOfRange { function: self.function, argument: argument(lane), lane, element });
             }
         }
     }
@@ -174,7 +178,8 @@ impl Activation {
                 unit.core_image().activation_tables.function(unit.core.activation_set, self.function)?.clone();
             let (options, is_observed) = (&unit.shared.options, unit.record.is_some());
             let replacement = options.out_of_range;
-            let range = function.valid_range().filter(|_| replacement.is_some() || options.watch_values && is_observed);
+            let is_watched = options.watch_ranges || options.watch_values && is_observed;
+            let range = function.valid_range().filter(|_| replacement.is_some() || is_watched);
             unit.each_group(self.dst.lanes, Errand { has_range: range.is_some(), ..Errand::of(work) }, move |group| {
                 let [scale, bias, alpha] = [&self.scale, &self.bias, &self.alpha].map(|term| term.fetch(group));
                 let (operands, simd) = (Operands { scale, bias, alpha }, group.port.simd);
@@ -188,7 +193,7 @@ impl Activation {
                 group.map([&self.src], &self.dst, |_, [inputs], results| {
                     function.apply(simd, &operands, inputs, results);
                     if let Some(range) = range {
-                        self.each_out_of_range(range, &operands, inputs, used as usize, |found| {
+                        self.each_out_of_range(simd, range, &operands, inputs, used as usize, |found| {
                             replacement.iter().for_each(|fill| results[found.element].0[found.lane] = fill.0);
                             let (lane, element) = (first_lane + found.lane, done + found.element);
                             out_of_range.get_or_insert(OutOfRange { lane, element, ..found });
