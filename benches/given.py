@@ -82,7 +82,8 @@ def cases(scratch: Path, build: Build, neff: Path) -> Iterator[Case]:
         yield case("`info`", timed("info", neff), "`gzip -d`", lambda _: time_process(["gzip", "-dc", payload]), 2)
     room = info["written_bytes"] + 256 * MIB
     yield case("The memory of `run`", weighed(*run), "Its outputs and scratch, plus 256 MiB", lambda _: room, 1)
-    yield case("`check`", timed(*check), "`run`", timed(*run), 5)
+    work, limit = ("`check` on networks", 2.5) if module.exists() else ("`check` on other programs", 5)
+    yield case(work, timed(*check), "`run`", timed(*run), limit)
     drawn = weighed("run", neff, "--random", 0, "--threads", THREADS)
     yield case("The memory of `check`", weighed(*check), "That of `run`", drawn, 3)
     work, limit = ("`profile` that must run the program", None) if profile["executed"] else ("`profile`", 3)

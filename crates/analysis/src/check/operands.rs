@@ -1,5 +1,7 @@
 //! The operands of a step, by their roles.
 
+use std::ops::RangeInclusive;
+
 use hadal_isa::{AluOp, Condition, Op};
 use hadal_machine::observe::{Access, Region, Step, Use};
 use hadal_machine::{Program, Site};
@@ -30,16 +32,46 @@ pub(super) fn elements(region: &Region) -> u64 {
     region.bytes() / region.run
 }
 
-/// A bit for each of the first sources that an instruction compares; it compares any further ones if any at all.
+/// A bit for each of the first sources that an instruction compares, or tests for zero. The last bit stands for all others.
 pub(super) fn compared(op: &Op) -> u8 {
-    let any = |ops: &[AluOp]| {
-        let compares = |op: &AluOp| {
-            let ranges = [AluOp::EQ..=AluOp::LT, AluOp::NE..=AluOp::NE, AluOp::INT_EQ..=AluOp::INT_NE];
-            let orders = [AluOp::INT_GT..=AluOp::INT_LT, AluOp::UINT_GT..=AluOp::UINT_LT];
-            ranges.iter().chain(&orders).any(|range| range.contains(op))
-        };
-        if ops.iter().any(compares) { u8::MAX } else { 0 }
-    };
+    compared_with_others(op) | tested_for_zero(op)
+}
+
+/// Whether all that an instruction compares, it compares with zero.
+pub(super) fn only_tests_for_zero(op: &Op) -> bool {
+    compared_with_others(op) == 0 && tested_for_zero(op) != 0
+}
+
+fn tested_for_zero(op: &Op) -> u8 {
+    match op {
+        Op::CopyPredicated(_) | Op::CastPredicated(_) | Op::CopyPredicatedScalar(_) | Op::SelectReduce(_) => 1,
+        Op::TensorScalarSelect(_) => !1,
+        Op::NonzeroWithCount(_) => u8::MAX,
+        _ => taken_by(op, &[AluOp::LOGICAL_AND..=AluOp::LOGICAL_XOR]),
+    }
+}
+
+fn compared_with_others(op: &Op) -> u8 {
+    const COMPARISONS: [RangeInclusive<AluOp>; 5] = [
+        AluOp::EQ..=AluOp::LT,
+        AluOp::NE..=AluOp::NE,
+        AluOp::INT_EQ..=AluOp::INT_NE,
+        AluOp::INT_GT..=AluOp::INT_LT,
+        AluOp::UINT_GT..=AluOp::UINT_LT,
+    ];
+    match op {
+        // It compares its bounds, and not its data.
+        Op::RangeSelect(_) => !1,
+        Op::MatchValueLoad(_) | Op::FindIndex8(_) | Op::MatchReplace8(_) | Op::GetSequenceBounds(_) => u8::MAX,
+        Op::Branch(op) if op.condition != Condition::ALWAYS => u8::MAX,
+        _ => taken_by(op, &COMPARISONS),
+    }
+}
+
+/// The sources that go into any of some operations of the ALU.
+fn taken_by(op: &Op, wanted: &[RangeInclusive<AluOp>]) -> u8 {
+    let is_wanted = |op: &AluOp| wanted.iter().any(|range| range.contains(op));
+    let any = |ops: &[AluOp]| if ops.iter().any(is_wanted) { u8::MAX } else { 0 };
     match op {
         Op::TensorTensor(op) | Op::TensorTensorBitwise(op) => any(&[op.op]),
         Op::TensorScalar(op)
@@ -59,11 +91,7 @@ pub(super) fn compared(op: &Op) -> u8 {
         | Op::TransposeTensorReduceBitwise(op)
         | Op::TensorCumulative(op)
         | Op::TensorCumulativeBitwise(op) => any(&[op.op]),
-        // It compares its bounds, and not its data.
-        Op::RangeSelect(_) => !1,
-        Op::MatchValueLoad(_) | Op::FindIndex8(_) | Op::MatchReplace8(_) | Op::GetSequenceBounds(_) => u8::MAX,
         Op::Alu(op) => any(&[op.op]),
-        Op::Branch(op) if op.condition != Condition::ALWAYS => u8::MAX,
         _ => 0,
     }
 }

@@ -10,7 +10,7 @@ use hadal_numerics::Overflow;
 use super::samples::{Operands, Sample};
 use crate::check::agreement::Local;
 use crate::check::injection::Injection;
-use crate::check::operands::{elements, result_lanes, results};
+use crate::check::operands::{elements, only_tests_for_zero, result_lanes, results};
 use crate::check::span::Span;
 use crate::check::taint::Flow;
 
@@ -27,6 +27,8 @@ pub(super) struct Doubt {
     pub is_in_a_register: bool,
     /// Each result, with the lanes of each of its elements.
     answers: Vec<(Access, Vec<u128>)>,
+    /// Of a test for zero the sources are replaced instead, which is exact. It then has the bytes that the step writes.
+    written: Option<Vec<Span>>,
 }
 
 impl Doubt {
@@ -48,7 +50,10 @@ impl Doubt {
                 }));
             }
         }
-        let mut injection = Injection::after(self.tick, spans);
+        let mut injection = match &self.written {
+            Some(written) => Injection::during(self.tick, spans, written.iter().cloned()),
+            None => Injection::after(self.tick, spans),
+        };
         injection.given = Some(given);
         injection
     }
@@ -82,19 +87,19 @@ impl<'s> Examiner<'s> {
     }
 
     /// For each compared operand, the lanes in which each of its elements has changed. `None` if nothing has.
-    fn changes(&self, step: &Step, view: &View) -> Option<Vec<Vec<u128>>> {
+    fn changes(&self, step: &Step, view: &View) -> Option<Vec<(Access, Vec<u128>)>> {
         let sample = &self.samples[self.samples.binary_search_by_key(&self.tick, |sample| sample.tick).ok()?];
         let now = Operands::of(step, view).filter(|now| sample.site == step.site && now.hash() != sample.hash)?;
-        let changes = now.in_memory.iter().enumerate().map(|(position, (Access { region, .. }, bytes))| {
+        let changes = now.in_memory.iter().enumerate().map(|(position, (access @ Access { region, .. }, bytes))| {
             let before =
                 sample.operands.as_ref().and_then(|all| all.get(position)).filter(|it| it.len() == bytes.len());
-            let Some(before) = before else { return vec![u128::MAX] };
             let (count, width) = (elements(region) as usize, region.run as usize);
+            let Some(before) = before else { return (*access, vec![u128::MAX; count]) };
             let mut lanes = vec![0; count];
             for (at, (one, other)) in bytes.chunks(width).zip(before.chunks(width)).enumerate() {
                 lanes[at % count] |= u128::from(one != other) << (at / count);
             }
-            lanes
+            (*access, lanes)
         });
         Some(changes.collect())
     }
@@ -120,12 +125,17 @@ impl<'s> Examiner<'s> {
 
 impl Observer for Examiner<'_> {
     fn before(&mut self, step: &Step, view: &View) {
-        let changes = self.changes(step, view);
+        let mut changes = self.changes(step, view);
+        let is_zero_test = || view.program().instruction(step.site).is_some_and(|it| only_tests_for_zero(&it.op));
+        if let Some(answers) = changes.take_if(|changes| !changes.is_empty() && is_zero_test()) {
+            let written = Some(results(step).map(|it| Span::hull(&it.region)).collect());
+            self.doubts.push(Doubt { tick: self.tick, test: step.site, is_in_a_register: false, answers, written });
+        }
         if changes.is_none() && (self.held.values().all(|held| held.1 == 0) || matches!(step.agent, Agent::Queue(_))) {
             return;
         }
         let (flow, is_changed, changes) = (Flow::of(step, view), changes.is_some(), changes.unwrap_or_default());
-        let lanes = changes.iter().flatten().fold(0, |all, lanes| all | lanes);
+        let lanes = changes.iter().flat_map(|(_, lanes)| lanes).fold(0, |all, lanes| all | lanes);
         let carried = self.carry(step, flow, lanes);
         let is_search = step.state.iter().any(|access| access.state == State::MatchValues);
         let answers = results(step).map(|result| {
@@ -134,7 +144,7 @@ impl Observer for Examiner<'_> {
             match flow {
                 Some(Flow::Along) => {
                     for (own, (at, lanes)) in
-                        changes.iter().flat_map(|own| own.iter().enumerate().map(|it| (own.len(), it)))
+                        changes.iter().flat_map(|(_, own)| own.iter().enumerate().map(|it| (own.len(), it)))
                     {
                         answers[at * count / own..((at + 1) * count).div_ceil(own)]
                             .iter_mut()
@@ -153,6 +163,7 @@ impl Observer for Examiner<'_> {
                 test,
                 is_in_a_register: step.accesses.is_empty(),
                 answers: answers.collect(),
+                written: None,
             });
         }
     }

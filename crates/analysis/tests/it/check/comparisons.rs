@@ -40,6 +40,19 @@ fn a_test_for_a_narrow_range_hides_nothing() {
 }
 
 #[test]
+fn a_difference_that_is_tested_for_zero_is_a_comparison() {
+    let text = |test: &str| {
+        let difference = "tensor_scalar_bitwise dst=sbuf+0x400[4] src=sbuf+0x200[4] op0=xor imm0=5 dtype=u32";
+        around("1", &format!("{difference}; memset dst=sbuf+0x100[4]; {test}"))
+    };
+    only("uninitialised", &text("copy_predicated dst=sbuf+0x100[4] src0=sbuf+0x400[4] src1=sbuf[4] src0_type=u32"));
+    let both =
+        |other| format!("tensor_tensor op=logical_and dst=sbuf+0x100[4] src0=sbuf+0x400[4] src1={other} src0_type=u32");
+    only("uninitialised", &text(&both("sbuf[4]")));
+    none(&text(&both("sbuf+0x100[4]")));
+}
+
+#[test]
 fn answers_are_followed_through_the_accumulator_and_through_a_search() {
     let count = "tensor_scalar_cache_reduce dst=sbuf+0x400[4] src=sbuf+0x300[4] op0=eq imm0=5 op1=add accumulator=reset_accumulate;
                  copy dst=sbuf+0x100[4] src=sbuf[4]; dve_read_accumulator dst=sbuf+0x100[1]";
