@@ -86,5 +86,13 @@ def cases(scratch: Path, build: Build, neff: Path) -> Iterator[Case]:
     yield case(work, timed(*check), "`run`", timed(*run), limit)
     drawn = weighed("run", neff, "--random", 0, "--threads", THREADS)
     yield case("The memory of `check`", weighed(*check), "That of `run`", drawn, 3)
-    work, limit = ("`profile` that must run the program", None) if profile["executed"] else ("`profile`", 3)
-    yield case(work, timed("profile", *flags, "--json"), "`info`", timed("info", neff), limit)
+    work, limit = ("that must run the program", None) if profile["executed"] else ("that computes nothing", 2.5)
+
+    def brief(build: Build) -> float:
+        return timed("profile", *flags, "--json", *build.flag("profile", "--no-advice"))(build)
+
+    yield case(f"`profile --no-advice` {work}", brief, "`info`", timed("info", neff), limit)
+    if (items := len(profile["advice"])) and not profile["executed"]:
+        peer_name = "`profile --no-advice`, once and again for each item"
+        own = timed("profile", *flags, "--json")
+        yield case("`profile` with advice", own, peer_name, lambda build: (1 + items) * brief(build), 1, again=True)

@@ -154,6 +154,28 @@ def in_buffers(x, count):
     return y
 
 
+@nki.jit
+def in_pieces(x, function, count):
+    y, width = output(x.shape, x.dtype), x.shape[1] // count
+    for c in range(0, x.shape[1], width):
+        tile = nl.load(x[:, c : c + width])
+        nl.store(y[:, c : c + width], function(tile) if function else nl.reciprocal(tile))
+    return y
+
+
+@nki.jit
+def load_blocks(x, transposes):
+    y = output((8, 128, 512), x.dtype)
+    for t in range(8):
+        tile = nl.ndarray((128, 512), x.dtype)
+        if transposes:
+            nisa.dma_transpose(tile, x[512 * t : 512 * t + 512])
+        else:
+            nisa.dma_copy(tile, x[128 * t : 128 * t + 128], dge_mode=nisa.dge_mode.none)
+        nl.store(y[t], tile)
+    return y
+
+
 def call(kernel, *arguments):
     """A tuple that ends in a type stands for an array."""
     return lambda: nki.build(kernel, *(np.zeros(it[:-1], it[-1]) if isinstance(it, tuple) else it for it in arguments))
@@ -183,6 +205,7 @@ TWINS = {
         call(by_blocks, (2048, 2048, BF16), (128, 2048, BF16), False),
     ),
     "transposes: before each product": (call(chain, (128, 512, BF16), True), call(chain, (128, 512, BF16), False)),
+    "transposes: by DMA": (call(load_blocks, (4096, 128, BF16), True), call(load_blocks, (1024, 512, BF16), False)),
     "wide-types: a matmul": (call(multiply, (512, 1024, F32), (512, 1024, F32)), call(multiply, LHS, RHS)),
     "wide-types: arithmetic": (call(iterate, (128, 4096, F32), 4096, 16), call(iterate, (128, 4096, BF16), 4096, 16)),
     "reloads: a table": (call(add_table, TALL, (128, 1024, F32), False), call(add_table, TALL, (128, 1024, F32), True)),
@@ -194,6 +217,8 @@ TWINS = {
     "spills: the compiler's": (call(twice, (4096, 4096, F32), 32), call(twice, (4096, 4096, F32), 1)),
     "no-overlap: one buffer": (call(in_buffers, TALL, 1), call(in_buffers, TALL, 8)),
     "no-overlap: one large buffer": (call(in_buffers, (2048, 8192, F32), 1), call(in_buffers, (2048, 8192, F32), 3)),
+    "no-overlap: one piece, bound by DMA": (call(in_pieces, WIDE, nl.exp, 1), call(in_pieces, WIDE, nl.exp, 8)),
+    "no-overlap: one piece, bound by DVE": (call(in_pieces, WIDE, None, 1), call(in_pieces, WIDE, None, 8)),
     "stalls: two small buffers": (call(in_buffers, (8192, 512, F32), 2), call(in_buffers, (8192, 512, F32), 16)),
 }
 

@@ -185,14 +185,13 @@ impl<'a> Adviser<'a> {
         let origins = culprits().flat_map(|it| &self.family(it).tasks).map(|&task| self.study.origin(task));
         let lines = distinct(origins).into_iter().filter_map(|origin| self.line(origin)).collect();
         let tensors = distinct(culprits().filter_map(|it| self.tensor(it))).into_iter().map(String::from).collect();
-        let (mut message, others) = (remedy.problem.clone(), remedy.culprits.len() - 1);
+        let mut message = format!("{}. {}", remedy.problem, remedy.cure);
         message[..1].make_ascii_uppercase();
-        message += &match others {
-            0 => ".".into(),
-            1 => format!(". The saving also counts {}.", self.subject(remedy.culprits[1])),
-            _ => format!(". The saving also counts {}, and {} more.", self.subject(remedy.culprits[1]), others - 1),
-        };
-        let message = format!("{message} {}", remedy.cure);
+        if let Some(next) = remedy.culprits.get(1).map(|&it| self.subject(it)).filter(|it| !remedy.problem.contains(it))
+        {
+            let more = Some(remedy.culprits.len() - 2).filter(|&it| it > 0).map(|it| format!(", and {it} more"));
+            message += &format!(" The saving also counts {next}{}.", more.unwrap_or_default());
+        }
         Advice { kind: remedy.kind, message, saves_ns: saving.round() as u64, lines, tensors }
     }
 }

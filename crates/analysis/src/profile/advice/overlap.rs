@@ -1,5 +1,7 @@
 //! Steps that wait although their data is there: for a buffer, for a coarse semaphore, or behind another instruction.
 
+use std::collections::BTreeMap;
+
 use super::{Adviser, Remedy};
 use crate::profile::flow::Gift;
 use crate::profile::model::{Span, Variant, Work};
@@ -10,6 +12,9 @@ const SATURATED: f64 = 0.9;
 const APART: f64 = 0.3;
 /// A task is put after the others of its engine for this many times what its data takes, so that it seldom holds them up.
 const SLACK: f64 = 2.0;
+/// A step of over this many ns, about the delay of a transfer, is worth cutting into this many pieces.
+const LONG: f64 = 2000.0;
+const PIECES: f64 = 8.0;
 
 impl<'a> Adviser<'a> {
     fn span(&self, task: u32) -> Span {
@@ -104,9 +109,47 @@ impl<'a> Adviser<'a> {
         together < APART * one.min(other) && 3 * used.iter().filter(is_just_ahead).count() < used.len()
     }
 
+    /// A kernel without a loop, whose long steps each hand one whole tile to the next. Cut into pieces, they would run
+    /// side by side, and an engine would only have to wait for the first piece to come and for the last to go.
+    fn one_piece(&self) -> Option<Remedy<'a>> {
+        let mut repaired = self.plan.variant();
+        let is_long = |family| self.count(family) == 1 && repaired.occupies(self.first(family)) > LONG;
+        let pairs =
+            self.families().flat_map(|to| self.family(to).producers.iter().map(move |&(from, gift)| (from, to, gift)));
+        let pairs =
+            Vec::from_iter(pairs.filter(|&(from, to, gift)| gift == Gift::Tile && is_long(from) && is_long(to)));
+        let (&(first, second, _), last) = (pairs.first()?, self.closing().max()?);
+        let mut delays = BTreeMap::new();
+        for pair in pairs.iter().map(|&(from, to, _)| [from, to].map(|it| self.first(it))) {
+            let (waiter, [from, _]) = (self.waiter(pair[1]), pair);
+            for task in self.prelude(waiter).iter().copied().chain([waiter]) {
+                repaired.rewire(task, |awaited| (awaited != from).then_some(awaited));
+            }
+            repaired.set_awaits(last, &[repaired.awaits(last), &[from]].concat());
+            for [own, other] in [pair, [pair[1], from]] {
+                let (Span { start, end }, busy) = (self.span(other), repaired.occupies(other));
+                *delays.entry(own).or_insert(0.0) += (end - start - busy).clamp(0.0, LONG) + busy / PIECES;
+            }
+        }
+        for (task, delay) in delays.into_iter().filter(|&(task, _)| self.waiter(task) == task) {
+            let busy = repaired.occupies(task);
+            repaired.merge(task, self.plan.tasks[task as usize].work, busy / (busy + delay));
+        }
+        Some(Remedy {
+            kind: "no-overlap",
+            problem: format!("{} cannot start until {} has ended", self.subject(second), self.subject(first)),
+            cure: "Cut the work into about eight tiles and loop over them, so that one moves while another is computed on.",
+            culprits: vec![first, second],
+            repaired,
+        })
+    }
+
     pub(super) fn overlap(&self) -> Option<Remedy<'a>> {
         let pace = self.pace();
-        let [producer, consumer] = self.chief_stages().filter(|_| pace < SATURATED)?;
+        if pace >= SATURATED {
+            return None;
+        }
+        let Some([producer, consumer]) = self.chief_stages() else { return self.one_piece() };
         let (first, second) = (self.subject(producer), self.subject(consumer));
         let (kind, problem, cure) = if self.take_turns(producer, consumer) {
             (
