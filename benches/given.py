@@ -89,7 +89,7 @@ def cases(scratch: Path, build: Build, neff: Path) -> Iterator[Case]:
     work, limit = ("that must run the program", None) if profile["executed"] else ("that computes nothing", 2.5)
 
     def brief(build: Build) -> float:
-        return timed("profile", *flags, "--json", *build.flag("profile", "--no-advice"))(build)
+        return timed("profile", *flags, "--json", *build.no_advice)(build)
 
     yield case(f"`profile --no-advice` {work}", brief, "`info`", timed("info", neff), limit)
     if (items := len(profile["advice"])) and not profile["executed"]:

@@ -43,6 +43,11 @@ class Build:
         """What leaves out the checks that `run` makes of assembly. The first release made none, and lacks the flag."""
         return ["--unchecked"] if "--unchecked" in self.output("run", "--help") else []
 
+    @cached_property
+    def no_advice(self) -> list[str]:
+        """What leaves the advice out of a profile. The first release gave none, and lacks the flag."""
+        return ["--no-advice"] if "--no-advice" in self.output("profile", "--help") else []
+
     def time_assembly(self, scratch: Path, text: str, *flags: Argument, repeats: int = 1) -> float:
         """The seconds that the machine alone takes for a program in assembly."""
         neff = self.assemble(scratch, text)

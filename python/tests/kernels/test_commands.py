@@ -135,3 +135,9 @@ def test_the_manuals_code_runs(tmp_path):
     done = python("manual.py", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "double.neff").exists()
+
+
+def test_the_sweep_ranks_large_tiles_first():
+    rows = [line.split() for line in hadal("nki", ROOT / "examples/nki/sweep.py").stdout.splitlines()[1:]]
+    times = [float(row[2]) for row in rows]
+    assert len(rows) == 9 and times == sorted(times) and rows[0][1] == "512" and rows[-1][:2] == ["128", "128"]

@@ -6,6 +6,7 @@ mod docs;
 mod files;
 mod inspect;
 mod mpi;
+mod profile;
 mod ranks;
 mod release;
 mod run;

@@ -43,11 +43,15 @@ fn a_program_cannot_make_its_page_show_any_file_that_it_names() {
     };
     assert!(shows("\"/built/elsewhere/kernel.py\" 5 kernel=fill", ""));
     assert!(!shows("\"kernel.py\" 5 kernel=other", ""));
-    for name in ["notes.txt", "settings.py", "link.py", &format!("{elsewhere}/far.py"), &format!("../..{elsewhere}/far.py")] {
+    for name in
+        ["notes.txt", "settings.py", "link.py", &format!("{elsewhere}/far.py"), &format!("../..{elsewhere}/far.py")]
+    {
         assert!(!shows(&format!("\"{name}\" 2 kernel=fill"), ""), "{name}");
     }
     assert!(!shows("\"notes.txt\" 2", "--source ."));
-    assert!(shows("\"settings.py\" 2", "--source settings.py") && shows("\"far.py\" 2", &format!("--source {elsewhere}")));
+    assert!(
+        shows("\"settings.py\" 2", "--source settings.py") && shows("\"far.py\" 2", &format!("--source {elsewhere}"))
+    );
     folder.gives("hadal profile a.neff --source kernel.py --html kernel.py", 2, &[]);
 }
 
