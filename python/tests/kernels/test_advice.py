@@ -1,5 +1,7 @@
 """Each kind of advice, on slow kernels and their mended twins."""
 
+import warnings
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -227,10 +229,10 @@ def saving(profile, kind):
     return sum(item["saves_ns"] for item in profile.report["advice"] if item["kind"] == kind)
 
 
-@pytest.mark.filterwarnings("ignore::hadal.nki.SpillWarning")
 @pytest.mark.parametrize("case", TWINS)
 def test_the_promised_saving_is_what_the_mended_twin_saves(case, target):
     target("trn2")
+    warnings.simplefilter("ignore", nki.SpillWarning)
     kind, (slow, mended) = case.partition(":")[0], (build().profile() for build in TWINS[case])
     assert saving(slow, kind) == pytest.approx(slow.estimated_ns - mended.estimated_ns, rel=0.25)
     assert saving(mended, kind) <= 0.05 * mended.estimated_ns
