@@ -7,7 +7,7 @@ from ._arrays import TensorSpec
 from ._errors import Error, InputError, NotModelled, ProgramFault, Unconfirmed
 from ._firmware import firmware_diff
 from ._program import Program, assemble, load
-from ._reports import Check, Finding, Profile
+from ._reports import Advice, Check, Finding, Profile
 from ._resident import Resident
 from ._world import PerRank, World
 
@@ -23,6 +23,7 @@ else:
 
 
 __all__ = [
+    "Advice",
     "Check",
     "Error",
     "Finding",

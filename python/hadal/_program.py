@@ -76,10 +76,19 @@ class Program:
         return self.on_ranks(1).check(inputs, **named)
 
     def profile(
-        self, inputs: Arrays | None = None, trace: str | PathLike[str] | None = None, /, **named: Any
+        self,
+        inputs: Arrays | None = None,
+        trace: str | PathLike[str] | None = None,
+        /,
+        *,
+        advice: bool = True,
+        **named: Any,
     ) -> Profile:
-        """Predicts its time on the chip, beside a device trace if one is given. Inputs matter only if they steer it."""
-        return self.on_ranks(1).profile(inputs, trace, **named)
+        """Predicts its time on the chip, beside a device trace if one is given, and says what to change.
+
+        Inputs matter only if they steer it. Without `advice` it is quicker.
+        """
+        return self.on_ranks(1).profile(inputs, trace, advice=advice, **named)
 
     def disassemble(self) -> str:
         """The listing of `hadal dis`."""

@@ -31,8 +31,19 @@ class Check:
         return "\n\n".join([*(map(str, self.findings) if self.findings else ["no findings"]), *self.notes])
 
 
+@dataclass(frozen=True)
+class Advice:
+    """One thing to change, what that alone would save, and the source lines and tensors that it concerns."""
+
+    kind: str
+    message: str
+    saves_ns: int
+    lines: list[str]
+    tensors: list[str]
+
+
 class Profile:
-    """A program's predicted time. `report` is the JSON of `hadal profile`. A notebook shows its timeline."""
+    """A program's predicted time. `report` is the JSON of `hadal profile`. A notebook shows its page."""
 
     def __init__(self, render: Callable[[str], tuple[str, str]]) -> None:
         self._render = render
@@ -40,6 +51,7 @@ class Profile:
         self.report: dict[str, Any] = json.loads(text)
         self.estimated_ns: int = self.report["estimated_ns"]
         self.measured_ns: int | None = self.report.get("measured_ns")
+        self.advice = [Advice(**item) for item in self.report.get("advice", [])]
 
     def __str__(self) -> str:
         return self._text.rstrip()

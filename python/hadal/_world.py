@@ -111,7 +111,13 @@ class World:
         )
 
     def profile(
-        self, inputs: Arrays | None = None, trace: str | PathLike[str] | None = None, /, **named: Any
+        self,
+        inputs: Arrays | None = None,
+        trace: str | PathLike[str] | None = None,
+        /,
+        *,
+        advice: bool = True,
+        **named: Any,
     ) -> Profile:
         """Predicts the time of all ranks together."""
         try:
@@ -121,6 +127,6 @@ class World:
 
         def render(form: str) -> tuple[str, str]:
             with lend(self._by_rank(inputs, named)) as given:
-                return self._native.profile(given, recorded, form, self.programs[0]._name)
+                return self._native.profile(given, recorded, advice, form, self.programs[0]._name)
 
         return Profile(render)

@@ -5,12 +5,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use hadal_analysis::{Analysis, Detail, Sources};
+use hadal_analysis::{Analysis, Detail, Error, Sources};
 use hadal_files::{Batch, Files};
 use serde::Serialize;
 
 use crate::failure::{Failure, Outcome, Verdict};
-use crate::setup::{Launch, Opened};
+use crate::ranks::{Ranks, is_per_rank, path_of};
+use crate::setup::Launch;
 use crate::terminal::ReportFlag;
 use crate::{progress, terminal};
 
@@ -26,6 +27,9 @@ pub struct Profile {
     /// Leave out the advice and the figures of each line and tensor, which is quicker
     #[arg(long)]
     no_advice: bool,
+    /// Time this rank alone, as if the others were never late [default: 0, unless --ranks or {rank} asks for all]
+    #[arg(long, value_name = "R")]
+    rank: Option<usize>,
     /// Set the times of a device trace (.ntff) beside the prediction
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -64,17 +68,18 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 
 impl Profile {
     pub fn run(self) -> Outcome {
-        let opened = Opened::open(&self.launch.program)?;
-        let other = self.compare.as_deref().map(Opened::open).transpose()?;
+        let ranks = self.open(&self.launch.program)?;
+        let others = self.compare.as_deref().map(|path| self.open(path)).transpose()?;
         let mut files = Files::reading(self.trace.iter().chain(&self.source));
-        let mut analysis = self.analysis(&opened, &mut files)?;
-        let other = other.as_ref().map(|other| self.analysis(other, &mut files)).transpose()?;
+        let analysis = self.analysis(&ranks, &mut files)?;
+        let other = others.as_ref().map(|ranks| Outcome::Ok((ranks, self.analysis(ranks, &mut files)?))).transpose()?;
         let [perfetto, html] = [&self.perfetto, &self.html].map(|path| path.as_ref().map(|path| files.claim(path)));
         let (perfetto, html) = (perfetto.transpose()?, html.transpose()?);
-        let sources = self.sources()?;
+        let sources =
+            self.source.iter().try_fold(Sources::default(), |all, path| all.place(path).map_err(about(path)))?;
 
-        let other = |own| Ok((own, other.map(|mut it| it.profile_with(self.detail())).transpose()?));
-        let profiles = analysis.profile_with(self.detail()).and_then(other);
+        let other = |own| Ok((own, other.map(|(ranks, it)| self.profile(ranks, it)).transpose()?));
+        let profiles = self.profile(&ranks, analysis).and_then(other);
         let (mut profile, other) = files.unchanged().map(|()| profiles)??;
         if let Some(path) = &self.trace {
             profile.add_trace(&fs::read(path).map_err(about(path))?).map_err(about(path))?;
@@ -84,7 +89,9 @@ impl Profile {
             batch.write(target, |file| profile.write_perfetto(file))?;
         }
         if let Some(target) = &html {
-            let title = self.launch.program.file_name().unwrap_or_default().to_string_lossy();
+            let program = path_of(&self.launch.program, profile.rank());
+            let title = program.file_name().unwrap_or_default().to_string_lossy();
+            let sources = sources.near(&program, hadal_asm::is_assembly(&program));
             batch.write(target, |file| file.write_all(profile.html_with(&title, &sources).as_bytes()))?;
         }
         batch.commit()?;
@@ -99,20 +106,6 @@ impl Profile {
         other.map_or(Ok(()), |other| self.judge(profile.estimated_ns(), other.estimated_ns()))
     }
 
-    fn detail(&self) -> Detail {
-        match (self.no_advice, &self.html) {
-            (false, _) => Detail::Advice,
-            (true, Some(_)) => Detail::Figures,
-            (true, None) => Detail::Time,
-        }
-    }
-
-    fn sources(&self) -> Outcome<Sources> {
-        let named =
-            self.source.iter().try_fold(Sources::default(), |all, path| all.place(path).map_err(about(path)))?;
-        Ok(named.near(&self.launch.program, hadal_asm::is_assembly(&self.launch.program)))
-    }
-
     fn judge(&self, own: u64, other: u64) -> Outcome {
         let slowdown = 100.0 * (own as f64 - other as f64) / other.max(1) as f64;
         match self.max_slowdown.filter(|&most| slowdown > most) {
@@ -123,15 +116,38 @@ impl Profile {
         }
     }
 
-    fn analysis<'p>(&self, opened: &'p Opened, files: &mut Files) -> Outcome<Analysis<'p>> {
-        let (options, mut tensors) = (self.launch.machine.options(opened), Vec::new());
-        files.include(&opened.files);
-        // A file that is named is read in any case, so that a wrong one is not passed over.
-        if opened.program.needs_data() || self.launch.inputs.name_files() {
-            let inputs = self.launch.inputs.resolve(opened, Some(0), &mut crate::inputs::Store::new(false))?;
-            files.include(&inputs.files);
-            tensors = inputs.tensors;
+    /// All ranks if the user asks for several, and otherwise one, whose peers are imagined.
+    fn open(&self, path: &Path) -> Outcome<Ranks> {
+        let (count, flags) = (self.launch.ranks, &self.launch.machine);
+        if self.rank.is_none() && (count.is_some() || is_per_rank(path)) {
+            return Ranks::open(path, count, flags);
         }
-        Ok(Analysis::new(&opened.program, tensors).options(&options).progress(progress::bar()))
+        let rank = self.rank.unwrap_or(0);
+        let ranks = Ranks::open_one(path, rank, count.map_or(0, usize::from), flags)?;
+        if rank >= ranks.count {
+            return Err(Failure::input(format_args!("there is no rank {rank} among {}; give --ranks", ranks.count)));
+        }
+        Ok(ranks)
+    }
+
+    fn analysis<'p>(&self, ranks: &'p Ranks, files: &mut Files) -> Outcome<Analysis<'p>> {
+        // A file that is named is read in any case, so that a wrong one is not passed over.
+        let programs = if ranks.each().any(|(_, it)| it.program.needs_data()) || self.launch.inputs.name_files() {
+            let bound = ranks.bind(&self.launch.inputs, Some(0))?;
+            files.include(&bound.files);
+            bound.ranks
+        } else {
+            ranks.each().for_each(|(_, it)| files.include(&it.files));
+            ranks.each().map(|(_, it)| (&it.program, Vec::new())).collect()
+        };
+        Ok(Analysis::of_ranks(programs).options(&ranks.options).progress(progress::bar()))
+    }
+
+    fn profile<'p>(&self, ranks: &Ranks, mut analysis: Analysis<'p>) -> Result<hadal_analysis::Profile<'p>, Error> {
+        let detail = Detail::of(!self.no_advice, self.html.is_some());
+        match Vec::from_iter(ranks.each())[..] {
+            [(rank, _)] if ranks.count > 1 => analysis.profile_as(rank, ranks.count, detail),
+            _ => analysis.profile_with(detail),
+        }
     }
 }

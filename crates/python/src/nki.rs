@@ -29,14 +29,22 @@ fn refused(error: hadal_nki::Error) -> PyErr {
     CompileError::new_err((kind, error.line, error.message))
 }
 
-/// The program, and for each memory that was too small the index of a line and a message.
+/// The program, and for each memory that was too small the index of a line and a message. `texts` has the name and the
+/// text of each of the kernel's files.
 #[pyfunction]
-pub fn compile_nki(py: Python, record: &Bound<PyAny>, settings: Settings) -> PyResult<(Program, Vec<(u32, String)>)> {
+pub fn compile_nki(
+    py: Python,
+    record: &Bound<PyAny>,
+    texts: Vec<(String, String)>,
+    settings: Settings,
+) -> PyResult<(Program, Vec<(u32, String)>)> {
     let record: Record = depythonize(record)?;
     py.detach(|| {
         let Compiled { program, spills } = hadal_nki::compile(record).map_err(refused)?;
         let spills = spills.into_iter().map(|Spills { line, message, .. }| (line, message)).collect();
-        Ok((Program::of(program, settings)?, spills))
+        let mut program = Program::of(program, settings)?;
+        program.shown = texts.into_iter().fold(program.shown, |shown, (name, text)| shown.text(name, text));
+        Ok((program, spills))
     })
 }
 

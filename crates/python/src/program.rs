@@ -4,6 +4,7 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use hadal_analysis::Sources;
 use hadal_asm::Loaded;
 use hadal_files::Files;
 use hadal_machine::Options;
@@ -37,6 +38,8 @@ pub struct Program {
     pub unchecked: bool,
     /// The files that it was loaded from, which `save` must not replace.
     sources: Vec<PathBuf>,
+    /// The source text that the page of its profile may show.
+    pub shown: Sources,
 }
 
 impl Program {
@@ -57,7 +60,14 @@ impl Program {
         options.stochastic_rounding = settings.stochastic_rounding.or(options.stochastic_rounding);
         options.budget = settings.budget.unwrap_or(options.budget);
         let sources = loaded.files.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
-        Ok(Self { program, loaded, options, unchecked: settings.unchecked == Some(true), sources })
+        Ok(Self {
+            program,
+            loaded,
+            options,
+            unchecked: settings.unchecked == Some(true),
+            sources,
+            shown: Sources::default(),
+        })
     }
 }
 
@@ -67,6 +77,7 @@ impl Program {
     fn open(py: Python, path: PathBuf, settings: Settings) -> PyResult<Self> {
         abandonable(py, move |goes_on| {
             let mut program = Self::new(hadal_asm::open_while(&path, goes_on).map_err(bad_input)?, settings)?;
+            program.shown = Sources::default().near(&path, hadal_asm::is_assembly(&path));
             program.sources.push(std::path::absolute(path)?);
             Ok(program)
         })
@@ -83,7 +94,8 @@ impl Program {
     #[staticmethod]
     fn assemble(py: Python, text: String, name: PathBuf, settings: Settings) -> PyResult<Self> {
         abandonable(py, move |goes_on| {
-            Self::new(hadal_asm::assemble_while(&text, name, goes_on).map_err(bad_input)?, settings)
+            let program = Self::new(hadal_asm::assemble_while(&text, &name, goes_on).map_err(bad_input)?, settings)?;
+            Ok(Self { shown: Sources::default().text(name.to_string_lossy(), text), ..program })
         })
     }
 

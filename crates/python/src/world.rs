@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use hadal_analysis::{Analysis, Checks, Error};
+use hadal_analysis::{Analysis, Checks, Detail, Error};
 use hadal_cli::{Dumps, unconfirmed};
 use hadal_machine::observe::Observer;
 use hadal_machine::{Machine, Tensor};
@@ -117,6 +117,7 @@ impl World {
         py: Python,
         inputs: Inputs,
         trace: Option<&[u8]>,
+        advice: bool,
         form: &str,
         title: &str,
     ) -> PyResult<(String, String)> {
@@ -124,10 +125,11 @@ impl World {
             let is_needed = self.programs().any(|it| it.program.needs_data()) || !inputs.is_empty();
             let inputs = if is_needed { self.bind(inputs, true)? } else { self.0.iter().map(|_| Vec::new()).collect() };
             self.analyse(inputs, |mut analysis| {
-                let (mut profile, mut events) = (analysis.profile()?, Vec::new());
+                let (mut profile, mut events) =
+                    (analysis.profile_with(Detail::of(advice, form == "html"))?, Vec::new());
                 trace.into_iter().try_for_each(|trace| profile.add_trace(trace))?;
                 let shown = match form {
-                    "html" => Ok(profile.html(title)),
+                    "html" => Ok(profile.html_with(title, &self.0[profile.rank()].get().shown)),
                     "perfetto" => profile.write_perfetto(&mut events).map(|()| String::from_utf8_lossy(&events).into()),
                     _ => Ok(profile.to_string()),
                 };

@@ -1,6 +1,7 @@
 """A kernel that is compiled for one set of shapes, types and constants."""
 
 import itertools
+import linecache
 import os
 from typing import Any
 
@@ -16,8 +17,9 @@ _serials = itertools.count()
 class Compiled:
     def __init__(self, record: dict[str, Any], trace: Trace) -> None:
         self.trace, self.serial = trace, next(_serials)
+        texts = [(file, "".join(linecache.getlines(file))) for file in {line.file for line in trace.lines}]
         try:
-            native, spills = _hadal.compile_nki(record, _complete({}))
+            native, spills = _hadal.compile_nki(record, texts, _complete({}))
         except _hadal.CompileError as error:
             fault, line, message = error.args
             if fault == "record":

@@ -226,7 +226,7 @@ TWINS = {
 
 
 def saving(profile, kind):
-    return sum(item["saves_ns"] for item in profile.report["advice"] if item["kind"] == kind)
+    return sum(item.saves_ns for item in profile.advice if item.kind == kind)
 
 
 @pytest.mark.parametrize("case", TWINS)
@@ -236,6 +236,13 @@ def test_the_promised_saving_is_what_the_mended_twin_saves(case, target):
     kind, (slow, mended) = case.partition(":")[0], (build().profile() for build in TWINS[case])
     assert saving(slow, kind) == pytest.approx(slow.estimated_ns - mended.estimated_ns, rel=0.25)
     assert saving(mended, kind) <= 0.05 * mended.estimated_ns
-    savings = [item["saves_ns"] for item in slow.report["advice"]]
+    savings = [item.saves_ns for item in slow.advice]
     assert savings == sorted(savings, reverse=True)
-    assert all(line.startswith(f"{__file__}:") for item in slow.report["advice"] for line in item["lines"])
+    assert all(line.startswith(f"{__file__}:") for item in slow.advice for line in item.lines)
+
+
+def test_a_kernels_page_has_its_source_with_or_without_advice():
+    program = call(scale, WIDE, 128, 32)()
+    brief = program.profile(advice=False)
+    assert (brief.advice, brief.estimated_ns) == ([], program.profile().estimated_ns)
+    assert "def scale(x, rows, columns):" in brief.html()

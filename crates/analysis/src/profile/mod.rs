@@ -50,6 +50,17 @@ pub enum Detail {
     Advice,
 }
 
+impl Detail {
+    /// The least that gives advice, if that is wanted, and a whole page, if that is.
+    pub fn of(has_advice: bool, has_page: bool) -> Self {
+        match (has_advice, has_page) {
+            (true, _) => Self::Advice,
+            (false, true) => Self::Figures,
+            (false, false) => Self::Time,
+        }
+    }
+}
+
 /// What a profile keeps of the memory that a run touches.
 struct Accesses {
     occupancy: Occupancy,
@@ -128,6 +139,11 @@ impl Profile<'_> {
     /// The same time in a device trace, once one has been added.
     pub fn measured_ns(&self) -> Option<u64> {
         self.report.measured_ns
+    }
+
+    /// The rank that it describes in detail.
+    pub fn rank(&self) -> usize {
+        self.plan.rank
     }
 
     /// What to change, the largest saving first.

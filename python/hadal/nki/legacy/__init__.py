@@ -43,7 +43,7 @@ class Benchmark:
         self.benchmark_result: SimpleNamespace | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        profile = build(self._kernel, *args, **kwargs).profile()
+        profile = build(self._kernel, *args, **kwargs).profile(advice=False)
         microseconds = profile.estimated_ns / 1000
         latency = SimpleNamespace(get_latency_percentile=lambda percentile: microseconds)
         self.benchmark_result = SimpleNamespace(nc_latency=latency)
