@@ -71,6 +71,7 @@ def test_advice_comes_first_and_leads_to_its_line(show):
 
 def test_the_timeline_zooms_and_names_instructions_and_tiles(show):
     page = show(hadal.assemble(NARROW, "narrow.hasm").profile().html())
+    assert "Likely between" in page.inner_text("#confidence")
     assert re.match(r"#\d+ dma .*\[strip\]\nnarrow.hasm:7", tip_at(page, "#timeline", 600, 3 * 22 + 11))
     assert tip_at(page, "#memory", 600, 90).startswith("strip ← x\n32 B of each partition")
     whole = [picture(page, canvas) for canvas in ("timeline", "memory")]
@@ -114,3 +115,9 @@ def test_the_work_of_a_frame_does_not_grow_with_200_000_instructions(show, tmp_p
     }""")
     assert 1000 < rectangles < 50_000 and page.locator("*").count() < 1000
     assert "memset" in tip_at(page, "#timeline", 1100, 2 * 22 + 11)
+
+
+def test_each_rank_has_a_lane_that_shows_its_exposed_communication(show, examples):
+    page = show(hadal.load(examples / "all_reduce.hasm").on_ranks(4).profile().html())
+    assert all(tip_at(page, "#timeline", 650, (2 + rank) * 22 + 11).startswith("collective") for rank in range(4))
+    assert page.locator("#ranks tr").count() == 5 and "Exposed collectives" in page.inner_text("#totals")

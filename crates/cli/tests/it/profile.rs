@@ -61,3 +61,21 @@ fn the_page_of_an_assembly_file_shows_its_text() {
     folder.write("own.hasm", fill(64) + "; a remark\n");
     folder.gives("hadal profile own.hasm --html own.html && grep -q 'a remark' own.html", 0, &[]);
 }
+
+#[test]
+fn ranks_are_timed_together_or_one_alone() {
+    let folder = Folder::new();
+    let reduce = String::from_utf8(folder.read("examples/all_reduce.hasm")).unwrap();
+    let late = reduce.replace(".engine pool", ".engine pool\n.repeat 1000\nnop\n.end");
+    [&reduce, &late, &reduce].into_iter().zip(0..).for_each(|(text, rank)| folder.write(&format!("{rank}.hasm"), text));
+    let all = folder.json("hadal profile {rank}.hasm --ranks 3 --html all.html");
+    let figure = |rank: usize, name: &str| all["ranks"][rank][name].as_u64().unwrap();
+    assert!(all["rank"] == 1 && figure(0, "waiting_ns") > 50_000 && figure(1, "waiting_ns") == 0, "{all}");
+    assert!(figure(2, "exposed_ns") > figure(1, "exposed_ns"));
+    folder.gives("grep -q 'repeat 1000' all.html && hadal profile 0.hasm --ranks 3", 0, &["not overlapped", "rank 2"]);
+
+    let alone = folder.json("hadal profile {rank}.hasm --ranks 3 --rank 2");
+    assert!(alone["rank"] == 2 && alone["world_size"] == 3 && alone["ranks"][0]["waiting_ns"] == 0, "{alone}");
+    assert!(alone["estimated_ns"].as_u64() < all["estimated_ns"].as_u64());
+    folder.gives("hadal profile 0.hasm --ranks 3 --rank 3", 2, &["no rank 3"]);
+}

@@ -154,6 +154,7 @@ impl<'a> Adviser<'a> {
         let (task, tensor) = (self.first(family), self.tensor(family).map(one_line));
         let site = self.plan.tasks[task as usize].site;
         let (steps, link) = match (self.work(family), self.plan.agent(task), self.study.ends(task)) {
+            (Work::Collective(_), ..) => ("collective".into(), "on"),
             (_, Agent::Queue(_), [Some(_), None]) => ("load".into(), "of"),
             (_, Agent::Queue(_), [None, Some(_)]) => ("store".into(), "to"),
             (_, Agent::Queue(_), _) => ("transfer".into(), "of"),

@@ -18,6 +18,7 @@ fn halved(work: Work) -> Work {
         Work::Weights(it) => Work::Weights(Weights { is_fp32: false, ..it }),
         Work::Transfer(it) => Work::Transfer(Transfer { bytes: it.bytes / 2, ..it }),
         Work::Compute(it) => Work::Compute(Compute {
+            has_fast_mode: true,
             source: it.source.map(narrow),
             destination: it.destination.map(narrow),
             element_bytes: if it.reads_psum { it.element_bytes } else { it.element_bytes.min(2) },

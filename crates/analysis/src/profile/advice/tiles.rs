@@ -66,7 +66,9 @@ impl Retiling {
                     (false, _) if self.fills => ((it.runs as f64 * self.parts) as u64).max(partitions.into()),
                     (false, _) => it.runs,
                 };
-                Work::Transfer(Transfer { bytes, partitions, runs, ..it })
+                let first_partition = if partitions == it.partitions { it.first_partition } else { 0 };
+                let runs_per_line = if self.fills { it.runs_per_line } else { 1 };
+                Work::Transfer(Transfer { bytes, partitions, first_partition, runs, runs_per_line, ..it })
             }
             Work::Compute(it) => {
                 let elements = (f64::from(it.elements) * self.parts / spare(it.partitions)).ceil() as u32;

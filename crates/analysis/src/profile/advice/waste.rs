@@ -37,7 +37,13 @@ impl<'a> Adviser<'a> {
                 // The data must still come from HBM, or go there.
                 Work::Transfer(it) if *transposes && it.route != Route::WithinSbuf => {
                     let runs = it.runs.min(if it.partitions == 0 { 128 } else { it.partitions.into() });
-                    let plain = Work::Transfer(Transfer { transposes: false, is_first_transpose: false, runs, ..it });
+                    let plain = Work::Transfer(Transfer {
+                        transposes: false,
+                        is_first_transpose: false,
+                        runs,
+                        runs_per_line: 1,
+                        ..it
+                    });
                     tasks.iter().for_each(|&task| repaired.set(task, plain));
                 }
                 _ if *transposes || self.is_identity(family) => needless.extend(tasks),

@@ -54,6 +54,7 @@ function showHeader() {
     ["DMA, of its peak", report.predicted.dma_share_of_peak],
     ["Tile fill", figures.tile_fill],
     ["Transposes on PE", figures.transpose_share],
+    ["Exposed collectives", report.ranks && Math.max(...report.ranks.map((it) => it.exposed_ns / Math.max(1, it.time_ns)))],
     ["SBUF needed", report.sbuf.peak / report.sbuf.size],
   ].filter(([, share]) => share != null);
   element("totals").append(...totals.map(([name, share]) => make("div", "", make("dt", "", name), make("dd", "", percent(share)))));
@@ -118,6 +119,14 @@ function showSource() {
 
 function showTables() {
   const bytes = (count) => (count ? size(count) : "–");
+  element("ranks-part").hidden = !report.ranks;
+  element("ranks").append(
+    heading("", "time", "in collectives", "not overlapped", "waiting for others"),
+    ...(report.ranks ?? []).map((it) => {
+      const name = it.rank === report.rank ? `rank ${it.rank}, which the rest of this page describes` : `rank ${it.rank}`;
+      const parts = [[it.communication_ns, "blue"], [it.exposed_ns, "red"], [it.waiting_ns, "red"]];
+      return make("tr", "", cell(name, "name"), cell(time(it.time_ns)), ...parts.map(([ns, hue]) => bar(ns, hue, it.time_ns)));
+    }));
   element("tensors-part").hidden = !figures.tensors.length;
   element("tensors").append(
     heading("tensor", "read", "written", "transfers", "mean size", "mean run", "times loaded", "reloaded", "spilled"),
