@@ -70,7 +70,7 @@ impl Profile {
     pub fn run(self) -> Outcome {
         let ranks = self.open(&self.launch.program)?;
         let others = self.compare.as_deref().map(|path| self.open(path)).transpose()?;
-        let mut files = Files::reading(self.trace.iter().chain(&self.source));
+        let mut files = Files::reading(self.trace.iter().chain(self.source.iter().filter(|path| path.is_file())));
         let analysis = self.analysis(&ranks, &mut files)?;
         let other = others.as_ref().map(|ranks| Outcome::Ok((ranks, self.analysis(ranks, &mut files)?))).transpose()?;
         let [perfetto, html] = [&self.perfetto, &self.html].map(|path| path.as_ref().map(|path| files.claim(path)));
