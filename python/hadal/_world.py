@@ -62,6 +62,8 @@ class World:
     def __init__(self, programs: Iterable["Program"]) -> None:
         self.programs = tuple(programs)
         count_of_ranks(len(self.programs))
+        if strays := [it for it in self.programs if not isinstance(getattr(it, "_native", None), _hadal.Program)]:
+            raise InputError(f"a world is made of programs, such as `hadal.load` gives, and not of {strays[0]!r}")
         self._native = _hadal.World([program._native for program in self.programs])
 
     def __repr__(self) -> str:

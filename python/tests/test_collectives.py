@@ -166,7 +166,8 @@ class Case:
             self.body += [
                 f"branch condition=ne left=r1 imm={rank} target=not_{rank}",
                 f"send_receive send peer={(rank + shift) % self.ranks} variable={source} size={size}",
-                f"send_receive peer={(rank - shift) % self.ranks} variable={destination} size={size}",
+                f"send_receive peer={(rank - shift) % self.ranks} variable={destination} size={size} update=s9+1",
+                "nop wait=s9>=1",
                 f"not_{rank}:",
             ]
 

@@ -40,6 +40,7 @@ def test_bad_arguments(examples):
     for message, call in [
         ("1 to 1024 ranks", lambda: program.on_ranks(0)),
         ("1 to 1024 ranks", lambda: program.on_ranks(10**12)),
+        ("made of programs", lambda: hadal.World([program, "other.neff"])),
         ("values for 3 ranks", lambda: program.on_ranks(2).run(x=hadal.PerRank(XS))),
         ("rank 0: the program has no input `z`", lambda: program.on_ranks(2).run(x=XS[0], z=XS[0])),
         ("rank 1: ", lambda: program.on_ranks(2).run(x=hadal.PerRank([XS[0], XS]))),

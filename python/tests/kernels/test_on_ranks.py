@@ -1,5 +1,10 @@
 """`nki.collectives`, and calls on several ranks."""
 
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from harness import bf16, marked, same, stored, whole
@@ -173,6 +178,17 @@ def test_ranks_that_disagree_are_an_error_at_the_line(arguments, message):
         with pytest.raises(nki.KernelError, match=message) as raised:
             reduced.on_ranks(2)(**({"x": whole(4, 4)} | arguments))
         assert [line.number for line in raised.value.lines] == marked(reduced)
+
+
+def test_the_planted_mismatch_gives_what_the_manual_shows(tmp_path):
+    root = Path(__file__).parents[3]
+    section = (root / "docs/ranks.md").read_text(encoding="utf-8").partition("## Finding a mismatch")[2]
+    planted, shown = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:2]
+    source = (root / "examples/nki/tensor_parallel_mlp.py").read_text(encoding="utf-8")
+    (tmp_path / "mlp.py").write_text(source.replace("    results =", f"    {planted}    results ="), encoding="utf-8")
+    command = [sys.executable, "-m", "hadal", "nki", "mlp.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+    assert done.returncode == 1 and done.stderr.endswith(shown), done.stderr
 
 
 def test_ranks_are_checked_and_compiled_once(capsys):

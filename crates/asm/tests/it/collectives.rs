@@ -1,4 +1,4 @@
-//! Groups, pairs and streams, from text to a NEFF and back.
+//! Groups, pairs, streams and argument tables, from text to a NEFF and back.
 
 use hadal_asm::Loaded;
 use hadal_neff::{Collectives, Neff};
@@ -40,6 +40,26 @@ fn declarations_and_instructions_survive_a_neff_and_its_assembly() {
     assert_eq!(
         (&second.streams[2].instructions, &second.variables),
         (&first.streams[2].instructions, &first.variables)
+    );
+}
+
+#[test]
+fn an_argument_table_survives_and_its_positions_stay_numbers() {
+    let first = assembled(
+        ".input x u32[1]
+         .output y u32[1]
+         .arguments swapped = [y, x]
+         .engine sp
+             call name=f arguments=swapped
+         function name=f
+             dma dst=table(0)[4] src=table(1)[4] semaphore=s16
+             return",
+    );
+    let text = through_a_file(&first).assembly().unwrap();
+    assert!(text.contains(".arguments swapped = [y, x]\n") && text.contains("dst=table(0)[4]"), "{text}");
+    assert_eq!(
+        hadal_asm::assemble(&text, "again.hasm").unwrap().neff.cores[0].variables,
+        first.neff.cores[0].variables
     );
 }
 
