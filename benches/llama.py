@@ -39,6 +39,7 @@ def memory(ranks: int, _: Build) -> float:
 
 
 def cases(scratch: Path) -> Iterator[Case]:
+    os.environ["TQDM_DISABLE"] = "1"
     torch.set_num_threads(THREADS)
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).requires_grad_(False)
     prompt = transformers.AutoTokenizer.from_pretrained(MODEL)(PROMPT, return_tensors="pt").input_ids

@@ -59,8 +59,10 @@ class Checkpoint:
             self.frequencies = _frequencies(config, self.head_size)
         except KeyError as key:
             raise Refusal(f"the configuration of {name} lacks {key}") from None
-        if self.head_size > 128:
-            raise Refusal(f"{name} has head_dim = {self.head_size}, and these kernels take at most 128")
+        if self.head_size > 128 or self.head_size % 2:
+            raise Refusal(f"{name} has head_dim = {self.head_size}, and these kernels take even sizes up to 128")
+        if self.heads % self.kv_heads:
+            raise Refusal(f"{name} has {self.heads} heads, which cannot share its {self.kv_heads} KV heads evenly")
         try:
             self.tokenizer = Tokenizer.from_buffer(self._path("tokenizer.json").read_bytes())
         except ValueError as error:

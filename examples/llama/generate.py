@@ -40,7 +40,7 @@ def main() -> int:
 
     # The prompt phase only fills the cache. The prompt's last token is left for the first step.
     parts = pieces(prompt[:-1])
-    for part, position in tqdm(parts, "Reading the prompt", unit="part", leave=False, disable=None):
+    for part, position in tqdm(parts, "Reading the prompt", unit="part", leave=False):
         model.read(part, position)
 
     tokens, seconds, stream = list(prompt), [], DecodeStream(prompt, skip_special_tokens=False)
@@ -54,7 +54,7 @@ def main() -> int:
             show(stream.step(checkpoint.tokenizer, tokens[-1]))
 
     step = model.program(tokens[-2:-1], len(tokens) - 2, wants_logits=True)
-    profile = step.profile()
+    profile = step.profile(advice=arguments.profile is not None)
     # The first step also builds and checks the program.
     seconds_per_token = statistics.median(seconds[1:] or seconds)
     if arguments.json:

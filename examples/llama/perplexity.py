@@ -23,7 +23,7 @@ def on_hadal(model: Llama, tokens: list[int]) -> Array:
 def perplexity(logits_of: Callable[[list[int]], Array], windows: list[list[int]], title: str) -> float:
     """Each token of a window but the first is predicted from those before it in that window."""
     losses = []
-    for window in tqdm(windows, title, unit="window", leave=False, disable=None):
+    for window in tqdm(windows, title, unit="window", leave=False):
         for logits, token in zip(logits_of(window[:-1]), window[1:], strict=True):
             shifted = logits.astype(np.float64) - logits.max()
             losses.append(math.log(np.exp(shifted).sum()) - shifted[token])

@@ -105,7 +105,7 @@ def load(model: Checkpoint, format: str, ranks: int, cores: int, context: int) -
     context = tiles(context) * P
     # Two cores that use one KV head each keep their own copy of it.
     heads = [part for rank in np.split(np.arange(model.heads), ranks) for part in np.array_split(rank, cores)]
-    numbers = tqdm(range(model.layers), f"Loading {format}", unit="layer", leave=False, disable=None)
+    numbers = tqdm(range(model.layers), f"Loading {format}", unit="layer", leave=False)
     parts = [layers(model, number, heads, format, context) for number in numbers]
 
     embedding = model.tensor("model.embed_tokens.weight", model.vocabulary, model.hidden)

@@ -126,6 +126,7 @@ def test_the_package_carries_libnrt():
 
 
 def test_the_examples_in_the_manual_run(examples, monkeypatch):
+    pytest.importorskip("torch")
     monkeypatch.chdir(examples.parent)
     blocks = re.findall(r"```python\n(.*?)```", (examples.parent / "docs/python.md").read_text(), re.DOTALL)
     assert blocks

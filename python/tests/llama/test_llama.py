@@ -165,6 +165,8 @@ def test_perplexity_is_that_of_numpy_on_both_sides(tmp_path, command):
         ({"rope_scaling": {"rope_type": "yarn", "factor": 2}}, [], "rope_type = 'yarn'"),
         ({"model_type": "qwen2"}, [], "model_type = 'qwen2'"),
         ({"attention_bias": True}, [], "attention_bias = True"),
+        ({"head_dim": 256}, [], "head_dim = 256"),
+        ({"num_key_value_heads": 2}, [], "9 heads, which cannot share its 2 KV heads"),
         ({"hidden_size": None}, [], "lacks 'hidden_size'"),
         ({"hidden_size": 64}, [], "the configuration gives"),
         ({"tie_word_embeddings": False}, [], "lacks the tensor lm_head.weight"),
