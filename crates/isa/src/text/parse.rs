@@ -67,6 +67,9 @@ struct Draft {
     shared: Option<(Span, u32)>,
 }
 
+/// The opcodes that a released version of the language knew only by name.
+const ONCE_OPAQUE: [u8; 8] = [0x59, 0xbe, 0xbf, 0xc7, 0xc8, 0xcb, 0xd9, 0xf2];
+
 impl Syntax<'_> {
     /// The bytes of a line, and the row that its mnemonic names.
     pub(super) fn parse(&self, line: &str) -> Parsed<(Bytes, Option<&'static Form>)> {
@@ -84,8 +87,9 @@ impl Syntax<'_> {
         let Some(form) = form else { return Ok((self.assemble([RAW_BYTES].iter(), &operands, start)?, None)) };
         let stray = operands.iter().position(|operand| same_name(operand.name, STRAY));
         let stray = stray.map(|index| operands.remove(index));
-        // A listing from before an instruction's layout was known gives its operands as bytes.
-        let is_opaque = operands.iter().any(|operand| same_name(operand.name, Opaque::FIELDS[0].name));
+        // A listing from before an instruction's layout was known gives its operands as bytes, or none if they are zero.
+        let gives = |field: &Field| operands.iter().any(|operand| same_name(operand.name, field.name));
+        let is_opaque = gives(&Opaque::FIELDS[0]) || ONCE_OPAQUE.contains(&form.opcode) && !form.fields.iter().any(gives);
         let own = if is_opaque && form.frame == Frame::Standard { Opaque::FIELDS } else { form.fields };
         let mut bytes = self.assemble(own.iter().chain(form.frame.fields()), &operands, start)?;
         bytes[0] = form.opcode;

@@ -90,4 +90,9 @@ fn operands_given_as_bytes_still_parse_once_their_layout_is_known() {
     let bytes = parse("top_k values=sbuf+0x40[3] indices=sbuf+0x80[3] src=sbuf[2] n=20 update=s4+1");
     let operands = String::from_iter(bytes[12..].iter().map(|byte| format!("{byte:02x}")));
     assert_eq!(parse(&format!("top_k operands={operands} update=s4+1")), bytes);
+    let names = "top_k get_sequence_bounds nonzero_with_count sb2sb_collective send_receive trigger_all_reduce \
+                 trigger_collective trigger_collective2";
+    for name in names.split(' ') {
+        assert_eq!(parse(&format!("{name} wait=s5>=1")), parse(&format!("{name} operands=00 wait=s5>=1")));
+    }
 }

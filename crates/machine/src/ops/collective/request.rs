@@ -179,7 +179,7 @@ impl Request {
             (Kind::RingPermuteReduce, _) => require!(second == read, "the sources have {read} and {second} elements"),
             (Kind::AllToAllV, _) => {
                 let rows = if self.rows.receive_offsets { 4 } else { 3 - u64::from(self.rows.receive_counts) };
-                let fits = second % count == 0 && second >= rows * count;
+                let fits = second.is_multiple_of(count) && second >= rows * count;
                 require!(fits, "a table of {second} {} does not have {rows} rows of {count}", Format::U32);
             }
             (Kind::AllReduce, Some(layout)) => {
