@@ -5,7 +5,7 @@ const LOOKS = [["sequencer", "#a3aebb"], ["matmul", "#3b78c4"], ["weights", "#93
 const [LEFT, ROW] = [150, 22];
 const { lanes, memories } = data;
 const [plots, tip] = [element("plots"), element("tip")];
-const tint = (label) => `hsl(${(210 + label * 137.5) % 360} 52% ${[62, 72, 54][label % 3]}%)`;
+const tints = data.labels.map((_, label) => `hsl(${(210 + label * 137.5) % 360} 52% ${[62, 72, 54][label % 3]}%)`);
 const mapHeight = (map) => (map.name.endsWith("SBUF") ? 190 : 100);
 
 // From here on a slice is its start, end, instruction and look; and a stretch is its start and end.
@@ -108,14 +108,17 @@ function drawMap(pen, { name, size: capacity, tiles, used, place }, top, height)
   pen.fillText(`${size(used)} of ${size(capacity)}`, 18, top + 30);
   // Each row of pixels knows how far it is painted, so that tiles which would hide one another cost nothing.
   const [painted, labelled] = [new Int32Array(height).fill(-1), []];
+  let inUse = null;
   for (let at = 0; at < tiles.length && tiles[at] < from + span; at += 5) {
     if (tiles[at + 1] < from) continue;
     const left = Math.max(0, (tiles[at] - from) * pixels);
-    const width = Math.max(1, Math.min(span, tiles[at + 1] - from) * pixels - left);
-    const [y, depth] = [place(tiles[at + 2]), Math.max(1, place(tiles[at + 3]) - place(tiles[at + 2]))];
-    if (painted[y | 0] >= ((left + width) | 0) && (depth < 2 || width < 2)) continue;
-    painted[y | 0] = left + width;
-    pen.fillStyle = tint(tiles[at + 4]);
+    const right = Math.min(span, tiles[at + 1] - from) * pixels;
+    const y = place(tiles[at + 2]);
+    const depth = Math.max(1, place(tiles[at + 3]) - y);
+    const width = Math.max(2, right - left);
+    if (painted[y | 0] >= right && (depth < 2 || width <= 2)) continue;
+    painted[y | 0] = Math.ceil(left + width);
+    if (inUse !== tiles[at + 4]) pen.fillStyle = tints[(inUse = tiles[at + 4])];
     pen.fillRect(LEFT + left, top + 6 + y, width > 4 ? width - 1 : width, depth > 3 ? depth - 0.5 : depth);
     if (width > 24 && depth >= 9) labelled.push([data.labels[tiles[at + 4]], LEFT + left + 3, top + 6.5 + y + depth / 2, width]);
   }
@@ -147,7 +150,7 @@ function showLegends() {
     for (let at = 0; at < tiles.length; at += 5) areas[tiles[at + 4]].area += ((tiles[at + 1] - tiles[at]) * (tiles[at + 3] - tiles[at + 2])) / used;
   }
   const largest = areas.sort((one, other) => other.area - one.area).slice(0, 16);
-  element("tiles").append(...largest.map(({ name, label }) => entry(name, { colour: tint(label) })));
+  element("tiles").append(...largest.map(({ name, label }) => entry(name, { colour: tints[label] })));
 }
 
 function pickOut(lines) {
