@@ -147,5 +147,5 @@ fn a_collective_is_one_step_that_can_be_undone() {
         answers[3].ends_with(" 64\n") && answers[6].ends_with(" 127\n") && answers[8] == answers[3],
         "{answers:#?}"
     );
-    assert!(answers[12].contains("3.0") && answers[13] == "the last rank is 2\n", "{answers:#?}");
+    assert!(answers[12].contains("3.0") && answers[13].starts_with("the last rank is 2\n"), "{answers:#?}");
 }

@@ -27,7 +27,7 @@ fn each_rank_has_its_own_files_or_shares_one() {
     folder.gives(&format!("{SUM} --ranks 3 -i in{{rank}} --expect six -o r{{rank}}/out"), 0, &["ranks 0 to 2, each:"]);
     (0..3).for_each(|rank| assert_eq!(folder.read(&format!("r{rank}/out/y.npy")), folder.read("six/y.npy")));
     folder.gives(&format!("{SUM} --ranks 3 --input x=in1/x.npy --expect six"), 0, &[]);
-    folder.gives(&format!("{SUM} --ranks 2 -i in2 --dump mine=mine{{rank}}.npy"), 0, &[]);
+    folder.gives(&format!("{SUM} --ranks 2 -i in2 --dump mine:f32[1024]=mine{{rank}}.npy"), 0, &[]);
     assert_eq!(folder.read("mine1.npy"), folder.read("in2/x.npy"));
     assert_eq!(folder.json(&format!("{SUM} --ranks 2"))["outputs"][1]["rank"], 1);
     folder.gives(&format!("{SUM} --ranks 4 -i in{{rank}}"), 2, &["rank 3: ", "in3"]);
