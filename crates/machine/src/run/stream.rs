@@ -7,6 +7,7 @@ use hadal_isa::{Engine, Events, Form, Overlap};
 use crate::base::error::{Cause, ErrorKind, Site};
 use crate::base::footprint::Footprint;
 use crate::image::loaded::Image;
+use crate::lower::kept::{Kept, Receipt};
 use crate::lower::kernel::Kernel;
 use crate::lower::lowering::{Lowering, Purpose};
 use crate::lower::register_op::RegisterOp;
@@ -21,8 +22,8 @@ pub(crate) struct Slot {
     pub work: u64,
     /// Its operands depend on registers, so it is lowered again whenever it runs.
     pub late: bool,
-    /// It uses memory or its engine's state, which is found for an observer by lowering it again.
-    pub has_operands: bool,
+    /// The memory and the state that it uses. Without this, an observer gets them by lowering it again.
+    pub kept: Option<Receipt>,
     pub has_lane_state: bool,
     /// Its part of [`Stream::spans`], unless it is late.
     pub spans: Range<u32>,
@@ -40,6 +41,7 @@ pub(crate) struct Stream {
     pub register_ops: Vec<Option<RegisterOp>>,
     /// Where the instructions touch SBUF and PSUM, each one's reads before its writes.
     pub spans: Vec<Span>,
+    pub kept: Kept,
     pub refusals: Vec<(Site, Cause)>,
     pub work: u64,
     pub needs_data: bool,
@@ -55,6 +57,7 @@ impl Stream {
             let mut cx = Lowering::new(image, site, Purpose::Load, &mut footprint);
             let Lowered { events, kernel, form, has_breakpoint: breakpoint } = lower(&mut cx);
             let overlap = form.map_or(Overlap::Pipelined, Form::overlap);
+            let is_refused = kernel.is_err();
             let computes = kernel.is_ok() && form.is_some_and(|form| form.timing().is_computation());
             let kernel = kernel.unwrap_or_else(|cause| {
                 // Registers read as zero here, so only a gap is certain to be the instruction's own.
@@ -66,8 +69,8 @@ impl Stream {
             stream.work += cx.work;
             stream.needs_data |= cx.needs_data;
             let (work, late, register_op) = (cx.work, cx.is_late(), cx.register_op);
-            let (first, has_operands) =
-                (stream.spans.len() as u32, footprint.accesses.len() + footprint.state.len() > 0);
+            let first = stream.spans.len() as u32;
+            let kept = if late || is_refused { None } else { stream.kept.keep(&footprint, core) };
             stream.spans.extend(Span::of_all(if late { &[] } else { &footprint.accesses }));
             let has_lane_state = uses_lane_state(&footprint.state);
             let spans = first..stream.spans.len() as u32;
@@ -80,7 +83,7 @@ impl Stream {
                 kernel,
                 work,
                 late,
-                has_operands,
+                kept,
                 has_lane_state,
                 spans,
                 breakpoint,
@@ -99,8 +102,12 @@ impl Stream {
             self.register_ops.resize(self.slots.len(), None);
             self.register_ops.append(&mut next.register_ops);
         }
-        let shift = self.spans.len() as u32;
-        let shifted = |slot: Slot| Slot { spans: slot.spans.start + shift..slot.spans.end + shift, ..slot };
+        let (shift, moved) = (self.spans.len() as u32, self.kept.append(next.kept));
+        let shifted = |slot: Slot| Slot {
+            spans: slot.spans.start + shift..slot.spans.end + shift,
+            kept: slot.kept.map(&moved),
+            ..slot
+        };
         self.slots.extend(next.slots.into_iter().map(shifted));
         self.spans.append(&mut next.spans);
         self.refusals.append(&mut next.refusals);

@@ -130,7 +130,9 @@ impl<'o> Turn<'_, 'o> {
         let (run, site) = (self.run, self.site);
         self.footprint.clear();
         let (mut fresh, mut work, mut deferred) = (None, slot.work, Vec::new());
-        if slot.late || slot.has_operands && self.watch.is_some() {
+        if let Some(receipt) = slot.kept.filter(|_| self.watch.is_some()) {
+            self.stream.kept.recall(receipt, site.core, self.footprint);
+        } else if slot.late || self.watch.is_some() {
             let purpose = Purpose::Run(&self.core.sequencer(site.engine).registers);
             let mut cx = Lowering::new(run.shared.image, site, purpose, self.footprint);
             (fresh, work, deferred) = (Some(lower(&mut cx).kernel?), cx.work, cx.deferred);

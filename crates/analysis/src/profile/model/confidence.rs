@@ -9,8 +9,8 @@ use super::plan::Plan;
 use super::predict::Prediction;
 use super::price::Stage;
 
-/// The error, as a factor, that traced programs have shown when their own traces were left out of the fit.
-const SCATTER: f64 = 1.08;
+/// The factor within which the model has the time of every traced program.
+const SCATTER: f64 = 1.1;
 /// A doubt that cannot move the time by this share is not worth a simulation or a sentence.
 const SLIGHT: f64 = 0.02;
 

@@ -80,26 +80,26 @@ costs! {
     pool_start: Measured(140), Measured(93), Same;
     dve_start: Measured(83), Measured(62), Same;
     /// From the end of a task to the start of one that waits for it, in ns. A load of weights takes longer to wake.
-    wake: Measured(30), Fitted(34, 50), Same;
+    wake: Measured(30), Fitted(33, 50), Same;
     wake_load: Same, Measured(53), Same;
 
     /// A sequencer's own instructions, in ns: how long one lasts, and when the next can start.
-    control_latency: Measured(15), Fitted(25, 50), Same;
-    control_interval: Measured(70), Fitted(70, 50), Same;
-    scalar_interval: Same, Fitted(78, 50), Same;
-    memory_interval: Same, Fitted(333, 500), Same;
+    control_latency: Measured(15), Fitted(41.5, 50), Same;
+    control_interval: Measured(70), Fitted(76.2, 50), Same;
+    scalar_interval: Same, Fitted(77.8, 50), Same;
+    memory_interval: Same, Fitted(331, 500), Same;
     /// To hand an instruction to the datapath.
     dispatch: Same, Measured(4), Same;
 
     /// PE, in ns: from the end of a stream or a load to the end of its instruction.
-    pe_drain: Measured(153), Fitted(162, 167), Same;
+    pe_drain: Measured(153), Fitted(167, 167), Same;
     pe_load_drain: Same, Measured(79), Same;
     /// Between streams at the full rate.
-    pe_gap: Same, Fitted(2, 0), Same;
+    pe_gap: Same, Measured(2.5), Same;
     /// The least time for 128 columns whose elements lie over 16 bytes apart: narrow, fp32, and an fp32 transpose.
-    pe_strided_load: Same, Fitted(62, 53), Same;
+    pe_strided_load: Same, Fitted(61.5, 53), Same;
     pe_strided_fp32_load: Same, Fitted(226, 213), Same;
-    pe_strided_transpose_load: Same, Fitted(120, 107), Same;
+    pe_strided_transpose_load: Same, Fitted(112, 107), Same;
     /// The cycles between the starts of two streams, at least.
     pe_least_cycles: Documented(64), Measured(1), Same;
     /// Whether products on different tiles of the array run at the same time.
@@ -110,38 +110,38 @@ costs! {
     throttle_return: Same, Measured(0.35), Same;
 
     /// DVE, in cycles beyond its elements: to the next instruction, to its own end, and for each scalar in memory.
-    dve_interval: Documented(120), Fitted(65, 64), Same;
-    dve_latency: Fitted(238, 220), Fitted(150, 164), Same;
-    dve_pointer: Documented(60), Fitted(60, 60), Same;
+    dve_interval: Documented(120), Fitted(51, 64), Same;
+    dve_latency: Fitted(232, 220), Fitted(149, 164), Same;
+    dve_pointer: Documented(60), Fitted(60.2, 60), Same;
     /// The same two for an instruction without a source.
-    dve_fill_interval: Same, Fitted(50, 50), Same;
-    dve_fill_latency: Same, Fitted(85, 50), Same;
+    dve_fill_interval: Same, Fitted(9.03, 50), Same;
+    dve_fill_latency: Same, Fitted(84.8, 50), Same;
     /// Cycles for an element of a tensor-tensor operation with both sources in SBUF.
-    dve_two_sources: Fitted(2.02, 2), Fitted(1, 2), Same;
+    dve_two_sources: Fitted(2.03, 2), Fitted(1.01, 2), Same;
     /// Cycles for an element of a contiguous copy or tensor-scalar operation within SBUF: fp32, 16-bit and fp8.
-    dve_fast: Documented(1), Fitted(0.5, 0.5), Documented(0.5);
+    dve_fast: Documented(1), Fitted(0.51, 0.5), Documented(0.5);
     dve_fast_narrow: Documented(1), Documented(0.25), Documented(0.25);
     dve_fast_fp8: Documented(1), Documented(0.5), Documented(0.25);
     /// The same for a 16-bit operation that is not contiguous, has one operand in PSUM, or has two sources in SBUF.
     dve_half_fast: Documented(1), Measured(0.5), Documented(0.5);
-    dve_reciprocal: Documented(8), Fitted(6, 8), Documented(8);
+    dve_reciprocal: Documented(8), Fitted(5.65, 8), Documented(8);
     /// Cycles for an element that is written over 16 bytes from the last: from PSUM or SBUF, 4 bytes wide or less.
-    dve_scatter_psum: Documented(2), Fitted(1.8, 2), Same;
-    dve_scatter_psum_narrow: Documented(2), Fitted(3.9, 2), Same;
+    dve_scatter_psum: Documented(2), Fitted(1.73, 2), Same;
+    dve_scatter_psum_narrow: Documented(2), Fitted(4.1, 2), Same;
     dve_scatter_narrow: Documented(2), Fitted(2.2, 2), Same;
 
     /// ACT, in cycles beyond its elements. A source and a destination in SBUF each add to those for PSUM.
     act_interval: Same, Fitted(61, 64), Same;
-    act_latency: Measured(132), Fitted(132, 164), Same;
-    act_sbuf_source: Same, Fitted(48, 50), Same;
-    act_sbuf_destination: Measured(58), Fitted(58, 50), Same;
-    act_pointer: Measured(29), Fitted(113, 60), Same;
+    act_latency: Measured(132), Fitted(154, 164), Same;
+    act_sbuf_source: Same, Fitted(35.5, 50), Same;
+    act_sbuf_destination: Measured(58), Fitted(37.5, 50), Same;
+    act_pointer: Measured(29), Fitted(129, 60), Same;
     /// Cycles for an element of a copy or a tensor-scalar operation on 16 bits or fewer.
     act_narrow: Documented(1), Measured(1), Documented(0.5);
-    act_strided: Documented(2), Fitted(2.1, 2), Same;
-    act_scatter_narrow: Documented(2), Fitted(5, 2), Same;
+    act_strided: Documented(2), Fitted(2.17, 2), Same;
+    act_scatter_narrow: Documented(2), Fitted(4.87, 2), Same;
     /// In ns.
-    table_load: Measured(368), Fitted(1283, 368), Same;
+    table_load: Measured(368), Fitted(1284, 368), Same;
 
     /// POOL, in cycles: to start; for an element of a ramp or a fill; of a reciprocal root; and of each tensor otherwise.
     pool_start_up: Documented(150), Documented(150), Documented(150);
@@ -150,44 +150,46 @@ costs! {
     pool_element: Same, Assumed(1), Same;
 
     /// Each of the 16 DMA engines: its bytes per ns, and the ns that a run adds and takes at least.
-    dma_rate: Fitted(17.3, 17), Fitted(25.8, 23), Documented(36.5);
-    dma_run: Assumed(4), Fitted(4, 0), Same;
-    dma_least_run: Same, Fitted(10, 10), Same;
+    dma_rate: Fitted(18.1, 17), Fitted(26.8, 23), Documented(36.5);
+    dma_run: Assumed(4), Fitted(7.49, 0), Same;
+    dma_least_run: Same, Fitted(10.1, 10), Same;
     /// How much longer a byte takes that is both read from HBM and written to it.
     dma_within_hbm: Assumed(2), Assumed(2), Documented(2.3);
     /// Runs that fall in one line of HBM take turns, each for this many ns: to read, and to write a few bytes.
-    dma_shared_read: Same, Fitted(6.7, 0), Same;
-    dma_shared_write: Same, Fitted(80, 0), Same;
+    dma_shared_read: Same, Fitted(1.68, 0), Same;
+    dma_shared_write: Same, Fitted(73.5, 0), Same;
     /// The ns that an engine takes for a run of a few bytes that it writes to HBM.
-    dma_partial_write: Same, Fitted(104, 10), Same;
+    dma_partial_write: Same, Fitted(102, 10), Same;
     /// The ns that a transfer takes of the engines, however small it is.
     dma_least_transfer: Same, Fitted(214, 0), Same;
     /// What the slowest of 16 engines adds to a transfer's delay, in ns: from HBM, and from SBUF.
-    dma_load_straggler: Assumed(0), Fitted(1000, 0), Same;
-    dma_store_straggler: Assumed(0), Fitted(250, 0), Same;
+    dma_load_straggler: Assumed(0), Fitted(944, 0), Same;
+    dma_store_straggler: Assumed(0), Fitted(385, 0), Same;
+    /// What each KiB of a run, up to 4, adds to the delay of a load.
+    dma_load_run: Assumed(0), Fitted(101, 0), Same;
     /// What a core's first static transpose adds to its delay.
     dma_cold_transpose: Same, Measured(2000), Same;
 
     /// Each kind of transfer, in ns: the issuer's interval; from its start to the first packet; and the whole delay
     /// on 16 engines, from HBM and from SBUF.
-    static_interval: Measured(81), Fitted(82, 50), Same;
+    static_interval: Measured(81), Fitted(87.9, 50), Same;
     static_first: Measured(275), Measured(820), Same;
-    static_load: Fitted(1725, 1300), Fitted(2250, 1300), Same;
-    static_store: Fitted(975, 1300), Fitted(1350, 1300), Same;
-    hardware_interval: Same, Fitted(600, 600), Documented(600);
+    static_load: Fitted(1924, 1300), Fitted(2079, 1300), Same;
+    static_store: Fitted(1103, 1300), Fitted(1340, 1300), Same;
+    hardware_interval: Same, Fitted(605, 600), Documented(600);
     hardware_first: Same, Measured(1250), Same;
-    hardware_load: Same, Fitted(2250, 1900), Same;
-    hardware_store: Same, Fitted(1740, 1900), Same;
-    software_interval: Same, Fitted(585, 583), Same;
+    hardware_load: Same, Fitted(2046, 1900), Same;
+    hardware_store: Same, Fitted(1831, 1900), Same;
+    software_interval: Same, Fitted(588, 583), Same;
     software_first: Assumed(275), Measured(630), Same;
-    software_load: Measured(690), Fitted(1650, 1300), Same;
-    software_store: Measured(1080), Fitted(1350, 1300), Same;
+    software_load: Measured(690), Fitted(1619, 1300), Same;
+    software_store: Measured(1080), Fitted(1185, 1300), Same;
     /// POOL makes its descriptors before the instruction counts as started.
-    software_lead: Measured(655), Fitted(1190, 583), Same;
+    software_lead: Measured(655), Fitted(1142, 583), Same;
     /// For each index of a gather or a scatter.
     software_index: Same, Assumed(4), Same;
     /// The semaphores keep up with one of POOL's transfers in this many ns. Behind a backlog, an update waits as long.
-    software_slot: Assumed(0), Fitted(810, 0), Same;
+    software_slot: Assumed(0), Fitted(867, 0), Same;
 
     /// The delay of a transfer between the SBUFs of a rank's two cores, in ns.
     between_cores: Same, Documented(500), Same;

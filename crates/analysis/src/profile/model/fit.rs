@@ -17,9 +17,11 @@ use crate::{Analysis, Error};
 const STEP_NOISE: f64 = 2.0;
 const WHOLE_NOISE: f64 = 0.02;
 /// What the error of a program's time weighs, against the same time in errors of its steps.
-const WHOLE_WEIGHT: f64 = 0.7;
+const WHOLE_WEIGHT: f64 = 1.5;
 const PULL: f64 = 1e-4;
 const ROUNDS: usize = 12;
+/// A round that gains less than this share of the loss is the last.
+const SETTLED: f64 = 2e-3;
 /// The share of a figure by which it is moved to find its effect.
 const NUDGE: f64 = 0.02;
 
@@ -159,9 +161,12 @@ impl Problem<'_> {
                 let moved = Vec::from_iter(moved);
                 (self.loss(&moved), moved)
             };
-            let best = [2.0, 1.0, 0.5, 0.2, 0.0].map(moved).into_iter().min_by(|one, other| one.0.total_cmp(&other.0));
-            let Some(better) = best.filter(|it| it.0 < loss) else { break };
-            (loss, values) = better;
+            let best = [2.0, 1.0, 0.3, 0.0].map(moved).into_iter().min_by(|one, other| one.0.total_cmp(&other.0));
+            let before = loss;
+            (loss, values) = best.filter(|it| it.0 < loss).unwrap_or((loss, values));
+            if loss >= before * (1.0 - SETTLED) {
+                break;
+            }
         }
         values
     }

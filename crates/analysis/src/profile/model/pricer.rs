@@ -266,6 +266,7 @@ impl Pricer<'_> {
             (false, true) => (load, costs.dma_load_straggler.0),
             (false, false) => (store, costs.dma_store_straggler.0),
         };
+        let fill = f64::from(reads_hbm) * run.min(GENERATED_PACKET) / 1024.0 * costs.dma_load_run.0;
         let turn = if is_partial { costs.dma_shared_write.0 } else { f64::from(reads_hbm) * costs.dma_shared_read.0 };
         let service = runs * each / DMA_ENGINES;
         // The least time of a small transfer holds up the next one, but is a part of its own delay.
@@ -277,7 +278,7 @@ impl Pricer<'_> {
             first: first + f64::from(transfer.is_first_transpose) * costs.dma_cold_transpose.0,
             service: service + padding,
             own_service: padding + runs * each / f64::from(engines.count_ones()),
-            tail: delay - first + sharers * turn,
+            tail: delay - first + sharers * turn + fill,
             packets: (runs / PACKET_RUNS)
                 .max(transfer.bytes as f64 / packet_bytes)
                 .div_euclid(DMA_ENGINES)

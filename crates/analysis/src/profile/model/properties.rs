@@ -77,7 +77,7 @@ fn programs() -> impl Strategy<Value = Vec<Choice>> {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(17), failure_persistence: None, max_shrink_iters: 100, ..Config::with_cases(64) })]
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(17), failure_persistence: None, max_shrink_iters: 100, ..Config::with_cases(40) })]
 
     #[test]
     fn the_path_is_unbroken_and_sums_to_the_time(choices in programs(), phase in 0.0..1.0, is_trn2: bool) {

@@ -1,8 +1,9 @@
 //! The observer that turns a run into a plan.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::num::NonZeroU32;
 
+use foldhash::HashMap;
 use hadal_isa::{Fp32Mode, Op, UpdateMode, WaitMode};
 use hadal_machine::observe::{Agent, CollectiveKind, Meeting, Observer, Overlap, Step, Update, View, Wait};
 use hadal_machine::{Engine, Program, Schedule, Site, World};
@@ -127,15 +128,18 @@ fn fewest_ranks(program: &Program) -> usize {
 }
 
 impl<'p, 'w, W: Witness> Recorder<'p, 'w, W> {
-    fn new(plan: Plan<'p>, witness: &'w mut W) -> Self {
+    fn new(mut plan: Plan<'p>, witness: &'w mut W) -> Self {
         let (program, cores) = (plan.program, plan.program.cores());
         let streams = (0..cores).flat_map(|core| Engine::ALL.map(|it| program.instruction_count(core, it)));
+        let instructions = streams.sum::<usize>();
+        plan.tasks.reserve(instructions + instructions / 4);
+        plan.nodes.reserve(plan.tasks.capacity());
         Self {
             witness,
             // Without loops, an instruction makes a task and perhaps a second, for its transfer or its next wait.
-            most_tasks: (2 * streams.sum::<usize>() + LOOP_TASKS / plan.ranks).min(MOST_EVENTS),
+            most_tasks: (2 * instructions + LOOP_TASKS / plan.ranks).min(MOST_EVENTS),
             tracks: vec![Progress::default(); plan.tracks.len()],
-            queues: HashMap::new(),
+            queues: HashMap::default(),
             rises: std::iter::repeat_with(Rises::default).take(512 * cores).collect(),
             holds_low_part: vec![false; cores],
             has_transposed: vec![false; cores],

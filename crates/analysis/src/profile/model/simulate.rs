@@ -20,6 +20,9 @@ use super::variant::Variant;
 /// How far, in ns, the engines may run ahead of POOL while its transfers can hold their updates up.
 const STRIDE: f64 = 2000.0;
 
+/// A traced instruction that starts this many ns after it could have, and that has a wait, was held by that wait.
+const PROMPT: f64 = 300.0;
+
 /// An engine or a queue.
 #[derive(Clone, Copy)]
 struct Progress<M> {
@@ -225,12 +228,12 @@ impl<'a, T: Trail> Simulation<'a, T> {
             let is_late = wake > 0.0 && self.cores[core].backlog.is_full_at(end) && variant.engine(awaited).is_some();
             let delay = wake + if is_late { variant.costs.software_slot.0 } else { 0.0 };
             if end + delay > latest {
-                (latest, releaser) = (end + delay, Some((awaited, delay)));
+                (latest, releaser) = (end + delay, Some((awaited, is_late)));
             }
         }
-        Some(releaser.map_or(free, |(awaited, delay)| {
-            self.trail.then(self.ends[awaited as usize], delay, task, Cause::Wait(variant.engine(awaited)))
-        }))
+        let Some((awaited, is_late)) = releaser else { return Some(free) };
+        let woken = self.trail.then(self.ends[awaited as usize], wake, task, Cause::Wait(variant.engine(awaited)));
+        Some(if is_late { self.trail.then(woken, variant.costs.software_slot.0, task, Cause::Late) } else { woken })
     }
 
     #[inline]
@@ -248,7 +251,11 @@ impl<'a, T: Trail> Simulation<'a, T> {
         }
         // PE's instructions start once its queue has room, which says nothing of their time.
         if matches!(price.stage, Stage::Sequencer { .. } | Stage::Pipeline { .. }) {
-            ready = ready.moved_to(trail.settle(task, Edge::Start, ready.at() + lead) - lead);
+            let start = trail.settle(task, Edge::Start, ready.at() + lead) - lead;
+            if start > ready.at() + PROMPT && !self.variant.awaits(task).is_empty() {
+                ready = trail.then(ready, 0.0, task, Cause::Late);
+            }
+            ready = ready.moved_to(start);
         }
         let begun = trail.then(ready, 0.0, task, Cause::Busy);
         let after = |time: f64| begun.moved_to(begun.at() + time);

@@ -52,6 +52,7 @@ impl Link {
             Cause::Busy => format!("{} is busy", name(engine)),
             Cause::Wait(other) if other == engine => format!("{} waits for its own result", name(engine)),
             Cause::Wait(other) => format!("{} waits for {}", name(engine), name(other)),
+            Cause::Late => format!("{} waits for a late semaphore", name(engine)),
             Cause::Latency => "a transfer that nothing overlaps".into(),
             Cause::Collective => "a collective that nothing overlaps".into(),
             Cause::Peers => "a collective waits for another rank".into(),

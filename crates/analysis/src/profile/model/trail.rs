@@ -12,6 +12,8 @@ pub enum Cause {
     Busy,
     /// The update of this engine, or of a transfer, is on its way to the task.
     Wait(Option<Engine>),
+    /// The update is held up on that way.
+    Late,
     /// A transfer's fixed delay.
     Latency,
     /// The DMA engines move bytes at half their peak or more.
