@@ -19,7 +19,7 @@ const WHOLE_NOISE: f64 = 0.02;
 /// What the error of a program's time weighs, against the same time in errors of its steps.
 const WHOLE_WEIGHT: f64 = 1.5;
 const PULL: f64 = 1e-4;
-const ROUNDS: usize = 12;
+const ROUNDS: usize = 16;
 /// A round that gains less than this share of the loss is the last.
 const SETTLED: f64 = 2e-3;
 /// The share of a figure by which it is moved to find its effect.
@@ -106,13 +106,17 @@ impl<'p> Calibration<'p> {
     /// Fits the costs to all the traces, and with `leave_out` again without each group in turn.
     pub fn fit(&self, leave_out: bool) -> Fit {
         let (unknowns, built_in): (Vec<_>, Vec<_>) = unknowns().unzip();
-        let without = |group: Option<&str>| {
-            let samples = Vec::from_iter(self.samples.iter().filter(|it| Some(&*it.group) != group));
-            Problem { unknowns: &unknowns, samples }.solve(built_in.clone())
+        let solve = |without: Option<&str>, start: &[f64]| {
+            let samples = Vec::from_iter(self.samples.iter().filter(|it| Some(&*it.group) != without));
+            Problem { unknowns: &unknowns, samples }.solve(start.to_vec())
         };
-        let (fitted, mut folds) = (without(None), std::collections::HashMap::new());
+        // The built-in values know the traces that are left out, so those fits start from the guesses. A cost of nothing
+        // often has no slope, and starts halfway.
+        let afresh = Vec::from_iter(unknowns.iter().map(|it| if it.guess > 0.0 { it.guess } else { it.scale / 2.0 }));
+        let (fitted, mut folds) = (solve(None, &built_in), std::collections::HashMap::new());
         let errors = self.samples.iter().map(|sample| {
-            let fold = leave_out.then(|| &*folds.entry(&sample.group).or_insert_with(|| without(Some(&sample.group))));
+            let fold =
+                leave_out.then(|| &*folds.entry(&sample.group).or_insert_with(|| solve(Some(&sample.group), &afresh)));
             let tables = [&built_in, &fitted].into_iter().chain(fold).map(|values| table(&unknowns, values));
             let shares = tables.map(|table| sample.error(&sample.costs(&table))).collect();
             Errors {
@@ -161,7 +165,7 @@ impl Problem<'_> {
                 let moved = Vec::from_iter(moved);
                 (self.loss(&moved), moved)
             };
-            let best = [2.0, 1.0, 0.3, 0.0].map(moved).into_iter().min_by(|one, other| one.0.total_cmp(&other.0));
+            let best = [3.0, 1.0, 0.3, 0.0].map(moved).into_iter().min_by(|one, other| one.0.total_cmp(&other.0));
             let before = loss;
             (loss, values) = best.filter(|it| it.0 < loss).unwrap_or((loss, values));
             if loss >= before * (1.0 - SETTLED) {
