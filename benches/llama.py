@@ -1,6 +1,6 @@
 """Measures examples/llama on SmolLM2, which it downloads.
 
-It needs the Python package in a release build, PyTorch, transformers and examples/llama/requirements.txt.
+It needs the Python package in a release build with its `llama` extra, PyTorch and transformers.
 """
 
 import json

@@ -39,10 +39,10 @@ proptest! {
         let mut analysis = Analysis::of_ranks(ranks.collect()).options(&options);
         let checked = analysis.check().map(|report| report.to_string());
         let profiled = analysis.profile().map(|profile| {
-// A simulation that is stuck takes for ever.
-assert!(profile.estimated_ns() < u64::MAX);
-profile.to_string() + &profile.html("")
-});
+            // A simulation that is stuck takes for ever.
+            assert!(profile.estimated_ns() < u64::MAX);
+            profile.to_string() + &profile.html("")
+        });
         for error in [checked, profiled].into_iter().filter_map(Result::err) {
             prop_assert_ne!(error.exit_status(), 2, "{}", error);
         }

@@ -89,7 +89,8 @@ impl Syntax<'_> {
         let stray = stray.map(|index| operands.remove(index));
         // A listing from before an instruction's layout was known gives its operands as bytes, or none if they are zero.
         let gives = |field: &Field| operands.iter().any(|operand| same_name(operand.name, field.name));
-        let is_opaque = gives(&Opaque::FIELDS[0]) || ONCE_OPAQUE.contains(&form.opcode) && !form.fields.iter().any(gives);
+        let is_opaque =
+            gives(&Opaque::FIELDS[0]) || ONCE_OPAQUE.contains(&form.opcode) && !form.fields.iter().any(gives);
         let own = if is_opaque && form.frame == Frame::Standard { Opaque::FIELDS } else { form.fields };
         let mut bytes = self.assemble(own.iter().chain(form.frame.fields()), &operands, start)?;
         bytes[0] = form.opcode;

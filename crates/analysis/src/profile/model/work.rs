@@ -378,7 +378,7 @@ impl Transfer {
 }
 
 fn runs_per_line<'a>(regions: impl Iterator<Item = &'a Region>, runs: u64) -> u16 {
-    let (mut bytes, mut lines, mut extent) = (0, 0, i128::MAX..i128::MIN);
+    let (mut bytes, mut lines, mut start, mut end) = (0, 0, i128::MAX, i128::MIN);
     for region in regions {
         let own = region.extent();
         // Axes that step by less than a line stay in the lines that they have reached.
@@ -388,12 +388,12 @@ fn runs_per_line<'a>(regions: impl Iterator<Item = &'a Region>, runs: u64) -> u1
                 _ => (reach, repeats * axis.count),
             });
         lines += reach.div_ceil(LINE) * repeats;
-        (bytes, extent) = (bytes + region.bytes(), extent.start.min(own.start)..extent.end.max(own.end));
+        (bytes, start, end) = (bytes + region.bytes(), start.min(own.start), end.max(own.end));
     }
     if bytes == 0 {
         return 1;
     }
-    let lines = lines.min(((extent.end - extent.start) as u64).div_ceil(LINE)).max(1);
+    let lines = lines.min(((end - start) as u64).div_ceil(LINE)).max(1);
     (runs.max(bytes / LINE) / lines).clamp(1, runs.min(u16::MAX.into())) as u16
 }
 
