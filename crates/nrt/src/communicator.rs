@@ -1,5 +1,6 @@
 //! A core's place among the ranks of its job, and how it meets the others.
 
+use std::collections::btree_map::Entry;
 use std::ffi::c_int;
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -70,12 +71,12 @@ impl Runtime {
         if ranks == 1 {
             return Ok(Party { communicator: None, members: vec![0], position, lifetime });
         }
-        if !self.communicators.contains_key(&core) {
+        if let Entry::Vacant(place) = self.communicators.entry(core) {
             let member = Member::join(&std::env::temp_dir(), &settings::root()?, position, ranks).map_err(|why| {
                 let status = if why.kind() == ErrorKind::InvalidInput { Status::INVALID } else { Status::FAILURE };
                 Failure::new(status, format_args!("the job of NEURON_RT_ROOT_COMM_ID cannot be joined: {why}"))
             })?;
-            self.communicators.insert(core, Arc::new(Communicator { member, turns: Default::default() }));
+            place.insert(Arc::new(Communicator { member, turns: Default::default() }));
         }
         let communicator = &self.communicators[&core];
         let (own, all) = (communicator.member.rank(), communicator.member.ranks());

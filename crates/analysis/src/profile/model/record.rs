@@ -97,7 +97,7 @@ impl<'p> Plan<'p> {
     }
 }
 
-fn observers<'a>(recorders: &'a mut [impl Observer]) -> Vec<&'a mut dyn Observer> {
+fn observers(recorders: &mut [impl Observer]) -> Vec<&mut dyn Observer> {
     recorders.iter_mut().map(|recorder| recorder as _).collect()
 }
 

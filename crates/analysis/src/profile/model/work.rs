@@ -251,7 +251,7 @@ impl Compute {
                     matches!(op.op, AluOp::ADD | AluOp::MAX) && sources().all(|it| it.format == Format::Bf16);
             }
             Op::TensorScalar(op) => compute.takes_root = [op.op0, op.op1].contains(&AluOp::RSQRT),
-            Op::TopK(op) => compute.elements = u32::from(op.n) + u32::from(op.k).div_ceil(4),
+            Op::TopK(op) => compute.elements = op.n.saturating_add(op.k.div_ceil(4)),
             _ => {}
         }
         compute
