@@ -58,6 +58,7 @@ def cases(scratch: Path, build: Build, neff: Path) -> Iterator[Case]:
     run: list[Argument] = ["run", *flags, "--output", scratch / "outputs"]
     # It draws inputs of its own and so traces no NaN, which those of the run may give.
     check: list[Argument] = ["check", neff, "--threads", THREADS]
+    limit: float | None
     profile = json.loads(build.output("profile", *flags, "--json"))
     operations, module = profile["operations"], neff.with_name("module.hlo.pb")
 
