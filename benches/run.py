@@ -15,7 +15,19 @@ from pathlib import Path
 
 from harness import Build, Case, in_turns
 
-SUITES = ["matmul", "pe", "vector", "values", "sequencer", "interfaces", "kernels", "llama", "ranks", "firmware"]
+SUITES = [
+    "matmul",
+    "pe",
+    "vector",
+    "values",
+    "sequencer",
+    "threads",
+    "interfaces",
+    "kernels",
+    "llama",
+    "ranks",
+    "firmware",
+]
 # Two runs of one build can agree by chance, so no smaller difference between builds counts.
 LEAST_NOISE = 0.03
 
@@ -29,6 +41,7 @@ def cases(targets: list[str], build: Build) -> Iterator[Case]:
             else:
                 yield from importlib.import_module("given").cases(Path(scratch), build, Path(target))
                 yield from importlib.import_module("values").of_attention(Path(scratch), build, Path(target))
+                yield from importlib.import_module("threads").of_neff(Path(scratch), build, Path(target))
 
 
 def print_row(*cells: str) -> None:

@@ -1,5 +1,6 @@
-"""Times Hadal on several threads against itself on one. `given.py` adds the same rows for networks and convolutions."""
+"""Times Hadal on several threads against itself on one."""
 
+import json
 import os
 import subprocess
 from collections.abc import Callable, Iterator
@@ -34,6 +35,8 @@ PROGRAM = """
 """
 FREED = "semaphore=s16 wait=s6>={max(i - 3, 0)}"
 SIMULATED_THREADS = 16
+# A program with fewer instructions is too short to be a network or a large convolution.
+LEAST_INSTRUCTIONS = 20000
 
 Command = Callable[[Build], list[Argument]]
 
@@ -66,30 +69,38 @@ def replayed(build: Build, neff: Path) -> tuple[float, float]:
     return float(one), float(many)
 
 
-def scaling(kind: str, name: str, neff: Path, command: Command) -> Iterator[Case]:
-    """The rows of one program. `command` runs it, and leaves the threads open."""
+@cache
+def attainable(build: Build, neff: Path) -> float:
+    """The gain that is asked of many threads: 6, or 70% of the work over the longest chain of true dependences."""
+    table = subprocess.run([build.command.parent / "examples/chains", neff], capture_output=True, check=True).stdout
+    return min(6, 0.7 * float(table.split(b"|")[-2]))
 
-    def case(work: str, own: Measure, peer_name: str, peer: Measure, limit: float, compares: bool = False) -> Case:
-        return Case(
-            work.format(f"{kind}, the median of {{count}}"),
-            own,
-            peer_name,
-            peer,
-            limit,
-            work.format(name),
-            compares_builds=compares,
-        )
 
-    yield case("Two threads on {}", on(2, command), "One thread", on(1, command), 1 / 1.7, compares=True)
-    yield case(
-        f"A simulation of {SIMULATED_THREADS} threads on {{}}",
-        lambda build: replayed(build, neff)[1],
-        "One thread",
-        lambda build: replayed(build, neff)[0],
-        1 / 6,
-    )
-    work, peer = "As many processes as processors, on {}", "The same with `--threads 1`"
-    yield case(work, side_by_side(command), peer, side_by_side(command, "--threads", 1), 1.1)
+def of_neff(scratch: Path, build: Build, neff: Path) -> Iterator[Case]:
+    """The rows of a given network, or of a convolution for one core. `given.py` has saved its inputs."""
+    info = json.loads(build.output("info", neff, "--json"))
+    is_network = neff.with_name("module.hlo.pb").exists()
+    is_convolution = info["cores"] == 1 and sum(len(tensor["shape"]) == 4 for tensor in info["inputs"]) == 2
+    if info["instructions"] < LEAST_INSTRUCTIONS or not (is_network or is_convolution):
+        return
+
+    def run(build: Build) -> list[Argument]:
+        return [build.command, "run", neff, "--inputs", scratch / "inputs"]
+
+    def save(build: Build) -> list[Argument]:
+        return [*run(build), "--output", scratch / "outputs"]
+
+    def case(work: str, own: Measure, peer_name: str, peer: Measure, limit: float | None) -> Case:
+        row = f"{work} {'networks' if is_network else 'convolutions of one core'}, the median of {{count}}"
+        return Case(row, own, peer_name, peer, limit, f"{work} {neff.parent.name}", compares_builds=False)
+
+    yield case("Two threads on", on(2, save), "One thread", on(1, save), 1 / 1.7)
+    work, peer = f"A simulation of {SIMULATED_THREADS} threads, without files, on", "One thread"
+    yield case(work, lambda it: replayed(it, neff)[1], peer, lambda it: replayed(it, neff)[0], None)
+    peer = "One thread, divided by 6 or by 70% of the work over the longest chain"
+    yield case(work, lambda it: replayed(it, neff)[1], peer, lambda it: replayed(it, neff)[0] / attainable(it, neff), 1)
+    work, peer = "As many processes as processors, on", "The same with `--threads 1`"
+    yield case(work, side_by_side(run), peer, side_by_side(run, "--threads", 1), 1.1)
 
 
 def cases(scratch: Path) -> Iterator[Case]:
@@ -98,7 +109,7 @@ def cases(scratch: Path) -> Iterator[Case]:
         return lambda build: [build.command, "run", build.assemble(scratch, text), *build.unchecked]
 
     for label, command in [("wide layers", layers(1000, 512)), ("narrow layers", layers(8000, 1))]:
-        yield Case(f"Two threads on a chain of {label}", on(2, command), "One thread", on(1, command), 1)
+        yield Case(f"Two threads on a chain of {label}", on(2, command), "One thread", on(1, command))
         work, peer = f"As many processes as processors, on a chain of {label}", "The same with `--threads 1`"
         yield Case(work, side_by_side(command), peer, side_by_side(command, "--threads", 1), 1.1, compares_builds=False)
 

@@ -7,9 +7,6 @@ use crate::claim::{Claim, PLANES};
 use crate::graph::TaskId;
 use crate::workers::Workers;
 
-/// The least work that pays for being a task of its own.
-const GRAIN: u64 = 1 << 13;
-
 /// The most work in a batch of sliced bodies that depend on each other.
 const LONGEST_CHAIN: u64 = 1 << 17;
 
@@ -24,6 +21,8 @@ pub struct Job<'a> {
     pub stream: usize,
     /// It prepares something for the next body that depends on it, which should therefore run on the same thread.
     pub is_prelude: bool,
+    /// It fills caches for those that depend on it, so it should run shortly before the first of them.
+    pub can_wait: bool,
     /// It is to have ended when the call returns.
     pub is_urgent: bool,
 }
@@ -67,34 +66,47 @@ pub(crate) struct Batch<C> {
     pub stream: usize,
     /// The tasks that must end first, in order.
     pub after: Vec<TaskId>,
+    pub can_wait: bool,
     claims: Vec<Claim>,
     steps: Vec<Step<C>>,
     work: u64,
+    /// The work from which it is worth a task.
+    grain: u64,
     ends_in_prelude: bool,
 }
 
 impl<C: Sync> Batch<C> {
-    pub fn new(id: TaskId, stream: usize) -> Self {
-        Self { id, stream, after: Vec::new(), claims: Vec::new(), steps: Vec::new(), work: 0, ends_in_prelude: false }
+    pub fn new(id: TaskId, stream: usize, grain: u64) -> Self {
+        Self {
+            id,
+            stream,
+            after: Vec::with_capacity(8),
+            can_wait: true,
+            claims: Vec::with_capacity(12),
+            steps: Vec::new(),
+            work: 0,
+            grain,
+            ends_in_prelude: false,
+        }
     }
 
     /// Whether a body should join it that must follow the tasks `after`.
     pub fn suits(&self, job: &Job, body: &Body<C>, after: &[TaskId]) -> bool {
         if !after.contains(&self.id) {
-            return self.stream == job.stream && self.work.max(job.work) < GRAIN;
+            return self.stream == job.stream && self.work.max(job.work) < self.grain;
         }
         let continues = match (self.steps.last(), body) {
             (Some(Step::Chain(chain)), Body::Sliced(slices, _)) => chain.slices == *slices,
             _ => false,
         };
         let adds_no_wait = || after.iter().all(|id| *id == self.id || self.after.binary_search(id).is_ok());
-        self.work < GRAIN || self.ends_in_prelude || continues && adds_no_wait()
+        self.work < self.grain || self.ends_in_prelude || continues && adds_no_wait()
     }
 
     /// Whether it should be handed over without waiting for another body.
     pub fn is_full(&self) -> bool {
         let can_grow = self.ends_in_prelude || matches!(self.steps.last(), Some(Step::Chain(_)));
-        self.work >= if can_grow { LONGEST_CHAIN } else { GRAIN }
+        self.work >= if can_grow { LONGEST_CHAIN } else { self.grain }
     }
 
     pub fn push(&mut self, job: &Job, body: Body<C>, after: &[TaskId]) {
@@ -105,6 +117,7 @@ impl<C: Sync> Batch<C> {
         }
         let claims = self.claims.len()..self.claims.len() + job.claims.len();
         self.claims.extend(job.claims);
+        self.can_wait = job.can_wait && (self.can_wait || self.ends_in_prelude);
         (self.work, self.ends_in_prelude) = (self.work + job.work.max(1), job.is_prelude);
         match (body, self.steps.last_mut()) {
             (Body::Whole(body), _) => self.steps.push(Step::Whole(claims, body)),

@@ -218,6 +218,10 @@ impl Loan {
         meanwhile(&Recall(Self(Arc::new(RwLock::new(Some(closure))))).0);
     }
 
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn call(&self) {
         if let Some(closure) = *held(self.0.read()) {
             closure();

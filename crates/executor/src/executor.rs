@@ -135,7 +135,7 @@ impl<C: Send + Sync + 'static> Executor<C> {
         let chosen = suitable.max_by_key(|(_, batch)| after.contains(&batch.id)).map(|(position, _)| position);
         let mut batch = match chosen {
             Some(position) => self.open.remove(position),
-            None => Batch::new(self.threads.workers.reserve(), job.stream),
+            None => Batch::new(self.threads.workers.reserve(), job.stream, self.threads.workers.grain()),
         };
         while let Some(other) = self.open.iter().position(|it| it.stream == batch.stream || after.contains(&it.id)) {
             self.close(other);
@@ -154,12 +154,13 @@ impl<C: Send + Sync + 'static> Executor<C> {
 
     fn hand_over(&mut self, mut batch: Batch<C>) {
         let (id, after, common) = (batch.id, std::mem::take(&mut batch.after), self.common.clone());
+        let can_wait = batch.can_wait;
         let task = move |workers: &Workers| {
             if !common.is_abandoned.load(Relaxed) {
                 batch.run(&common.context, &common.memories, workers);
             }
         };
-        self.oldest = self.threads.workers.add(id, &after, Box::new(task));
+        self.oldest = self.threads.workers.add(id, &after, can_wait, Box::new(task));
     }
 }
 

@@ -1,7 +1,6 @@
 //! The tasks that have not ended, and which of them wait for which.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 /// Tasks are numbered as they are begun. One can be handed over after a later one, and can then wait for it.
 pub(crate) type TaskId = u64;
@@ -19,6 +18,8 @@ struct Node<T> {
     /// Its predecessors that have not ended.
     missing: usize,
     successors: Vec<TaskId>,
+    /// Lower ones go first. It is the task's own number, or for one that can wait that of its first successor.
+    rank: TaskId,
 }
 
 pub(crate) struct Graph<T> {
@@ -26,18 +27,25 @@ pub(crate) struct Graph<T> {
     pub oldest: TaskId,
     /// From `oldest` on.
     nodes: VecDeque<Node<T>>,
-    ready: BinaryHeap<Reverse<TaskId>>,
+    /// By rank and number.
+    ready: BTreeSet<(TaskId, TaskId)>,
 }
 
 impl<T> Graph<T> {
     pub fn new() -> Self {
-        Self { oldest: 0, nodes: VecDeque::new(), ready: BinaryHeap::new() }
+        Self { oldest: 0, nodes: VecDeque::new(), ready: BTreeSet::new() }
     }
 
     fn node(&mut self, id: TaskId) -> &mut Node<T> {
         let position = (id - self.oldest) as usize;
         while self.nodes.len() <= position {
-            self.nodes.push_back(Node { phase: Phase::Reserved, task: None, missing: 0, successors: Vec::new() });
+            self.nodes.push_back(Node {
+                phase: Phase::Reserved,
+                task: None,
+                missing: 0,
+                successors: Vec::new(),
+                rank: 0,
+            });
         }
         &mut self.nodes[position]
     }
@@ -49,16 +57,23 @@ impl<T> Graph<T> {
     }
 
     /// Its predecessors must have been added.
-    pub fn add(&mut self, id: TaskId, after: &[TaskId], task: T) {
+    pub fn add(&mut self, id: TaskId, after: &[TaskId], can_wait: bool, task: T) {
         let mut missing = 0;
         for &predecessor in after {
             if self.is_pending(predecessor) {
-                self.node(predecessor).successors.push(id);
+                let node = self.node(predecessor);
+                node.successors.push(id);
+                if node.rank == TaskId::MAX {
+                    node.rank = id;
+                    let was_ready = self.ready.remove(&(TaskId::MAX, predecessor));
+                    self.put_back(was_ready.then_some(predecessor));
+                }
                 missing += 1;
             }
         }
         let node = self.node(id);
         (node.phase, node.task, node.missing) = (Phase::Added, Some(task), missing);
+        node.rank = if can_wait { TaskId::MAX } else { id };
         self.put_back((missing == 0).then_some(id));
     }
 
@@ -67,14 +82,15 @@ impl<T> Graph<T> {
         self.ready.len()
     }
 
-    /// Takes the task that a thread has kept for itself, or else the oldest that is ready.
+    /// Takes the task that a thread has kept for itself, or else the first that is ready.
     pub fn take(&mut self, kept: Option<TaskId>) -> Option<(TaskId, T)> {
-        let id = kept.or_else(|| self.ready.pop().map(|Reverse(id)| id))?;
+        let id = kept.or_else(|| self.ready.pop_first().map(|(_, id)| id))?;
         self.node(id).task.take().map(|task| (id, task))
     }
 
     pub fn put_back(&mut self, kept: Option<TaskId>) {
-        self.ready.extend(kept.map(Reverse));
+        let entry = kept.map(|id| (self.node(id).rank, id));
+        self.ready.extend(entry);
     }
 
     /// Ends a task. The first that becomes ready is kept for the same thread, whose caches have its operands.
@@ -85,8 +101,8 @@ impl<T> Graph<T> {
             let node = self.node(successor);
             node.missing -= 1;
             match (node.missing, kept) {
-                (0, None) => kept = Some(successor),
-                (0, Some(_)) => self.put_back(Some(successor)),
+                (0, None) if node.rank == successor => kept = Some(successor),
+                (0, _) => self.put_back(Some(successor)),
                 _ => {}
             }
         }

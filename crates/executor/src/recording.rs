@@ -27,6 +27,8 @@ pub enum Event {
         id: u64,
         /// The tasks that must end first.
         after: Vec<u64>,
+        /// It goes by the number of its first successor, and not by its own.
+        can_wait: bool,
         /// What the task does.
         stages: Vec<Stage>,
     },
@@ -39,10 +41,7 @@ pub enum Event {
     },
 }
 
-pub(crate) struct Recorder {
-    pub width: usize,
-    log: Mutex<Log>,
-}
+pub(crate) struct Recorder(Mutex<Log>);
 
 struct Log {
     events: Vec<Event>,
@@ -65,30 +64,29 @@ impl Log {
     }
 }
 
+impl Default for Recorder {
+    fn default() -> Self {
+        Self(Mutex::new(Log { events: Vec::new(), stages: Vec::new(), since: Instant::now(), oldest: 0 }))
+    }
+}
+
 impl Recorder {
-    pub fn new(width: usize) -> Self {
-        Self {
-            width,
-            log: Mutex::new(Log { events: Vec::new(), stages: Vec::new(), since: Instant::now(), oldest: 0 }),
-        }
-    }
-
     pub fn split(&self, width: usize, pieces: impl FnOnce()) {
-        held(self.log.lock()).end_stage(1);
+        held(self.0.lock()).end_stage(1);
         pieces();
-        held(self.log.lock()).end_stage(width);
+        held(self.0.lock()).end_stage(width);
     }
 
-    pub fn task(&self, id: TaskId, after: &[TaskId], task: impl FnOnce()) -> TaskId {
-        held(self.log.lock()).end_event(Event::Work);
+    pub fn task(&self, id: TaskId, after: &[TaskId], can_wait: bool, task: impl FnOnce()) -> TaskId {
+        held(self.0.lock()).end_event(Event::Work);
         task();
-        let mut log = held(self.log.lock());
-        log.end_event(|stages| Event::Task { id, after: after.to_vec(), stages });
+        let mut log = held(self.0.lock());
+        log.end_event(|stages| Event::Task { id, after: after.to_vec(), can_wait, stages });
         log.oldest
     }
 
     pub fn wait(&self, tasks: &[TaskId], before: TaskId) -> TaskId {
-        let mut log = held(self.log.lock());
+        let mut log = held(self.0.lock());
         log.end_event(Event::Work);
         log.events.push(Event::Wait { tasks: tasks.to_vec(), before });
         log.oldest = log.oldest.max(before);
@@ -96,7 +94,7 @@ impl Recorder {
     }
 
     pub fn take(&self) -> Vec<Event> {
-        let mut log = held(self.log.lock());
+        let mut log = held(self.0.lock());
         log.end_event(Event::Work);
         std::mem::take(&mut log.events)
     }

@@ -29,6 +29,9 @@ pub(crate) fn held<T>(guard: LockResult<T>) -> T {
 
 /// Looks for something again and again, for a short while.
 pub(crate) fn spin<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    if let Some(found) = look() {
+        return Some(found);
+    }
     let started = Instant::now();
     while started.elapsed() < PATIENCE {
         for _ in 0..LOOKS {

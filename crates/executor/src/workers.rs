@@ -13,7 +13,14 @@ use crate::sync::atomic::{AtomicU64, AtomicUsize};
 use crate::sync::{Condvar, Mutex, MutexGuard, held, spin, thread};
 
 /// The least work that pays for being a piece of its own.
-pub(crate) const PIECE: u64 = 512;
+const PIECE: u64 = 1 << 11;
+
+/// The work of a batch, on many threads and on two. A body in a batch waits for what the others there wait for, so larger
+/// ones save hand-overs but leave fewer tasks that can run together.
+const GRAINS: [u64; 2] = [1 << 9, 1 << 12];
+
+/// The least work that is offered to threads which are still busy.
+const LONG_BODY: u64 = 1 << 13;
 
 /// More threads than this would only wait for the one that submits.
 const MOST_THREADS: usize = 64;
@@ -33,32 +40,26 @@ impl Threads {
         Self::with(wanted, None)
     }
 
-    /// A pool that starts no thread, but runs each task at once and [records](crate::recording) what threads would be
-    /// given. Each body that can be split is cut for `width` threads.
-    pub fn recording(width: NonZeroUsize) -> Self {
-        Self::with(Some(NonZeroUsize::MIN), Some(Recorder::new(width.get())))
+    /// A pool that starts no thread, but runs each task at once and [records](crate::recording) what so many `threads`
+    /// would be given. Its bodies are either all cut for them, or all left whole.
+    pub fn recording(threads: NonZeroUsize, cuts: bool) -> Self {
+        let pool = Self::with(Some(NonZeroUsize::MIN), Some(Recorder::default()));
+        pool.workers.threads.store(threads.get(), Relaxed);
+        pool.workers.share.0.store(if cuts { threads.get() } else { 1 }, Relaxed);
+        pool
     }
 
     fn with(wanted: Option<NonZeroUsize>, recorder: Option<Recorder>) -> Self {
         let (graph, loans, awaited) = (Graph::new(), Vec::new(), Vec::new());
-        let state = State {
-            graph,
-            loans,
-            awaited,
-            threads: 1,
-            idle: 0,
-            spinning: 0,
-            asleep: 0,
-            panic: None,
-            is_closing: false,
-        };
+        let state = State { graph, loans, awaited, idle: 0, spinning: 0, asleep: 0, panic: None, is_closing: false };
         let workers = Workers {
             state: Mutex::new(state),
             alarm: Condvar::new(),
             news: Apart(AtomicU64::new(0)),
-            share: Apart(AtomicUsize::new(recorder.as_ref().map_or(1, |recorder| recorder.width))),
+            share: Apart(AtomicUsize::new(1)),
+            is_scarce: false.into(),
             next: Apart(Default::default()),
-            is_deferring: recorder.is_some().into(),
+            threads: 1.into(),
             recorder,
         };
         let wanted = wanted.map_or_else(Default::default, |wanted| wanted.get().into());
@@ -74,8 +75,7 @@ impl Threads {
             let work = move || drop(workers.work_until(workers.lock(), |state| state.is_closing));
             let Ok(handle) = thread::Builder::new().name("hadal".into()).spawn(work) else { return };
             started.push(handle);
-            self.workers.lock().threads += 1;
-            self.workers.is_deferring.store(true, Relaxed);
+            self.workers.threads.fetch_add(1, Relaxed);
         }
     }
 
@@ -119,7 +119,9 @@ pub struct Workers {
     /// The threads that each running body can now have, its own included.
     share: Apart<AtomicUsize>,
     next: Apart<std::sync::atomic::AtomicU64>,
-    is_deferring: std::sync::atomic::AtomicBool,
+    /// No task is ready, so a thread that ends its own may find nothing to do.
+    is_scarce: std::sync::atomic::AtomicBool,
+    threads: std::sync::atomic::AtomicUsize,
     recorder: Option<Recorder>,
 }
 
@@ -129,8 +131,7 @@ struct State {
     loans: Vec<Loan>,
     /// The tasks for whose end a thread is waiting.
     awaited: Vec<TaskId>,
-    threads: usize,
-    /// Those that neither run a task nor submit. They may be helping, spinning or asleep.
+    /// The threads that neither run a task nor submit. They may be helping, spinning or asleep.
     idle: usize,
     spinning: usize,
     asleep: usize,
@@ -147,12 +148,18 @@ impl Workers {
         self.share.0.load(Relaxed).min((work / PIECE) as usize).max(1)
     }
 
+    /// The pieces that it is worth: one more than its width if a thread that is still busy may want to join.
+    #[inline]
+    pub fn pieces(&self, work: u64) -> usize {
+        self.width(work).max(1 + usize::from(work >= LONG_BODY && self.is_scarce.load(Relaxed)))
+    }
+
     /// Does every piece, on as many threads as their total work is worth. The caller starts with the first.
     #[inline]
     pub fn each<T: Send>(&self, work: u64, pieces: &mut [T], run: &(dyn Fn(&mut T) + Sync)) {
         match &self.recorder {
             Some(recorder) => recorder.split(self.width(work).min(pieces.len()), || pieces.iter_mut().for_each(run)),
-            None => self.spread(self.width(work).min(pieces.len()), pieces, run),
+            None => self.spread(self.pieces(work).min(pieces.len()), pieces, run),
         }
     }
 
@@ -168,13 +175,21 @@ impl Workers {
             state.loans.extend(std::iter::repeat_n(loan, threads - 1).cloned());
             self.unlock(state);
             std::iter::from_fn(first).for_each(run);
+            let mut state = self.lock();
+            state.loans.retain(|other| !other.is(loan));
+            self.unlock(state);
         });
     }
 
     /// Whether bodies are to be handed over, and not run at once.
     #[inline]
     pub(crate) fn is_deferring(&self) -> bool {
-        self.is_deferring.load(Relaxed)
+        self.threads.load(Relaxed) > 1
+    }
+
+    /// The work from which a batch is worth a task.
+    pub(crate) fn grain(&self) -> u64 {
+        (2 * GRAINS[1] / self.threads.load(Relaxed) as u64).max(GRAINS[0])
     }
 
     /// The number for a task, which must then be [added](Self::add).
@@ -183,12 +198,12 @@ impl Workers {
     }
 
     /// Hands a task over. Returns the oldest that has not ended.
-    pub(crate) fn add(&self, id: TaskId, after: &[TaskId], task: Task) -> TaskId {
+    pub(crate) fn add(&self, id: TaskId, after: &[TaskId], can_wait: bool, task: Task) -> TaskId {
         if let Some(recorder) = &self.recorder {
-            return recorder.task(id, after, || task(self));
+            return recorder.task(id, after, can_wait, || task(self));
         }
         let mut state = self.lock();
-        state.graph.add(id, after, task);
+        state.graph.add(id, after, can_wait, task);
         let oldest = state.graph.oldest;
         self.unlock(state);
         oldest
@@ -223,10 +238,14 @@ impl Workers {
 
     /// Tells idle threads of what there is to do, and running ones of who could help them.
     fn unlock(&self, state: Locked) {
-        let on_offer = state.graph.ready() + state.loans.len();
-        let share = 1 + state.idle.saturating_sub(on_offer) / state.threads.saturating_sub(state.idle).max(1);
+        let (threads, on_offer) = (self.threads.load(Relaxed), state.graph.ready() + state.loans.len());
+        let share = 1 + state.idle.saturating_sub(on_offer) / threads.saturating_sub(state.idle).max(1);
         if self.share.0.load(Relaxed) != share {
             self.share.0.store(share, Relaxed);
+        }
+        let is_scarce = state.graph.ready() == 0 && threads > 1;
+        if self.is_scarce.load(Relaxed) != is_scarce {
+            self.is_scarce.store(is_scarce, Relaxed);
         }
         if on_offer > 0 && state.spinning > 0 {
             self.news.0.fetch_add(1, Relaxed);
@@ -250,7 +269,8 @@ impl Workers {
         let mut kept = None;
         state.idle += 1;
         while !is_over(&state) {
-            if let Some(loan) = state.loans.pop_if(|_| kept.is_none()) {
+            let has_no_task = kept.is_none() && state.graph.ready() == 0;
+            if let Some(loan) = state.loans.pop_if(|_| has_no_task) {
                 state = self.outside(state, move || loan.call());
             } else if let Some((id, task)) = state.graph.take(kept) {
                 state.idle -= 1;

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 
 const BYTES: usize = 64;
 
-const LARGE: Job = Job { claims: &[], work: 1 << 20, stream: 0, is_prelude: false, is_urgent: false };
+const LARGE: Job = Job { claims: &[], work: 1 << 20, stream: 0, is_prelude: false, can_wait: false, is_urgent: false };
 
 fn pool(threads: usize) -> Arc<Threads> {
     let pool = Arc::new(Threads::new(NonZeroUsize::new(threads)));
@@ -41,7 +41,14 @@ fn outcome(recipes: &[Recipe], threads: usize) -> [Vec<u8>; 2] {
             let (slices, bits) = (usize::from(bits % 5), bits / 5);
             let claims = [Claim::read(0, 0xf, from..from + 4), Claim::write(0, 0xf, to..to + 4)];
             let (work, stream) = (1 << (bits % 18), usize::from(bits % 7));
-            let job = Job { claims: &claims, work, stream, is_prelude: bits % 11 == 0, is_urgent: bits % 499 == 0 };
+            let job = Job {
+                claims: &claims,
+                work,
+                stream,
+                is_prelude: bits % 11 == 0,
+                can_wait: bits % 13 < 4,
+                is_urgent: bits % 499 == 0,
+            };
             match slices {
                 0 => executor.submit(job, move |(), _, mut it| (0..PLANES).for_each(|at| mix(&mut it, claims, at))),
                 _ => executor.submit_sliced(job, slices, move |(), slice, mut lease| mix(&mut lease, claims, slice)),

@@ -1,11 +1,12 @@
 //! Simulates a run on many threads, for hosts that have few processors.
 //!
-//! `cargo run --release --example replay -- NEFF THREADS...` prints the seconds of the run on one thread, as measured,
-//! and then those on each number of threads, as simulated.
+//! `cargo run --release --example replay -- NEFF THREADS` prints the seconds of a real run on one thread, and then those
+//! on so many threads, as simulated.
 //!
 //! It records the executor's tasks twice on one thread, with their dependences and times: once whole, and once with
-//! every body cut for 16 threads. It then replays them under the executor's rules, at hand-over costs that it measures on
-//! two real threads. It knows nothing of caches, of the memory's bandwidth, or of threads that compete for a lock.
+//! every body cut for them all. It then replays them under the executor's rules, at hand-over costs that it measures on
+//! two real threads. It knows nothing of caches, of the memory's bandwidth, or of threads that compete for a lock, and
+//! it lets no thread join a body that has begun.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -20,13 +21,10 @@ use hadal_executor::recording::{Event, Stage};
 use hadal_executor::{Executor, Job, Threads};
 use hadal_machine::{Machine, Options, Program, Stop, Tensor};
 
-const WIDEST: NonZeroUsize = NonZeroUsize::new(16).unwrap();
-
 /// Longer than a thread stays awake without work.
 const NAP: Duration = Duration::from_micros(100);
 
 /// The time from offering work to an idle thread until that has begun it.
-#[derive(Clone, Copy, Debug)]
 struct HandOver {
     awake: Duration,
     asleep: Duration,
@@ -61,6 +59,8 @@ struct Task {
     stages: Stages,
     missing: usize,
     successors: Vec<usize>,
+    /// Lower ones go first.
+    rank: usize,
 }
 
 /// What a busy thread is at: a task, or else the sequencing.
@@ -77,7 +77,8 @@ struct Replay {
     events: std::iter::Zip<std::vec::IntoIter<Event>, std::vec::IntoIter<Event>>,
     tasks: Vec<Task>,
     pending: BTreeSet<usize>,
-    ready: BTreeSet<usize>,
+    /// By rank and number.
+    ready: BTreeSet<(usize, usize)>,
     /// What thread 0 is waiting for, unless it is sequencing.
     wait: Option<(Vec<u64>, u64)>,
     runners: Vec<Option<Runner>>,
@@ -121,7 +122,7 @@ impl Replay {
             self.idle.remove(position);
             self.sequence();
         }
-        while let Some(&task) = self.ready.first()
+        while let Some(&(_, task)) = self.ready.first()
             && let Some((thread, delay)) = self.rouse()
         {
             self.begin(thread, task, delay);
@@ -136,7 +137,7 @@ impl Replay {
     }
 
     fn begin(&mut self, thread: usize, task: usize, delay: Duration) {
-        self.ready.remove(&task);
+        self.ready.remove(&(self.tasks[task].rank, task));
         let stages = std::mem::take(&mut self.tasks[task].stages);
         self.runners[thread] = Some(Runner { task: Some(task), stages, helpers: Vec::new() });
         self.stage_ends.push(Reverse((self.now + delay, thread)));
@@ -152,8 +153,8 @@ impl Replay {
                     // It pays for a hand-over too.
                     return self.stage_ends.push(Reverse((self.now + self.cost.awake / 2, 0)));
                 }
-                (Event::Task { id, after, stages: whole }, Event::Task { stages: cut, .. }) => {
-                    self.add(id as usize, &after, paired(whole, cut))
+                (Event::Task { id, after, can_wait, stages: whole }, Event::Task { stages: cut, .. }) => {
+                    self.add(id as usize, &after, can_wait, paired(whole, cut))
                 }
                 (Event::Wait { tasks, before }, _) => {
                     self.wait = Some((tasks, before));
@@ -168,15 +169,21 @@ impl Replay {
         self.idle.push((0, self.now));
     }
 
-    fn add(&mut self, id: usize, after: &[u64], stages: Stages) {
+    fn add(&mut self, id: usize, after: &[u64], can_wait: bool, stages: Stages) {
         self.tasks.resize_with(self.tasks.len().max(id + 1), Task::default);
         for predecessor in after.iter().map(|&it| it as usize).filter(|it| self.pending.contains(it)) {
             self.tasks[predecessor].successors.push(id);
             self.tasks[id].missing += 1;
+            if self.tasks[predecessor].rank == usize::MAX {
+                self.tasks[predecessor].rank = id;
+                let was_ready = self.ready.remove(&(usize::MAX, predecessor));
+                self.ready.extend(was_ready.then_some((id, predecessor)));
+            }
         }
-        self.tasks[id].stages = stages;
+        let rank = if can_wait { usize::MAX } else { id };
+        (self.tasks[id].stages, self.tasks[id].rank) = (stages, rank);
         self.pending.insert(id);
-        self.ready.extend((self.tasks[id].missing == 0).then_some(id));
+        self.ready.extend((self.tasks[id].missing == 0).then_some((rank, id)));
     }
 
     /// Starts a thread's next stage, or ends its task.
@@ -218,8 +225,9 @@ impl Replay {
         for successor in std::mem::take(&mut self.tasks[task].successors) {
             self.tasks[successor].missing -= 1;
             if self.tasks[successor].missing == 0 {
-                self.ready.insert(successor);
-                kept.get_or_insert(successor);
+                let rank = self.tasks[successor].rank;
+                self.ready.insert((rank, successor));
+                kept = kept.or((rank == successor).then_some(successor));
             }
         }
         match kept {
@@ -243,27 +251,27 @@ fn keep_least(events: &mut [Event], others: &[Event]) {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let mut arguments = std::env::args().skip(1);
-    let program = Program::load(arguments.next().ok_or("usage: replay NEFF THREADS...")?)?;
+    let [_, path, threads] = &Vec::from_iter(std::env::args())[..] else {
+        return Err("usage: replay NEFF THREADS".into());
+    };
+    let (program, threads) = (Program::load(path)?, threads.parse::<NonZeroUsize>()?);
     let inputs = program.inputs().iter().map(|spec| Tensor::random(spec.clone(), 0));
     let mut inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-    let mut record = |width| {
-        let (threads, inputs) = (Arc::new(Threads::recording(width)), inputs.iter_mut().map(Tensor::share).collect());
-        let mut machine = Machine::on_threads(&program, inputs, &Options::default(), threads.clone())?;
+    let mut run = |pool: Threads| {
+        let (started, pool, inputs) = (Instant::now(), Arc::new(pool), inputs.iter_mut().map(Tensor::share).collect());
+        let mut machine = Machine::on_threads(&program, inputs, &Options::default(), pool.clone())?;
         while machine.advance(None)? != Stop::Finished {}
         drop(machine.into_outputs());
-        Ok::<_, hadal_machine::Error>(threads.take_recording())
+        Ok::<_, hadal_machine::Error>((started.elapsed(), pool.take_recording()))
     };
-    let mut recordings = [record(NonZeroUsize::MIN)?, record(WIDEST)?];
-    keep_least(&mut recordings[0], &record(NonZeroUsize::MIN)?);
-    keep_least(&mut recordings[1], &record(WIDEST)?);
-    let cost = HandOver::measure();
-    eprintln!("{cost:?}");
-    let free = HandOver { awake: Duration::ZERO, asleep: Duration::ZERO };
-    print!("{}", Replay::run(recordings.clone(), 1, free).as_secs_f64());
-    for threads in arguments {
-        print!(" {}", Replay::run(recordings.clone(), threads.parse::<NonZeroUsize>()?.get(), cost).as_secs_f64());
-    }
-    println!();
+    let mut round = || {
+        let alone = run(Threads::new(Some(NonZeroUsize::MIN)))?.0;
+        let recordings = [run(Threads::recording(threads, false))?.1, run(Threads::recording(threads, true))?.1];
+        Ok::<_, hadal_machine::Error>((alone, recordings))
+    };
+    let ((alone, mut recordings), (again, others)) = (round()?, round()?);
+    recordings.iter_mut().zip(&others).for_each(|(events, others)| keep_least(events, others));
+    let simulated = Replay::run(recordings, threads.get(), HandOver::measure());
+    println!("{} {}", alone.min(again).as_secs_f64(), simulated.as_secs_f64());
     Ok(())
 }

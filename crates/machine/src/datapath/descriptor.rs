@@ -9,6 +9,7 @@ use super::mover::Mover;
 use super::unit::{Errand, Unit};
 use crate::base::error::Result;
 use crate::base::region::Use;
+use crate::image::side::{Side, Store};
 use crate::image::transfer::{Move, Transfer};
 use crate::state::layout::locate;
 use crate::state::scratch::STAGING;
@@ -30,6 +31,7 @@ pub(crate) fn carry_out(unit: &mut Unit, queue: usize, transfer: &Arc<Transfer>)
             errand.work += SLOWNESS * side.work();
         });
         drop(storage);
+        errand.can_wait = matches!(step, Move::Copy { from: Side { store: Store::Hbm { .. }, .. }, .. });
         prepared?;
         let transfer = transfer.clone();
         unit.compute(Errand { claims: &claims, ..errand }, move |engines, workers, lease| {

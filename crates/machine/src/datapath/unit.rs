@@ -49,6 +49,8 @@ pub(crate) struct Errand<'a> {
     pub claims: &'a [Claim],
     /// See [`Job::is_prelude`].
     pub is_prelude: bool,
+    /// See [`Job::can_wait`].
+    pub can_wait: bool,
     pub failure: Failure,
     /// It may meet an argument that is out of range.
     pub has_range: bool,
@@ -190,8 +192,8 @@ impl<'a> Unit<'a> {
         } else {
             self.core.reach.prepare(storage, stream, errand.claims)
         };
-        let (Errand { work, is_prelude, .. }, is_urgent) = (errand, is_observed || reports);
-        submit(storage, Job { claims, work, stream, is_prelude, is_urgent }, stamp);
+        let (Errand { work, is_prelude, can_wait, .. }, is_urgent) = (errand, is_observed || reports);
+        submit(storage, Job { claims, work, stream, is_prelude, can_wait, is_urgent }, stamp);
         if !is_urgent {
             return Ok(());
         }

@@ -1,7 +1,8 @@
 //! Where the executor finds a run's state: the claims that stand for its parts.
 //!
-//! Each core has two of the executor's memories, and HBM's buffers follow. The first has a plane for each quadrant:
-//! PSUM's marks and generators, then PSUM, then SBUF. The second has no bytes, but tokens for state that lies elsewhere.
+//! Each core has three of the executor's memories, and HBM's buffers follow. The first has PSUM and then SBUF, and the
+//! second PSUM's marks and then its generators, both in a plane for each quadrant. The third has no bytes, but tokens for
+//! state that lies elsewhere.
 
 use std::ops::Range;
 
@@ -23,9 +24,7 @@ pub(crate) const PSUM_BYTES: u32 = (BANKS * BANK_BYTES) as u32;
 
 const GENERATORS: usize = PSUM_BYTES as usize / PsumState::MARKED_BYTES;
 
-const PSUM: usize = BANK;
-
-const SBUF: usize = PSUM + BANKS * BANK;
+const SBUF: usize = BANKS * BANK;
 
 /// Rows between quadrants, so that the same offset of each falls in another set of the host's caches.
 const STAGGER: usize = 9;
@@ -39,7 +38,7 @@ pub(crate) fn plane_bytes(geometry: &Geometry) -> usize {
 
 #[inline]
 fn on_chip(core: usize) -> u32 {
-    2 * core as u32
+    3 * core as u32
 }
 
 #[inline]
@@ -48,7 +47,7 @@ pub(crate) fn hbm(cores: usize, buffer: usize) -> u32 {
 }
 
 fn token(core: usize, number: usize) -> Claim {
-    Claim::write(on_chip(core) + 1, ALL_QUADRANTS, number..number + 1)
+    Claim::write(on_chip(core) + 2, ALL_QUADRANTS, number..number + 1)
 }
 
 pub(crate) fn weights_token(core: usize, number: usize) -> Claim {
@@ -105,7 +104,7 @@ impl Window {
 
     #[inline]
     pub fn read(self) -> Claim {
-        let (base, Range { start, end }) = (if self.space == Space::Psum { PSUM } else { SBUF }, self.bytes());
+        let (base, Range { start, end }) = (if self.space == Space::Psum { 0 } else { SBUF }, self.bytes());
         Claim::read(on_chip(self.core()), self.quadrants, base + start * LANES..base + end * LANES)
     }
 
@@ -117,13 +116,13 @@ impl Window {
     /// The marks of a window of whole banks.
     pub fn marks(self) -> Claim {
         let [start, end] = [self.start, self.end].map(|byte| byte as usize / PsumState::MARKED_BYTES);
-        Claim::write(on_chip(self.core()), self.quadrants, start..end)
+        Claim::write(on_chip(self.core()) + 1, self.quadrants, start..end)
     }
 
     /// Likewise its generators.
     pub fn generators(self) -> Claim {
         let place = |byte: u32| GENERATORS + byte as usize / BANK_BYTES * size_of::<[Dither; 2]>();
-        Claim::write(on_chip(self.core()), self.quadrants, place(self.start)..place(self.end))
+        Claim::write(on_chip(self.core()) + 1, self.quadrants, place(self.start)..place(self.end))
     }
 }
 

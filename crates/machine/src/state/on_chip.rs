@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use hadal_executor::{Claim, Memory as Pages};
 use hadal_isa::Geometry;
-use hadal_numerics::matmul::PsumState;
+use hadal_numerics::matmul::{BANKS, PsumState};
 use hadal_numerics::{LANES, Row};
 use memmap2::MmapMut;
 
@@ -87,15 +87,21 @@ impl OnChip {
 
 /// The pages of a core's memories, which cost nothing until they are touched. Huge ones make a long run faster and a
 /// short one slower.
-pub(crate) fn pages(geometry: &Geometry, core: usize, seed: u64, fill: Fill, huge: bool) -> Result<Pages, Error> {
-    let mut pages = MmapMut::map_anon(QUADRANTS * plane_bytes(geometry))
+pub(crate) fn pages(geometry: &Geometry, huge: bool) -> Result<Pages, Error> {
+    let pages = MmapMut::map_anon(QUADRANTS * plane_bytes(geometry))
         .map_err(|_| Error::input("there is not enough memory for SBUF and PSUM"))?;
     if huge {
         #[cfg(target_os = "linux")]
         let _ = pages.advise(memmap2::Advice::HugePage);
     }
+    Ok(Pages::writable(pages, |pages| pages).in_planes().claimed_by(BANK))
+}
+
+/// PSUM's marks and generators.
+pub(crate) fn psum_state(core: usize, seed: u64, fill: Fill) -> Pages {
     let [marks, generators] = [Window::marks, Window::generators].map(|part| part(Window::all_of_psum(core)));
-    for (quadrant, plane) in pages.chunks_mut(plane_bytes(geometry)).enumerate() {
+    let mut rows = vec![Row::ZERO; QUADRANTS * generators.end / size_of::<Row>()];
+    for (quadrant, plane) in bytemuck::cast_slice_mut(&mut rows).chunks_mut(generators.end).enumerate() {
         // Streams that the other engines' generators do not reach.
         let seeded = PsumState::generators(seed, ((1 << 16) + core * QUADRANTS + quadrant) as u32);
         plane[generators.start..generators.end].copy_from_slice(bytemuck::bytes_of(&seeded));
@@ -104,7 +110,7 @@ pub(crate) fn pages(geometry: &Geometry, core: usize, seed: u64, fill: Fill, hug
                 .mark(0..PSUM_BYTES as usize, true);
         }
     }
-    Ok(Pages::writable(pages, |pages| pages).in_planes().claimed_by(BANK))
+    Pages::writable(rows, |rows| bytemuck::cast_slice_mut(rows)).in_planes().claimed_by(marks.end / BANKS)
 }
 
 /// One plane of a lease that was split, as rows or the like. An empty one need not be aligned.

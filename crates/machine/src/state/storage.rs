@@ -43,7 +43,8 @@ impl Storage {
         let (geometry, seed) = (image.generation.geometry(), options.stochastic_rounding.unwrap_or(0));
         let (mut memories, mut on_chip) = (Vec::new(), Vec::new());
         for core in 0..image.cores.len() {
-            memories.push(on_chip::pages(geometry, core, seed, fill, has_huge_pages(core))?);
+            memories.push(on_chip::pages(geometry, has_huge_pages(core))?);
+            memories.push(on_chip::psum_state(core, seed, fill));
             memories.push(Pages::tokens().claimed_by(TOKENS));
             on_chip.push(OnChip::new(geometry)?);
         }

@@ -140,13 +140,13 @@ impl Multiplication {
     }
 
     fn multiply(&self, product: &Product, parts: &mut [Columns], workers: &Workers) {
-        let threads = workers.width(self.work).min(MOST_THREADS);
-        if threads == 1 {
+        let [threads, pieces] = [workers.width(self.work), workers.pieces(self.work)].map(|it| it.min(MOST_THREADS));
+        if threads.max(pieces) == 1 {
             return product.run(parts);
         }
         let (shares, count) = Share::divide(product, parts, threads);
         let mut starts: [_; MOST_THREADS] = std::array::from_fn(|thread| thread % count);
-        workers.each(self.work, &mut starts[..threads], &|own| product.run_shared(&shares[..count], *own));
+        workers.each(self.work, &mut starts[..threads.max(pieces)], &|own| product.run_shared(&shares[..count], *own));
     }
 
     fn transpose<const N: usize>(&self, product: &Product, parts: &mut [Columns], sbuf: Reader<N>) -> Result<()> {
