@@ -23,7 +23,7 @@ SUITES = [
     "sequencer",
     "threads",
     "interfaces",
-    "kernels",
+    "nki_kernels",
     "llama",
     "ranks",
     "firmware",

@@ -33,6 +33,12 @@ pub fn is_per_rank(path: &Path) -> bool {
     path.iter().any(|part| part.to_str().is_some_and(|text| text.contains(PLACEHOLDER)))
 }
 
+/// A run has one set of options, so its ranks' [settings](Ranks::settings) must agree.
+pub fn check_settings(settings: &[String]) -> Outcome {
+    let Some(rank) = settings.iter().position(|it| *it != settings[0]) else { return Ok(()) };
+    Err(Failure::input(format_args!("the files of ranks 0 and {rank} differ in their `.option`s")))
+}
+
 /// The ranks that this process runs.
 pub struct Ranks {
     /// One for all, or one for each.
@@ -59,12 +65,9 @@ impl Ranks {
     pub fn open(path: &Path, count: Option<NonZeroUsize>, flags: &MachineFlags) -> Outcome<Self> {
         let mut ranks = Self::of(Opened::open_on(&path_of(path, 0), flags.threads)?, count, flags)?;
         for rank in (1..ranks.count).filter(|_| is_per_rank(path)) {
-            let opened = Opened::open_on(&path_of(path, rank), flags.threads)?;
-            if flags.options(&opened) != ranks.options {
-                return Err(Failure::input(format_args!("the files of ranks 0 and {rank} differ in their `.option`s")));
-            }
-            ranks.programs.push(opened);
+            ranks.programs.push(Opened::open_on(&path_of(path, rank), flags.threads)?);
         }
+        check_settings(&ranks.settings(flags))?;
         Ok(ranks)
     }
 
@@ -84,6 +87,15 @@ impl Ranks {
     pub fn open_one(path: &Path, rank: usize, count: usize, flags: &MachineFlags) -> Outcome<Self> {
         let open = if rank == 0 || is_per_rank(path) { Opened::open } else { Opened::open_quietly };
         Ok(Self { local: rank..rank + 1, ..Self::of(open(&path_of(path, rank))?, NonZeroUsize::new(count), flags)? })
+    }
+
+    /// For each of its programs, the options that the file and the flags give, in a form that processes can compare.
+    pub fn settings(&self, flags: &MachineFlags) -> Vec<String> {
+        let text = |opened| {
+            let Options { schedule, budget, stochastic_rounding, ring_depth, .. } = flags.options(opened);
+            format!("{schedule} {budget} {stochastic_rounding:?} {ring_depth:?}")
+        };
+        self.programs.iter().map(text).collect()
     }
 
     pub fn first(&self) -> &Opened {

@@ -7,6 +7,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use hadal_isa::{Op, UpdateMode, WaitMode};
+use hadal_machine::Site;
 use hadal_machine::observe::{Agent, Update, Wait};
 
 use super::finding::Threshold;
@@ -93,6 +94,8 @@ pub(super) struct Order<'t> {
     end: Vec<u32>,
     /// The conflicts that nothing orders.
     pub races: Vec<&'t Conflict>,
+    /// The collectives that different engines put on one stream, with nothing to say which comes first.
+    pub unordered_triggers: Vec<[Site; 2]>,
 }
 
 /// What an update adds, if that is all that it does.
@@ -160,7 +163,8 @@ impl<'t> Order<'t> {
         }
         let width = 2 * trace.agents.len();
         let releases = vec![u32::MAX; release_events.len() * width];
-        Self { trace, epochs, epoch_of, release_events, releases, width, end: Vec::new(), races: Vec::new() }
+        let (end, races, unordered_triggers) = Default::default();
+        Self { trace, epochs, epoch_of, release_events, releases, width, end, races, unordered_triggers }
     }
 
     /// The moments of some steps, whose events are given in rising order.
@@ -225,6 +229,8 @@ impl<'t> Order<'t> {
         let (trace, agents) = (self.trace, self.trace.agents.len());
         let (mut clocks, mut issued) = (vec![vec![0; self.width]; agents], vec![VecDeque::new(); agents]);
         let (mut released, mut changed, mut given) = (0, false, Vec::new());
+        let mut last_triggers = HashMap::new();
+        self.unordered_triggers.clear();
         for (position, event) in trace.events.iter().enumerate() {
             let (agent, now, epoch) = (event.agent as usize, 2 * position as u32, self.epoch_of[position] as usize);
             if let Act::Follow(leader) = event.act {
@@ -255,6 +261,12 @@ impl<'t> Order<'t> {
                     continue;
                 }
                 Act::Issue(queue) => {
+                    if trace.streams.contains(&queue)
+                        && let Some((last, site)) = last_triggers.insert(queue, (dispatch, event.site()))
+                        && !last.precedes(clock)
+                    {
+                        self.unordered_triggers.push([site, event.site()]);
+                    }
                     issued[queue as usize].push_back((released, dispatch));
                     given.clone_from(clock);
                     // A transfer is made of the indices that its instruction has read.
@@ -263,9 +275,9 @@ impl<'t> Order<'t> {
                     });
                     given[agent] = if reads { now + 3 } else { given[agent] };
                 }
-                Act::Signal { update, is_early, .. } => {
+                Act::Signal { update, is_early, is_offer, .. } => {
                     given.clone_from(clock);
-                    given[agent] = now - u32::from(is_early);
+                    given[agent] = if is_offer { given[agent] } else { now - u32::from(is_early) };
                     if let Some((before, _)) = self.epochs[epoch].opening.filter(|_| addend(update).is_none()) {
                         let Epoch { opening, sources, .. } = &self.epochs[before];
                         let lasts = sources.iter().filter_map(|source| source.additions.last()).map(|last| last.0);

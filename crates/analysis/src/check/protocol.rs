@@ -1,4 +1,5 @@
-//! Rules of synchronisation that no pair of accesses shows: the host's read of the outputs, and barriers between cores.
+//! Rules of synchronisation that no pair of accesses shows: the host's read of the outputs, barriers between cores, and
+//! the order of collectives.
 
 use std::collections::BTreeMap;
 
@@ -26,6 +27,15 @@ pub(super) fn unawaited_stores(trace: &Trace, order: &Order) -> Vec<Finding> {
         finding.with("tensor", json!(output)).with("wait", json!(wait))
     })
     .collect()
+}
+
+/// Ranks match their collectives by order alone, so a stream's order must not be left to the engines' timing.
+pub(super) fn unordered_collectives(trace: &Trace, order: &Order) -> Option<Finding> {
+    let sites @ [first, second] = order.unordered_triggers.first()?;
+    let message = format!("{first} and {second} start collectives on one stream, and nothing orders the two");
+    let remark = "start both from one engine, or make the second wait for the first's update";
+    let finding = Finding::new(Kind::Race, message, trace.program, sites).remarks([remark.into()]);
+    Some(finding.occurrences(order.unordered_triggers.len()))
 }
 
 /// The chip pairs barriers by their order alone, so unequal ids mean that the cores do not meet where they were meant to.

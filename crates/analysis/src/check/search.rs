@@ -74,7 +74,8 @@ fn judge_order(experiments: &mut Experiments, traces: &[Trace], has_ended: bool)
     }
     for (trace, order) in traces.iter().zip(&orders) {
         let stores = if has_ended { protocol::unawaited_stores(trace, order) } else { Vec::new() };
-        draft.findings.extend(protocol::unpaired_barriers(trace).into_iter().chain(stores).map(|it| it.on(trace.rank)));
+        let orders = [protocol::unpaired_barriers(trace), protocol::unordered_collectives(trace, order)];
+        draft.findings.extend(orders.into_iter().flatten().chain(stores).map(|it| it.on(trace.rank)));
     }
     Ok(draft)
 }

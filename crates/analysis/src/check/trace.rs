@@ -31,8 +31,8 @@ pub(super) enum Act {
     Issue(u32),
     /// Its next step is a collective that this agent, on another core, has just carried out for it.
     Follow(u32),
-    /// An early update comes before its instruction's writes.
-    Signal { core: u8, update: Update, is_early: bool },
+    /// An early update comes before its instruction's writes. An offer to swap does not wait for earlier ones either.
+    Signal { core: u8, update: Update, is_early: bool, is_offer: bool },
 }
 
 /// It holds its site in narrow fields, since a trace has millions of them.
@@ -98,7 +98,7 @@ pub(super) struct Trace<'p> {
     pub traffic: u64,
     keep: Keep,
     /// The agents that are streams of collectives.
-    streams: BTreeSet<u32>,
+    pub streams: BTreeSet<u32>,
     /// By core, the number of each engine and then of each queue.
     ids: Vec<Vec<Option<u32>>>,
     /// For each agent, the time of the latest access of each other that is among the conflicts.
@@ -353,7 +353,10 @@ impl Observer for Trace<'_> {
         let is_early = follows_its_step
             && matches!(agent, Agent::Engine(_))
             && mode().is_some_and(|mode| mode != mode.on_completion());
-        self.log(agent, site, Act::Signal { core: core as u8, update, is_early });
+        let is_swap =
+            || self.program.instruction(site).is_some_and(|it| matches!(it.op, hadal_isa::Op::Sb2sbCollective(_)));
+        let is_offer = core != site.core && matches!(agent, Agent::Engine(_)) && is_swap();
+        self.log(agent, site, Act::Signal { core: core as u8, update, is_early, is_offer });
     }
 
     fn pauses(&mut self, view: &View) -> bool {

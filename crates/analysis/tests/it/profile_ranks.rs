@@ -152,3 +152,11 @@ fn perfetto_and_the_text_have_each_rank() {
     );
     assert!(text.contains("not overlapped") && text.contains("  rank 2"), "{text}");
 }
+
+#[test]
+fn a_run_lasts_until_its_collectives_have_ended() {
+    let awaited = format!(".target trn2\n.let BEFORE = 0\n{}", all_reduce(4 * KIB));
+    let [awaited, left] = [awaited.clone(), awaited.replace("nop wait=s8>=1", "")]
+        .map(|text| report(&[&text, &text])["estimated_ns"].as_f64().unwrap());
+    assert!(left > 0.9 * awaited && left <= awaited, "{left} and {awaited}");
+}

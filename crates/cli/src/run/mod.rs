@@ -23,7 +23,7 @@ use self::results::ResultFlags;
 use crate::batch::{self, Line, Tree};
 use crate::failure::{Failure, Outcome, Verdict};
 use crate::inputs::InputFlags;
-use crate::ranks::{Bound, Ranks};
+use crate::ranks::{Bound, Ranks, check_settings};
 use crate::setup::{Launch, MachineFlags, Opened, processors};
 use crate::terminal::{ReportFlag, counted};
 use crate::{info, progress};
@@ -68,7 +68,12 @@ impl Run {
             Some(link) => self.open_on_mpi(link, &job),
             None => Ranks::open(program, *ranks, machine),
         };
-        let report = job.agree(ranks).and_then(|ranks| self.run_ranks(&ranks, &self.launch.inputs, &job, !self.mpi));
+        let report = job.agree(ranks).and_then(|ranks| {
+            if self.mpi {
+                check_settings(&job.gather(Ok(ranks.settings(machine)))?)?;
+            }
+            self.run_ranks(&ranks, &self.launch.inputs, &job, !self.mpi)
+        });
         let report = report.unwrap_or_else(Report::from);
         let printed = if job.speaks() { self.report.print(&report) } else { Ok(()) };
         if let Some(note) = report.unconfirmed().filter(|_| report.status == Verdict::Ok && job.speaks()) {

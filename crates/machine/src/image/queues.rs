@@ -17,7 +17,7 @@ const SWAP: u8 = 0xbf;
 const RING_POSITION: u8 = 0xdb;
 
 /// The streams of collectives that the runtime has.
-const STREAMS: usize = 4;
+pub(crate) const STREAMS: usize = 4;
 
 pub(crate) struct QueueIndex {
     pub names: Vec<String>,

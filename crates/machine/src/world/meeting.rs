@@ -135,8 +135,8 @@ impl<'p> Venue<'p> {
         });
         let mut by_position = vec![matches!(self.peers, Peers::Imagined).then_some(0); ranks.len()];
         members.iter().enumerate().for_each(|(slot, member)| by_position[member.position] = Some(slot));
+        members.iter_mut().for_each(|member| member.keep_sources(&self.machines[member.index]));
         for (buffer, routes) in routes.iter().enumerate() {
-            members.iter_mut().for_each(|member| member.keep_sources(&mut self.machines[member.index], buffer));
             let locals = &mut Gathered { machines: &mut self.machines, members, by_position: &by_position, buffer };
             Movement { locals, ranks, link: self.peers.link(), arithmetic, buffers: &mut self.buffers }
                 .carry(routes)?;

@@ -42,8 +42,8 @@ pub(crate) struct Member {
     accesses: Vec<Access>,
     /// What is written last: the runtime's scratch, and a table's counts.
     leftovers: Vec<(Side, u64, Vec<u8>)>,
-    /// Copies of the sources that the destination overlaps.
-    kept: [Option<Vec<u8>>; 2],
+    /// By buffer, copies of the sources that a destination overlaps.
+    kept: Vec<[Option<Vec<u8>>; 2]>,
 }
 
 impl Member {
@@ -105,14 +105,17 @@ impl Member {
         prepared.unwrap_or_else(|cause| machine.fail(self.site, cause));
     }
 
-    /// Copies the sources of a buffer that would be overwritten before they are read.
-    pub fn keep_sources(&mut self, machine: &mut Machine, buffer: usize) {
-        let (Operands { source, second, destination }, kind) =
-            (self.part().operands[buffer], self.part().collective.kind);
-        // An all-reduce in place writes each chunk just after it has read it.
-        let is_safe = kind == CollectiveKind::AllReduce && source == destination;
-        let is_at_risk = |side: &Side| !is_safe && destination.is_some_and(|destination| destination.overlaps(side));
-        self.kept = [source, second].map(|side| side.filter(is_at_risk).map(|side| self.whole(machine, &side)));
+    /// Copies the sources that would be overwritten before they are read.
+    pub fn keep_sources(&mut self, machine: &Machine) {
+        let Participation { collective, operands, .. } = self.part();
+        let keep = |(buffer, own): (usize, &Operands)| {
+            // An all-reduce in place writes each chunk just after it has read it.
+            let is_in_place = collective.kind == CollectiveKind::AllReduce && own.source == own.destination;
+            let written = || operands[..buffer + usize::from(!is_in_place)].iter().filter_map(|it| it.destination);
+            let is_at_risk = |side: &Side| written().any(|destination| destination.overlaps(side));
+            [own.source, own.second].map(|side| side.filter(is_at_risk).map(|side| self.whole(machine, &side)))
+        };
+        self.kept = operands.iter().enumerate().map(keep).collect();
     }
 
     pub fn read<'b>(
@@ -124,7 +127,7 @@ impl Member {
         staging: &'b mut Vec<u8>,
     ) -> &'b [u8] {
         let Operands { source, second, .. } = &self.part().operands[buffer];
-        match (&self.kept[usize::from(is_second)], if is_second { second } else { source }) {
+        match (&self.kept[buffer][usize::from(is_second)], if is_second { second } else { source }) {
             (Some(kept), _) => &kept[range.start as usize..range.end as usize],
             (None, side) => self.get(machine, side.as_ref().expect("its kind has it"), range, staging),
         }

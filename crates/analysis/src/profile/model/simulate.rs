@@ -307,15 +307,13 @@ impl<'a, T: Trail> Simulation<'a, T> {
         }
     }
 
-    /// The end of the instruction that ends last. It is infinite if the waits have a cycle.
+    /// The end of the instruction or the collective that ends last. It is infinite if the waits have a cycle.
     pub fn end(&self) -> T::Moment {
-        let engines = self.tracks.iter().zip(&self.variant.orders).take(self.variant.plan.engines());
-        engines.fold(
-            T::ORIGIN,
-            |end, (at, order)| {
-                if at.done < order.len() { end.moved_to(f64::INFINITY) } else { end.later(at.end) }
-            },
-        )
+        let (plan, tracks) = (self.variant.plan, self.tracks.iter().zip(&self.variant.orders).enumerate());
+        let awaited = tracks.filter(|&(track, _)| track < plan.engines() || plan.tracks[track].is_stream);
+        awaited.map(|(_, track)| track).fold(T::ORIGIN, |end, (at, order)| {
+            if at.done < order.len() { end.moved_to(f64::INFINITY) } else { end.later(at.end) }
+        })
     }
 
     /// Whether POOL's transfers have held up other updates.

@@ -278,3 +278,40 @@ fn the_further_runs_do_not_grow_with_the_ranks() {
     });
     assert!(few > 0 && few == many, "{few} and {many}");
 }
+
+#[test]
+fn two_engines_must_order_their_collectives_on_one_stream() {
+    let text = |wait: &str| {
+        format!(
+            ".target trn2\n.constant c f32[4] = 1\n.output y f32[2, 4]
+             .engine sp
+                 trigger_collective2 kind=all_reduce op=add src=c[4] dtype=f32 update=s8+1
+                 collective_extension dst=y[4]
+             .engine pool
+                 trigger_collective2 kind=all_reduce op=max src=c[4] dtype=f32 {wait}
+                 collective_extension dst=y+16[4]"
+        )
+    };
+    only("race", &[text(""), text("")]);
+    none(&[text("wait=s8>=1"), text("wait=s8>=1")]);
+}
+
+#[test]
+fn a_swap_must_wait_for_its_source_on_either_core() {
+    let text = |hasty: usize| {
+        let core = |core: usize| {
+            let wait = if core == hasty { "" } else { "wait=s6>=1" };
+            format!(
+                ".core {core}\n.engine pool
+                 memset dst=sbuf[4] value=1.0 lanes=1 update=s6+1
+                 sb2sb_collective dst=sbuf+0x40[4] src=sbuf[4] dtype=f32 lanes=1 {wait} update=s5+1
+                 dma dst=y+{}[16] src=sbuf+0x40[16] semaphore=s17 wait=s5>=1
+                 nop wait=s17>=16\n",
+                16 * core
+            )
+        };
+        [format!(".target trn2\n.output y f32[2, 4]\n{}{}", core(0), core(1))]
+    };
+    (0..2).for_each(|hasty| _ = only("race", &text(hasty)));
+    none(&text(2));
+}

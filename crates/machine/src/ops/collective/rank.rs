@@ -2,8 +2,10 @@
 
 use hadal_isa::layout::{GidLoad, RankId};
 
+use super::trigger::CHANNELS;
 use crate::base::error::Result;
 use crate::image::groups::{check_groups, group};
+use crate::image::queues::STREAMS;
 use crate::lower::kernel::{Kernel, kernel};
 use crate::lower::lowering::Lowering;
 
@@ -19,6 +21,8 @@ pub(crate) fn own(cx: &mut Lowering, op: &GidLoad) -> Result<Kernel> {
 /// The position whose data this rank holds after some ring permutes. Every channel has the group's own order.
 pub(crate) fn in_ring(cx: &mut Lowering, op: &RankId) -> Result<Kernel> {
     let (dst, set, iteration) = (cx.writable(op.dst)?, op.group, i64::from(op.iteration));
+    require!(op.channel < CHANNELS, "there is no channel {}", op.channel);
+    require!(usize::from(op.stream) < STREAMS, "there is no stream {}", op.stream);
     check_groups(&cx.core().collectives, set)?;
     kernel(move |unit| {
         let seat = unit.shared.seat()?;

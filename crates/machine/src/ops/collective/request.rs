@@ -59,6 +59,9 @@ impl Request {
         require!(stream < count, "there is no stream {stream}");
         let queue = streams.start + stream;
         let outline = self.with_members(cx.image, 1)?;
+        let mut sides = outline.operands.iter().flat_map(|it| [it.source, it.second, it.destination]).flatten();
+        let is_clobbered = outline.scratch.is_some_and(|scratch| sides.any(|side| side.overlaps(&scratch)));
+        require!(!is_clobbered, "the runtime's scratch overlaps an operand");
         cx.work +=
             CROSSING_WORK + outline.collective.sizes.iter().map(|it| it.source.max(it.destination) / 64).sum::<u64>();
         cx.needs_data |= self.collective.kind == Kind::AllToAllV;

@@ -19,7 +19,7 @@ use crate::lower::lowering::Lowering;
 use crate::ops::dma::descriptor::Operand;
 
 /// The rings that the runtime has.
-const CHANNELS: u16 = 4;
+pub(crate) const CHANNELS: u16 = 4;
 
 const HIGHEST_PRIORITY: u8 = 4;
 

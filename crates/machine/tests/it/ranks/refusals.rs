@@ -13,6 +13,7 @@ fn each_is_refused_with_its_reason() {
         (Gap, "other core", "all_gather src=sbuf[2]", "sbuf+16[4] copy_to_other_core=1"),
         (Gap, "chain", "all_gather src=a[2]", "b[4] chain=first"),
         (Gap, "twice", "all_gather src=a[2]", "b[2,2:1]"),
+        (IllegalInstruction, "scratch", "all_gather src=sbuf[2]", "sbuf+16[4] scratch_bytes=4 scratch_partitions=1"),
         (IllegalInstruction, "no operator", "all_reduce src=a[4]", "b[4]"),
         (IllegalInstruction, "group of 2", "all_gather src=a[2]", "b[6]"),
         (IllegalInstruction, "group of 2", "reduce_scatter op=add src=a[3]", "b[1]"),
