@@ -47,7 +47,7 @@ class Benchmark:
         microseconds = profile.estimated_ns / 1000
         latency = SimpleNamespace(get_latency_percentile=lambda percentile: microseconds)
         self.benchmark_result = SimpleNamespace(nc_latency=latency)
-        print(f"{self._kernel!r}:", *str(profile).splitlines()[:3], sep="\n", file=sys.stderr)
+        print(f"{self._kernel!r}:", str(profile).partition("\n\n")[0], sep="\n", file=sys.stderr)
         return self._kernel(*args, **kwargs)
 
 
