@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use hadal_isa::{AluOp, Condition, Op};
+use hadal_isa::{AluOp, Condition, Function, Op, PoolOp};
 use hadal_machine::observe::{Access, Region, Step, Use};
 use hadal_machine::{Program, Site};
 
@@ -35,6 +35,28 @@ pub(super) fn elements(region: &Region) -> u64 {
 /// A bit for each of the first sources that an instruction compares, or tests for zero. The last bit stands for all others.
 pub(super) fn compared(op: &Op) -> u8 {
     compared_with_others(op) | tested_for_zero(op)
+}
+
+/// Likewise for the sources of a maximum, a minimum or an activation, which can give one result for nearly all values.
+pub(super) fn clamped(op: &Op) -> u8 {
+    const EXTREMES: [RangeInclusive<AluOp>; 6] = [
+        AluOp::MAX..=AluOp::MIN,
+        AluOp::ABS_MAX..=AluOp::RELU,
+        AluOp::CLAMP..=AluOp::CLAMP,
+        AluOp::INT_ABS_MAX..=AluOp::INT_ABS_MIN,
+        AluOp::INT_MAX..=AluOp::INT_MIN,
+        AluOp::UINT_MAX..=AluOp::UINT_MIN,
+    ];
+    let all_if = |clamps: bool| if clamps { u8::MAX } else { 0 };
+    let bends = |function| ![Function::IDENTITY, Function::COPY, Function::ZERO].contains(&function);
+    match op {
+        Op::Activate(op) => all_if(bends(op.function)),
+        Op::Activate2(op) => all_if(bends(op.function)),
+        Op::ActivateQuantize(op) => all_if(bends(op.function)),
+        Op::Pool(op) => all_if(op.op == PoolOp::MAX),
+        Op::Exponential(_) | Op::Reciprocal(_) | Op::TensorReduceMaxBf16(_) | Op::Max8(_) => u8::MAX,
+        _ => taken_by(op, &EXTREMES),
+    }
 }
 
 /// Whether all that an instruction compares, it compares with zero.

@@ -89,7 +89,8 @@ impl<'s> Examiner<'s> {
     /// For each compared operand, the lanes in which each of its elements has changed. `None` if nothing has.
     fn changes(&self, step: &Step, view: &View) -> Option<Vec<(Access, Vec<u128>)>> {
         let sample = &self.samples[self.samples.binary_search_by_key(&self.tick, |sample| sample.tick).ok()?];
-        let now = Operands::of(step, view).filter(|now| sample.site == step.site && now.hash() != sample.hash)?;
+        let now = Operands::of(step, view, sample.with_clamps)
+            .filter(|now| sample.site == step.site && now.hash() != sample.hash)?;
         let changes = now.in_memory.iter().enumerate().map(|(position, (access @ Access { region, .. }, bytes))| {
             let before =
                 sample.operands.as_ref().and_then(|all| all.get(position)).filter(|it| it.len() == bytes.len());

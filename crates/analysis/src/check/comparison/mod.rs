@@ -1,6 +1,9 @@
 //! Comparisons of values that depend on unwritten memory. A test for equality, or for a narrow range, gives the same
 //! answer to nearly all garbage, although the chip's leftovers could be just what it looks for. So further runs show
 //! which of the compared elements change with the garbage, and their answers are then replaced.
+//!
+//! A clamp can hide a value in the same way, as in `min(abs(x - 5), 1)`. A NaN would pass through it, so clamps are
+//! treated as comparisons only where some of the garbage is taken as integers.
 
 mod answers;
 mod samples;
@@ -59,7 +62,8 @@ pub(super) fn finding(experiments: &mut Experiments, traces: &[Trace], depth: De
         return Ok(None);
     }
     let is_sent = experiments.analysis.any(traces.iter().any(|trace| trace.taint.is_sent))?;
-    let mut samplers = Vec::from_iter(traces.iter().map(|trace| Sampler::new(trace.program, is_sent)));
+    let with_clamps = experiments.analysis.any(traces.iter().any(|trace| trace.taint.has_integers))?;
+    let mut samplers = Vec::from_iter(traces.iter().map(|trace| Sampler::new(trace.program, is_sent, with_clamps)));
     experiments.observe(&experiments.filled_with(Fill::ZEROS), &mut observers(&mut samplers))?;
     let samples = Vec::from_iter(samplers.into_iter().map(|sampler| sampler.samples));
     if !experiments.analysis.any(samples.iter().any(|samples| !samples.is_empty()))? {
@@ -92,7 +96,7 @@ pub(super) fn finding(experiments: &mut Experiments, traces: &[Trace], depth: De
         experiments.analysis.any(doubts.iter().any(|(own, doubt)| (Some(*own), doubt.test) == (local, test)))
     };
     let place = mention.iter().filter_map(|it| it.rank).map(|rank| format!("rank {rank} ")).collect::<String>();
-    let remark = format!("if the comparison of {place}{test} gives other answers for what comes from there, {outcome}");
+    let remark = format!("if {place}{test} gives other answers for what comes from there, {outcome}");
     for garbage in Garbage::ALL {
         if is_affected(experiments, &all, garbage)? && !reads.is_empty() {
             let culprit = Culprit::find(experiments, traces, &reads, depth, |it, some| is_affected(it, some, garbage))?;

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use hadal_machine::observe::{Access, Agent, Meeting, Observer, Step, View};
 use hadal_machine::{Program, Site};
 
-use crate::check::operands::{compared, sources};
+use crate::check::operands::{clamped, compared, sources};
 use crate::check::taint::Taint;
 
 /// The bytes that are kept for a rank. Of further operands, only a hash is.
@@ -15,6 +15,7 @@ const MOST_BYTES: usize = 1 << 26;
 pub(super) struct Sample {
     pub tick: u64,
     pub site: Site,
+    pub with_clamps: bool,
     pub hash: u64,
     pub operands: Option<Vec<Vec<u8>>>,
 }
@@ -26,9 +27,10 @@ pub(super) struct Operands {
 }
 
 impl Operands {
-    /// `None` if the step is no comparison.
-    pub fn of(step: &Step, view: &View) -> Option<Self> {
-        let which = compared(&view.program().instruction(step.site)?.op);
+    /// `None` if the step is no comparison. `with_clamps`, those count too.
+    pub fn of(step: &Step, view: &View, with_clamps: bool) -> Option<Self> {
+        let op = view.program().instruction(step.site)?.op;
+        let which = compared(&op) | if with_clamps { clamped(&op) } else { 0 };
         if which == 0 || !matches!(step.agent, Agent::Engine(_)) {
             return None;
         }
@@ -50,14 +52,15 @@ impl Operands {
 
 pub(super) struct Sampler<'p> {
     taint: Taint<'p>,
+    with_clamps: bool,
     tick: u64,
     bytes: usize,
     pub samples: Vec<Sample>,
 }
 
 impl<'p> Sampler<'p> {
-    pub fn new(program: &'p Program, distrusts_peers: bool) -> Self {
-        Self { taint: Taint::new(program, distrusts_peers), tick: 0, bytes: 0, samples: Vec::new() }
+    pub fn new(program: &'p Program, distrusts_peers: bool, with_clamps: bool) -> Self {
+        Self { taint: Taint::new(program, distrusts_peers), with_clamps, tick: 0, bytes: 0, samples: Vec::new() }
     }
 }
 
@@ -67,11 +70,14 @@ impl Observer for Sampler<'_> {
     }
 
     fn before(&mut self, step: &Step, view: &View) {
-        let Some(found) = self.taint.is_read_by(step).then(|| Operands::of(step, view)).flatten() else { return };
+        let with_clamps = self.with_clamps;
+        let Some(found) = self.taint.is_read_by(step).then(|| Operands::of(step, view, with_clamps)).flatten() else {
+            return;
+        };
         let (hash, operands) = (found.hash(), Vec::from_iter(found.in_memory.into_iter().map(|(_, bytes)| bytes)));
         self.bytes += operands.iter().map(Vec::len).sum::<usize>();
         let operands = (self.bytes <= MOST_BYTES).then_some(operands);
-        self.samples.push(Sample { tick: self.tick, site: step.site, hash, operands });
+        self.samples.push(Sample { tick: self.tick, site: step.site, with_clamps, hash, operands });
     }
 
     fn after(&mut self, step: &Step, view: &View) {

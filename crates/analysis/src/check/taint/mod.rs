@@ -38,7 +38,9 @@ pub(super) struct Taint<'p> {
     cores: Vec<Core>,
     /// An instruction that compares has read something tainted.
     is_compared: bool,
-    /// A collective has, and so other ranks may have it.
+    /// Something tainted has been taken as an integer. Those have no NaN, which would survive any arithmetic.
+    pub has_integers: bool,
+    /// A collective has read something tainted, and so other ranks may have it.
     pub is_sent: bool,
     /// What collectives write counts as tainted.
     distrusts_peers: bool,
@@ -65,8 +67,9 @@ impl<'p> Taint<'p> {
             Core { accumulators: [u128::MAX; 5], weights: [0; 4], unmarked, is_lost: [false; 5] }
         };
         let memories = (0..memory_count(program)).map(|_| None).collect();
-        let (cores, [is_compared, is_sent, is_meeting]) = ((0..program.cores()).map(core).collect(), [false; 3]);
-        Self { program, memories, cores, is_compared, is_sent, distrusts_peers, is_meeting }
+        let (cores, [is_compared, has_integers, is_sent, is_meeting]) =
+            ((0..program.cores()).map(core).collect(), [false; 4]);
+        Self { program, memories, cores, is_compared, has_integers, is_sent, distrusts_peers, is_meeting }
     }
 
     /// Whether it is certain that no output, no other rank and nothing that steers the program depends on unwritten memory.
@@ -76,9 +79,9 @@ impl<'p> Taint<'p> {
         !self.is_sent && !self.is_lost() && !outputs.any(|region| self.meets(&region))
     }
 
-    /// Whether a comparison may have read something tainted, in this rank or in one that it has sent to.
+    /// Whether a comparison, or a clamp of integers, may have read something tainted, in this rank or in one that it has sent to.
     pub fn may_be_compared(&self) -> bool {
-        self.is_compared || self.is_sent || self.is_lost()
+        self.is_compared || self.has_integers || self.is_sent || self.is_lost()
     }
 
     fn is_lost(&self) -> bool {
@@ -122,6 +125,8 @@ impl<'p> Taint<'p> {
         for descriptor in step.accesses.chunk_by(|one, next| one.usage == Use::Read || next.usage != Use::Read) {
             let (from, to) = descriptor.split_at(descriptor.partition_point(|it| it.usage == Use::Read));
             let is_tainted = is_lost || from.iter().any(|it| self.meets(&it.region));
+            let converts = |from: &Access| from.format.is_integer() && to.iter().any(|to| to.format != from.format);
+            self.has_integers |= is_tainted && from.iter().any(converts);
             to.iter().for_each(|to| self.write(to, Vec::from_iter(whole(&to.region, if is_tainted { !0 } else { 0 }))));
         }
     }
@@ -166,7 +171,10 @@ impl<'p> Taint<'p> {
 
     /// How a step's tainted sources reach its results. Where that is not known, its engine is lost.
     fn flow(&mut self, step: &Step, view: &View) -> Flow {
-        self.is_compared |= self.program.instruction(step.site).is_some_and(|it| compared(&it.op) != 0);
+        let op = self.program.instruction(step.site).map(|it| it.op);
+        self.is_compared |= op.is_some_and(|op| compared(&op) != 0);
+        self.has_integers |= !matches!(op, Some(Op::Copy(_)))
+            && sources(step).any(|it| it.format.is_integer() && self.meets(&it.region));
         let flow = Flow::of(step, view);
         let is_lost = &mut self.cores[step.site.core].is_lost[step.site.engine as usize];
         *is_lost |= flow.is_none();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{around, none, only};
+use super::{around, around_act, none, only};
 
 const COPY: &str = "copy dst=sbuf+0x300[8] src=sbuf+0x200[8]";
 
@@ -37,6 +37,24 @@ fn a_test_for_a_narrow_range_hides_nothing() {
                 tensor_scalar dst=sbuf+0x500[4] src=sbuf+0x300[4] op0=lt imm0=5;
                 tensor_tensor dst=sbuf+0x100[4] src0=sbuf+0x400[4] src1=sbuf+0x500[4] op=multiply";
     only("uninitialised", &around("1", &format!("{COPY}; {work}")));
+}
+
+#[test]
+fn a_clamp_of_integers_is_a_comparison() {
+    let distance = |kind| {
+        format!("tensor_scalar dst=sbuf+0x300[8] src=sbuf+0x200[8] op0=abs_diff imm0=5 src_type=i32 dst_type={kind}")
+    };
+    for kind in ["i32", "f32"] {
+        let clamp = format!("tensor_scalar dst=sbuf+0x100[4] src=sbuf+0x300[4] op0=min imm0=1 src_type={kind}");
+        let text = |before: &str, after: &str| around("1", &format!("{before}; {}; {clamp}; {after}", distance(kind)));
+        let found = only("uninitialised", &text("nop", "nop"));
+        assert_eq!(found["at"]["bytes"], json!([0x200, 0x21f]), "{kind}");
+        none(&text("memset dst=sbuf+0x200[4]", "nop"));
+        none(&text("nop", "tensor_scalar dst=sbuf+0x100[4] src=sbuf+0x100[4] op0=multiply imm0=0"));
+    }
+    let peak = "activate function=abs dst=sbuf+0x300[4] src=sbuf+0x200[4] src_type=i32 bias=-5;
+                activate function=relu dst=sbuf+0x100[4] src=sbuf+0x300[4] scale=-1 bias=1";
+    only("uninitialised", &around_act("1", peak));
 }
 
 #[test]
