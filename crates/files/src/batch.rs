@@ -50,6 +50,12 @@ impl Batch {
         written.map_err(|cause| Error::at(&target.path, cause))
     }
 
+    /// Takes over the files of another, which a different thread may have written.
+    pub fn append(&mut self, mut other: Self) {
+        self.staged.append(&mut other.staged);
+        self.postponement = self.postponement.take().or(other.postponement.take());
+    }
+
     /// Creates the folders, and gives each file its own name.
     pub fn commit(mut self) -> Result {
         let mut created = Vec::new();

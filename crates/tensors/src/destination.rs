@@ -14,10 +14,13 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use crate::container::{Container, escaped, npz_key};
-use crate::{Element, Error, Layout, Result, Tensor, TensorSpec, mx, npy};
+use crate::{Element, Error, Layout, Result, Tensor, TensorSpec, mx, npy, threads};
 
 /// The key under which a `.safetensors` keeps text about itself.
 const METADATA: &str = "__metadata__";
+
+/// The size of a file that pays for starting a thread.
+const BYTES_FOR_A_THREAD: usize = 1 << 20;
 
 /// Where tensors are to be saved: an `.npz`, a `.safetensors`, an `.npy` for one, or else a folder of `NAME.npy`.
 #[derive(Clone, Debug)]
@@ -71,8 +74,7 @@ impl Destination {
             Form::Folder(path, claimed) if !names().eq(claimed.iter().map(|(name, _)| name)) => {
                 Self::new(path, names())?.stage(batch, tensors)
             }
-            Form::Folder(_, claimed) => Ok((tensors.iter().zip(claimed))
-                .try_for_each(|(tensor, (_, target))| batch.write(target, |file| npy::write(tensor, file)))?),
+            Form::Folder(_, claimed) => stage_each(batch, tensors, claimed),
             Form::File(container, target) => {
                 check_names(*container, names()).map_err(|cause| Error::at(target.path(), cause))?;
                 Ok(batch.write(target, |file| match container {
@@ -83,6 +85,16 @@ impl Destination {
             }
         }
     }
+}
+
+/// Writes a file for each tensor, several at a time. One file gains nothing from threads, since its writes take turns.
+fn stage_each(batch: &mut Batch, tensors: &[Tensor], claimed: &[(String, Target)]) -> Result<()> {
+    let useful = tensors.iter().filter(|tensor| tensor.as_bytes().len() >= BYTES_FOR_A_THREAD).count();
+    let staged = threads::map_on(useful, tensors.iter().zip(claimed), |_, (tensor, (_, target))| {
+        let mut own = Batch::new();
+        own.write(target, |file| npy::write(tensor, file)).map(|()| own)
+    });
+    Ok(staged.into_iter().try_for_each(|own| own.map(|own| batch.append(own)))?)
 }
 
 fn check_names<'a>(container: Container, names: impl IntoIterator<Item = &'a str>) -> Result<(), String> {

@@ -10,7 +10,7 @@ const ITEMS_FOR_A_THREAD: usize = 2;
 
 thread_local!(static MOST: Cell<Option<NonZeroUsize>> = const { Cell::new(None) });
 
-/// Bounds the threads that convert, draw and compare tensors for the calling thread. `None`, the default, allows one
+/// Bounds the threads that convert, draw, compare and save tensors for the calling thread. `None`, the default, allows one
 /// for each processor.
 pub fn limit_threads(most: Option<NonZeroUsize>) {
     MOST.set(most);
@@ -18,7 +18,16 @@ pub fn limit_threads(most: Option<NonZeroUsize>) {
 
 /// The result of `work` on each item and its position, in order.
 pub(crate) fn map<I: ExactSizeIterator + Send, T: Send>(items: I, work: impl Fn(usize, I::Item) -> T + Sync) -> Vec<T> {
-    let threads = match items.len() / ITEMS_FOR_A_THREAD {
+    map_on(items.len() / ITEMS_FOR_A_THREAD, items, work)
+}
+
+/// The same, for work that is worth so many threads.
+pub(crate) fn map_on<I: Iterator + Send, T: Send>(
+    useful: usize,
+    items: I,
+    work: impl Fn(usize, I::Item) -> T + Sync,
+) -> Vec<T> {
+    let threads = match useful {
         0 | 1 => 1,
         useful => MOST.get().or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from).min(useful),
     };

@@ -124,6 +124,22 @@ fn a_failed_save_changes_nothing() {
 }
 
 #[test]
+fn large_files_are_saved_together_or_not_at_all() {
+    hadal_tensors::limit_threads(std::num::NonZeroUsize::new(3));
+    let (root, bytes) = (tempdir().unwrap(), 1 << 20);
+    let large = |number: u8| tensor(&format!("t{number}"), Format::U8, &[bytes], vec![number; bytes]);
+    let mut tensors = Vec::from_iter((0..4).map(large));
+    tensors.insert(2, tensor("unfit", Format::U8, &vec![1; 30_000], vec![1]));
+    assert!(save(root.path(), &tensors).is_err() && listing(root.path()).is_empty());
+    tensors.remove(2);
+    save(root.path(), &tensors).unwrap();
+    assert_eq!(listing(root.path()), ["t0.npy", "t1.npy", "t2.npy", "t3.npy"]);
+    for saved in &tensors {
+        assert!(fs::read(root.path().join(format!("{}.npy", saved.spec().name))).unwrap().ends_with(saved.as_bytes()));
+    }
+}
+
+#[test]
 fn saved_files_have_the_usual_permissions() {
     let root = tempdir().unwrap();
     fs::write(root.path().join("usual"), "").unwrap();
