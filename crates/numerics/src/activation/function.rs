@@ -90,6 +90,8 @@ pub(super) enum Shortcut {
     /// A positive finite input is its own result, and zero or a negative one gives 0.
     Relu,
     ParametricRelu,
+    /// Every input gives its square, rounded once.
+    Square,
     /// One bucket serves all inputs of a sign.
     TwoCubics([Bucket; 2]),
     Lookup,
@@ -190,15 +192,20 @@ impl Function {
         }
         let pair = self.large_bucket.map(|bucket| self.buckets[bucket as usize]);
         // Compared as bits, since a -0 would reach the result.
-        let is_line = |bucket: Bucket, slope: f32| {
-            bucket.centre.to_bits() == 0 && bucket.coefficients.map(f32::to_bits) == [0, slope.to_bits(), 0, 0]
+        let is_cubic = |bucket: Bucket, coefficients: [f32; 4]| {
+            bucket.centre.to_bits() == 0 && bucket.coefficients.map(f32::to_bits) == coefficients.map(f32::to_bits)
         };
+        let is_line = |bucket: Bucket, slope: f32| is_cubic(bucket, [0.0, slope, 0.0, 0.0]);
+        let is_even = self.symmetry.enabled == 0 || self.symmetry.negate == 0 && self.symmetry.addend == 0.0;
+        let is_parabola = is_even && pair.iter().all(|&bucket| is_cubic(bucket, [0.0, 0.0, 1.0, 0.0]));
         let Specials { zero, nan, infinity } = self.specials;
         let ramp = self.symmetry.enabled == 0 && is_line(pair[0], 1.0) && zero == 0 && nan == CANONICAL_NAN;
         if ramp && is_line(pair[1], 1.0) && infinity == [INFINITY, SIGN | INFINITY] {
             Shortcut::Identity
         } else if ramp && is_line(pair[1], 0.0) && infinity[1] == 0 {
             Shortcut::Relu
+        } else if is_parabola && (zero, nan, infinity) == (0, CANONICAL_NAN, [INFINITY; 2]) {
+            Shortcut::Square
         } else {
             Shortcut::TwoCubics(pair)
         }
@@ -207,6 +214,11 @@ impl Function {
     /// Whether the function reads `alpha`.
     pub fn takes_alpha(&self) -> bool {
         matches!(self.shortcut, Shortcut::ParametricRelu)
+    }
+
+    /// Whether each input has to be looked up, which takes several times as long as the other ways.
+    pub fn needs_lookup(&self) -> bool {
+        matches!(self.shortcut, Shortcut::Lookup)
     }
 
     /// For one of Hadal's own tables, the inputs beyond which it says nothing about the chip. AWS's tables have no

@@ -4,6 +4,8 @@ use super::Function;
 use super::files::Bucket;
 use super::function::{INFINITY, Shortcut, sloped};
 use super::range::Reduction;
+use crate::alu::Operand::{Each, Same};
+use crate::alu::{Alu, FloatOp};
 use crate::subnormal::{self, has_tiny};
 use crate::vector::{Kernel, Vector, dispatch};
 use crate::{LANES, Row, Simd, canonical};
@@ -50,6 +52,14 @@ impl Function {
         }
         let (specials, symmetry) = (self.specials, self.symmetry);
         match self.shortcut {
+            // Most copies are of this kind. A sum needs no care for tiny values, and is -0 only if both its terms are.
+            Shortcut::Identity if operands.scale.floats().iter().fold(true, |all, &it| all & (it == 1.0)) => {
+                let bias = Row::from_fn(|lane| (operands.bias.floats()[lane] + 0.0).to_bits());
+                Alu::Float(FloatOp::Add).map(simd, Each(inputs), Same(&bias), results);
+            }
+            Shortcut::Square => each!(|input, _, is_tiny| {
+                canonical(if is_tiny { subnormal::mul_add(input, input, 0.0) } else { input * input })
+            }),
             Shortcut::Identity => each!(|input, _, _| canonical(input + 0.0)),
             Shortcut::Relu => each!(|input, _, _| {
                 let result = canonical(if input <= 0.0 { 0.0 } else { input });

@@ -67,19 +67,21 @@ fn check(files: &Files, id: u8, seed: u64) {
     let (scales, biases) = (moderate(random.draw()), moderate(random.draw()));
     // The first half of the lanes get their inputs unchanged.
     let half = |neutral: f32, row: Row| Row::from_fn(|lane| if lane < 16 { neutral.to_bits() } else { row.0[lane] });
-    let operands = Operands { scale: half(1.0, scales), bias: half(-0.0, biases), alpha: moderate(random.draw()) };
-    let expect = |row: &Row, lane: usize| {
-        let input = row.floats()[lane].mul_add(operands.scale.floats()[lane], operands.bias.floats()[lane]);
-        let (alpha, of) = (operands.alpha.floats()[lane], format!("function {id} of {input:e}"));
-        let expected = by_definition(files, &record, input, alpha);
-        assert_eq!(function.evaluate(input, alpha).to_bits(), expected, "{of}");
-        expected
-    };
-    let expected = Vec::from_iter(rows.iter().map(|row| Row::from_fn(|lane| expect(row, lane))));
-    for simd in Simd::available() {
-        let mut results = vec![Row::ZERO; rows.len()];
-        function.apply(simd, &operands, &rows, &mut results);
-        assert_eq!(results, expected, "function {id} with {}", simd.name());
+    for scale in [half(1.0, scales), Row::splat(1f32.to_bits())] {
+        let operands = Operands { scale, bias: half(-0.0, biases), alpha: moderate(random.draw()) };
+        let expect = |row: &Row, lane: usize| {
+            let input = row.floats()[lane].mul_add(operands.scale.floats()[lane], operands.bias.floats()[lane]);
+            let (alpha, of) = (operands.alpha.floats()[lane], format!("function {id} of {input:e}"));
+            let expected = by_definition(files, &record, input, alpha);
+            assert_eq!(function.evaluate(input, alpha).to_bits(), expected, "{of}");
+            expected
+        };
+        let expected = Vec::from_iter(rows.iter().map(|row| Row::from_fn(|lane| expect(row, lane))));
+        for simd in Simd::available() {
+            let mut results = vec![Row::ZERO; rows.len()];
+            function.apply(simd, &operands, &rows, &mut results);
+            assert_eq!(results, expected, "function {id} with {}", simd.name());
+        }
     }
 }
 
@@ -121,7 +123,7 @@ fn a_shortcut_rests_on_the_table_and_not_on_the_id() {
         json!({"symmetry_opt_en": 1, "symmetry_opt_use_neg_region": 1, "symmetry_point": 0x3f80_0000}),
         json!({"large_neg_signal_mantissa_threshold": 2, "small_neg_signal_exp_threshold": 1}),
     ];
-    for id in [2, 128] {
+    for id in [2, 30, 128] {
         let plain = generate(&[id]).unwrap();
         changes.iter().for_each(|change| check(&edited(plain.clone(), change.clone()), id, 2));
         for (word, value) in (0..16).flat_map(|word| [(word, -0.0), (word, 0.5f32)]) {

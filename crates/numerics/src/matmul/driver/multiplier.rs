@@ -7,7 +7,7 @@ use crate::matmul::kernel::block::{BLOCK, Block, GRID_BLOCK, Term, pieces};
 use crate::matmul::kernel::faint::{Split, in_doubt};
 use crate::matmul::kernel::macrokernel::{self, Moving, pad};
 use crate::matmul::kernel::summation_tree::Tree;
-use crate::matmul::kernel::{f64_fallback, multi_value};
+use crate::matmul::kernel::{f64_fallback, multi_value, selection};
 use crate::matmul::operand::Planes;
 use crate::matmul::operand::exponent_range::ExponentRange;
 use crate::matmul::operand::grid::Grid;
@@ -34,6 +34,8 @@ pub(super) struct Multiplier<'a> {
     are_scaled: bool,
     /// For each quadrant of columns. Few products need them.
     splits: [OnceCell<Split>; QUADRANTS],
+    /// Whether each block is first tried as a [`selection`].
+    selects: bool,
     widener: Option<GridWidener<'a>>,
     space: &'a mut Workspace,
 }
@@ -71,9 +73,11 @@ impl<'a> Multiplier<'a> {
         };
         let range = columns.iter().fold(ExponentRange::EMPTY, |all, panels| all.union(range_of(panels)));
         let in_pairs = panels().all(|panel| panel.is_paired) && moving.fits_pairs();
-        let widener = grid.and_then(|grid| GridWidener::new(simd, moving, grid, term.safe_range(range), in_pairs));
+        let selects = moving.looks_like_identity(simd) && selection::are_finite(simd, columns, moving.rows);
+        let widener = |grid| GridWidener::new(simd, moving, grid, term.safe_range(range), in_pairs);
+        let widener = grid.filter(|_| !selects).and_then(widener);
         let are_scaled = columns.iter().any(|panels| panels[0].exponent != 0);
-        Self { simd, columns, moving, term, range, are_scaled, splits: Default::default(), widener, space }
+        Self { simd, columns, moving, term, range, are_scaled, splits: Default::default(), selects, widener, space }
     }
 
     /// The most elements that [`Self::sum`] takes.
@@ -135,7 +139,11 @@ impl<'a> Multiplier<'a> {
         };
         if !self.are_scaled && self.term.safe_range(self.range).contains(range) {
             let Workspace { planes, trees, .. } = self.space;
-            sum_in_fp32(simd, &Block { moving: planes, ..block }, self.columns, outputs, trees);
+            let block = &Block { moving: planes, ..block };
+            self.selects = self.selects && selection::sum(simd, block, self.columns, outputs);
+            if !self.selects {
+                sum_in_fp32(simd, block, self.columns, outputs, trees);
+            }
         } else {
             self.scale_and_sum(block, range, outputs);
         }

@@ -23,9 +23,8 @@ impl Product<'_> {
     pub(super) fn run_swapped(&self, columns: &mut [Columns]) -> bool {
         let (Self { simd, moving, .. }, [columns]) = (*self, columns) else { return false };
         let weights = self.array.narrow_weights(self.first_rows, moving.rows, columns.quadrant);
-        let Some(weights) = weights.filter(|_| moving.can_change_sides() && moving.elements() >= LANES) else {
-            return false;
-        };
+        let pays = || moving.elements() >= LANES && !moving.looks_like_identity(simd);
+        let Some(weights) = weights.filter(|_| moving.can_change_sides() && pays()) else { return false };
         let (mut sums, mut results) = ([[Row::ZERO; NARROW]; STANDING / LANES], [Row::ZERO; LANES]);
         ARRAY.with_borrow_mut(|array| {
             for elements in pieces(0..moving.elements(), STANDING) {

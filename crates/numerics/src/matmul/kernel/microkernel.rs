@@ -52,7 +52,7 @@ impl<V: Pairs> MultiplyAdd<V> for DotBf16 {
 
     #[inline(always)]
     fn weights(panel: &Panel) -> &[Row] {
-        &*panel.pairs
+        &panel.pairs[..LANES / 2]
     }
 
     #[inline(always)]

@@ -7,4 +7,5 @@ pub(super) mod faint;
 pub(super) mod macrokernel;
 mod microkernel;
 pub(super) mod multi_value;
+pub(super) mod selection;
 pub(super) mod summation_tree;

@@ -48,7 +48,8 @@ impl<const VALUES: usize, const ROUNDING: u8> Kernel for Dense<'_, VALUES, ROUND
     fn run<V: Vector, const PARTS: usize, const TILE: usize, const PACKED_TILE: usize>(self) {
         let Self { block, panels, tree, mut output } = self;
         for chain in chains(block.rows, VALUES == 4) {
-            let (weights, moving) = (&*panels[chain.quadrant].planes, &block.moving[chain.quadrant]);
+            let weights: &Planes = panels[chain.quadrant].planes.first_chunk().expect("its cells have several values");
+            let moving = &block.moving[chain.quadrant];
             macro_rules! tiles {
                 ($elements:expr, $length:expr) => {
                     for tile in $elements.start / $length..$elements.end.min(BLOCK) / $length {
@@ -185,8 +186,7 @@ impl Kernel for Sparse<'_> {
             let choices = block.choices(simd, element);
             for chain in chains(block.rows, false) {
                 let (panel, mut sums) = (&panels[chain.quadrant], [V::zeroed(); PARTS]);
-                for ((weights, tags), choices) in panel.planes[0].iter().zip(&*panel.tags).zip(&choices[..chain.terms])
-                {
+                for ((weights, tags), choices) in panel.planes[0].iter().zip(&panel.tags).zip(&choices[..chain.terms]) {
                     for (part, sum) in sums.iter_mut().enumerate() {
                         let chosen = V::parts::<PARTS>(tags)[part].pick(choices);
                         *sum = V::parts::<PARTS>(weights)[part].mul_add(chosen, *sum);

@@ -16,7 +16,7 @@ use std::ops::Range;
 use self::exponent_range::ExponentRange;
 use self::widen_quads::Quads;
 use super::{QUAD, QUADRANTS};
-use crate::{Format, LANES, Row, Simd, convert};
+use crate::{Format, LANES, LaneMask, Row, Simd, convert};
 
 /// The most elements widened at a time: those of a quadrant of columns.
 pub(crate) const PLANE_ROWS: usize = LANES;
@@ -145,6 +145,31 @@ impl<'a> Operand<'a> {
     /// Whether it would be read in the same way on the other side of a product.
     pub(crate) fn can_change_sides(&self) -> bool {
         matches!((self.cell, self.reading), (Cell::Single | Cell::Quad { .. }, Reading::Value))
+    }
+
+    /// Whether its first and its last element each have just one value with any bit set, as in an identity matrix.
+    pub(crate) fn looks_like_identity(&self, simd: Simd) -> bool {
+        let Some(last) = self.elements().checked_sub(1).filter(|_| matches!(self.cell, Cell::Single)) else {
+            return false;
+        };
+        let has_one = |element: usize| {
+            let mut count = 0;
+            for (quadrant, Elements { memory, offsets }) in self.data[..self.quadrants()].iter().enumerate() {
+                let (offset, used) = (offsets[element] as usize, LaneMask::of(0..self.lanes(quadrant)));
+                let bits =
+                    u32::MAX >> (8 * Row::WORD.saturating_sub(self.format.bytes())) << (8 * (offset % Row::WORD));
+                let words = &memory[offset / Row::WORD];
+                count += simd.run(
+                    #[inline(always)]
+                    || (LaneMask::from_fn(|lane| words.0[lane] & bits != 0).0 & used.0).count_ones(),
+                );
+                if count > 1 {
+                    break;
+                }
+            }
+            count == 1
+        };
+        has_one(0) && has_one(last)
     }
 
     /// The operand of some of its elements.

@@ -40,10 +40,13 @@ pub(crate) struct NarrowWeights {
 }
 
 impl NarrowWeights {
+    #[inline]
     pub fn set(&mut self, weights: &Operand, quadrant: usize, elements: Range<usize>) {
-        let kept = if weights.can_change_sides() && elements.len() <= NARROW { elements } else { 0..0 };
-        self.data.set(weights.data[quadrant].some(kept.clone()));
-        self.first_lane = weights.quads(quadrant, kept).map(|quads| {
+        if elements.len() > NARROW || !weights.can_change_sides() {
+            return self.data.offsets.clear();
+        }
+        self.data.set(weights.data[quadrant].some(elements.clone()));
+        self.first_lane = weights.quads(quadrant, elements).map(|quads| {
             self.scales.set(quads.scales);
             quads.first_lane
         });

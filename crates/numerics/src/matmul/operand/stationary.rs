@@ -19,12 +19,14 @@ const ORDINARY: ExponentRange = ExponentRange::new(-76, 76);
 /// 32 by 32 cells: a row of memory for each row of the array, a lane for each column.
 pub(crate) type Square = [Row; LANES];
 
-/// The cells where one quadrant of rows meets one of columns.
+/// The cells where one quadrant of rows meets one of columns. A run holds many arrays, so what only some modes need is
+/// allocated when they do.
 pub(crate) struct Panel {
-    pub planes: Box<[Square; PLANES]>,
-    pub tags: Box<Square>,
+    /// One, or all [`PLANES`] once a cell has had several values.
+    pub planes: Vec<Square>,
+    pub tags: Vec<Row>,
     /// The weights once more, if `is_paired`: as bf16 values, each even row in the high halves and the next in the low.
-    pub pairs: Box<[Row; LANES / 2]>,
+    pub pairs: Vec<Row>,
     pub is_paired: bool,
     /// The planes hold the weights times 2 to this power, which is the same in all panels of a tile's columns.
     pub exponent: i32,
@@ -46,8 +48,11 @@ impl Panel {
         space: &mut Workspace,
     ) -> ExponentRange {
         let Workspace { planes: [staging, ..], codes, .. } = space;
-        if let Some(quads) = weights.quads(quadrant, elements.clone()) {
-            return quads.widen_transposed(simd, codes, &mut self.planes);
+        if weights.values() > 1 {
+            self.planes.resize(PLANES, [Row::ZERO; LANES]);
+        }
+        if let Some((quads, planes)) = weights.quads(quadrant, elements.clone()).zip(self.planes.first_chunk_mut()) {
+            return quads.widen_transposed(simd, codes, planes);
         }
         let range = weights.widen(simd, quadrant, elements.clone(), codes, staging);
         for (from, to) in staging.iter_mut().zip(&mut self.planes[..weights.values()]) {
@@ -58,6 +63,7 @@ impl Panel {
     }
 
     fn pair(&mut self, simd: Simd) {
+        self.pairs.resize(LANES / 2, Row::ZERO);
         simd.run(
             #[inline(always)]
             || {
@@ -80,9 +86,9 @@ pub struct Array {
 impl Default for Array {
     fn default() -> Self {
         let panel = |_| Panel {
-            planes: bytemuck::zeroed_box(),
-            tags: bytemuck::zeroed_box(),
-            pairs: bytemuck::zeroed_box(),
+            planes: vec![[Row::ZERO; LANES]],
+            tags: Vec::new(),
+            pairs: Vec::new(),
             is_paired: false,
             exponent: 0,
             range: ExponentRange::EMPTY,
@@ -111,7 +117,8 @@ impl Array {
     /// Sets the tags, from 0 to 15, of one quadrant of rows: `tags[i]` has those of column `i`, a lane for each row.
     pub fn load_tags(&mut self, simd: Simd, rows: usize, tags: &[Row]) {
         for (tags, panels) in tags.chunks(LANES).zip(&mut self.panels) {
-            transpose(simd, tags, &mut *panels[rows].tags);
+            panels[rows].tags.resize(LANES, Row::ZERO);
+            transpose(simd, tags, &mut panels[rows].tags);
         }
     }
 

@@ -16,7 +16,10 @@ use crate::{Format, Row, Simd};
 enum Encoding {
     Bf16,
     F16,
-    F32,
+    /// Where the high parts of a block follow its low ones, its values have been looked at already.
+    F32 {
+        follows_low: bool,
+    },
     /// An 8-bit float. It goes through the host's fp16 conversion, `shift` bits down, and is then multiplied.
     Byte {
         shift: u32,
@@ -52,7 +55,7 @@ impl<'a> GridWidener<'a> {
         let in_halves = |[least, most]: [u32; 2]| [least, most + u32::from(BF16_BINADE)].map(|it| it * 0x1_0001);
         let (encoding, bounds) = match (operand.format, operand.reading) {
             (Format::F32, Reading::Low | Reading::High | Reading::LowAndHigh) => {
-                (Encoding::F32, in_words(F32_FRACTION_BITS)?)
+                (Encoding::F32 { follows_low: operand.reading == Reading::LowAndHigh }, in_words(F32_FRACTION_BITS)?)
             }
             (Format::Bf16, Reading::Value) => {
                 (Encoding::Bf16, in_halves(in_words(BF16_FRACTION_BITS)?.map(|it| it >> 16)))
@@ -100,10 +103,14 @@ impl<'a> GridWidener<'a> {
                 words.widen_bf16_pairs()
             }),
             Encoding::F16 => each_word!(|words| words.widen_f16_pairs()),
-            Encoding::F32 => each_word!(|words| {
+            Encoding::F32 { .. } if reading == Reading::Low => each_word!(|words| {
                 [least, most] = words.min_max_32bit(least, most);
-                let high = words.keep(HIGH_BITS);
-                [if reading == Reading::Low { words.sub(high) } else { high }]
+                [words.sub(words.keep(HIGH_BITS))]
+            }),
+            Encoding::F32 { follows_low: true } => each_word!(|words| [words.keep(HIGH_BITS)]),
+            Encoding::F32 { follows_low: false } => each_word!(|words| {
+                [least, most] = words.min_max_32bit(least, most);
+                [words.keep(HIGH_BITS)]
             }),
             Encoding::Byte { shift, factor } => each_word!(|words| {
                 let ([first, second, third, fourth], factor) =

@@ -2,6 +2,7 @@
 
 mod exact;
 mod grids;
+mod selections;
 mod shares;
 mod wide_ranges;
 
