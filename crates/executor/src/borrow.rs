@@ -130,18 +130,25 @@ pub struct Lease<'a> {
 
 impl Lease<'_> {
     /// The bytes of a part that has one plane.
-    #[inline]
-    fn locate(&self, part: Claim) -> NonNull<[u8]> {
-        let (memory, plane) = (&self.memories[part.memory as usize], part.planes.trailing_zeros() as usize);
-        let is_claimed = part.planes & self.planes != 0 && self.claims.iter().any(|claim| claim.allows(&part));
-        let exists = part.planes.is_power_of_two() && part.end <= memory.stride;
-        let is_inside = exists && plane * memory.stride + part.end <= memory.bytes.len();
-        if !(is_claimed && is_inside && (memory.is_writable || !part.writes)) {
-            refuse(part);
+    #[inline(always)]
+    fn locate(&self, Claim { memory, planes, writes, start, end }: Claim) -> NonNull<[u8]> {
+        self.find(memory, planes, writes, start, end)
+    }
+
+    /// It takes the fields in registers. To pass them through memory would wait for all the stores of the last kernel.
+    #[inline(never)]
+    fn find(&self, memory: u32, planes: u8, writes: bool, start: usize, end: usize) -> NonNull<[u8]> {
+        let part = Claim { memory, planes, writes, start, end };
+        let is_claimed = planes & self.planes != 0 && self.claims.iter().any(|claim| claim.allows(&part));
+        let (pages, plane) = (&self.memories[memory as usize], planes.trailing_zeros() as usize);
+        let is_inside =
+            planes == 1 << (plane % PLANES) && end <= pages.stride && plane * pages.stride + end <= pages.bytes.len();
+        if !(is_claimed && is_inside && (pages.is_writable || !writes)) {
+            refuse(Claim { memory, planes, writes, start, end });
         }
         // SAFETY: The offset is inside the memory.
-        let first = unsafe { memory.bytes.cast::<u8>().add(plane * memory.stride + part.start) };
-        NonNull::slice_from_raw_parts(first, part.end - part.start)
+        let first = unsafe { pages.bytes.cast::<u8>().add(plane * pages.stride + start) };
+        NonNull::slice_from_raw_parts(first, end - start)
     }
 
     /// A part that has one plane, to read.

@@ -39,8 +39,9 @@ impl Claim {
         Self { planes: 1 << plane, ..self }
     }
 
+    /// Whether the two have a byte in common.
     #[inline]
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+    pub fn overlaps(&self, other: &Self) -> bool {
         let meets = self.start.max(other.start) < self.end.min(other.end);
         meets && self.memory == other.memory && self.planes & other.planes != 0
     }

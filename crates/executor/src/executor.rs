@@ -1,29 +1,21 @@
 //! Takes bodies in their order, and makes tasks of them.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::batch::{Batch, Body, Job, each_slice, planes_of};
+use smallvec::SmallVec;
+
+use crate::batch::{Batch, Batches, Body, Common, Job, each_slice, planes_of};
 use crate::borrow::{Lease, Memories, Memory};
 use crate::claim::Claim;
 use crate::graph::TaskId;
 use crate::hazards::Hazards;
+use crate::sync::held;
 use crate::workers::{Threads, Workers};
 
-/// The most tasks from the oldest that has not ended to the newest. It bounds memory, and how far threads can look ahead.
-const WINDOW: TaskId = 2048;
-
-/// By how many tasks a full window moves on before more are submitted.
-const STRIDE: TaskId = WINDOW / 8;
-
-/// What the tasks of an executor share.
-struct Common<C> {
-    memories: Memories,
-    context: C,
-    /// Nobody will look at the results.
-    is_abandoned: AtomicBool,
-}
+/// For each thread, the most tasks from the oldest that has not ended to the newest. It bounds how far threads can look
+/// ahead. More would make conflicts slower to find, and let tasks grow cold in the caches before they run.
+const WINDOW: TaskId = 128;
 
 /// Runs bodies that share some memories and a context. Dropping it cancels those that have not begun.
 pub struct Executor<C: Send + Sync + 'static> {
@@ -31,7 +23,9 @@ pub struct Executor<C: Send + Sync + 'static> {
     threads: Arc<Threads>,
     hazards: Hazards,
     /// The batches that have not been handed over.
-    open: Vec<Batch<C>>,
+    open: Batches<C>,
+    /// Spent ones, to be used again.
+    spare: Batches<C>,
     /// Working space for what a body must follow.
     after: Vec<TaskId>,
     /// No task before this is running or waiting.
@@ -43,8 +37,9 @@ pub struct Executor<C: Send + Sync + 'static> {
 impl<C: Send + Sync + 'static> Executor<C> {
     /// A claim names a memory by its position here.
     pub fn new(threads: Arc<Threads>, memories: Vec<Memory>, context: C) -> Self {
-        let common = Arc::new(Common { memories: Memories::new(memories), context, is_abandoned: false.into() });
-        Self { common, threads, hazards: Hazards::default(), open: Vec::new(), after: Vec::new(), oldest: 0, end: 0 }
+        let (is_abandoned, spent, hazards, open, spare, after) = Default::default();
+        let common = Arc::new(Common { memories: Memories::new(memories), context, is_abandoned, spent });
+        Self { common, threads, hazards, open, spare, after, oldest: 0, end: 0 }
     }
 
     /// What all its bodies are given.
@@ -55,9 +50,15 @@ impl<C: Send + Sync + 'static> Executor<C> {
 
     /// Runs a body at some time, on some thread.
     #[inline]
-    pub fn submit(&mut self, job: Job, body: impl FnOnce(&C, &Workers, Lease) + Send + 'static) {
+    pub fn submit(&mut self, job: Job, body: impl FnOnce(&C, &Workers, Lease) + Send + Sync + 'static) {
         if self.defers(&job) {
-            return self.defer(&job, Body::Whole(Box::new(body)));
+            let mut body = Some(body);
+            let once = move |context: &C, workers: &Workers, lease: Lease| {
+                if let Some(body) = body.take() {
+                    body(context, workers, lease);
+                }
+            };
+            return self.defer(&job, Body::Whole(Box::new(once)));
         }
         self.now(job.claims, body);
     }
@@ -96,8 +97,8 @@ impl<C: Send + Sync + 'static> Executor<C> {
     /// If a body has.
     pub fn settle(&mut self) {
         self.flush();
-        if self.threads.workers.is_deferring() {
-            self.oldest = self.threads.workers.wait(&[], self.end);
+        if self.oldest < self.end {
+            self.oldest = self.threads.workers.wait(&[], self.end).max(self.end);
         }
     }
 
@@ -108,8 +109,13 @@ impl<C: Send + Sync + 'static> Executor<C> {
     }
 
     #[inline]
-    fn defers(&self, job: &Job) -> bool {
-        !job.is_urgent && self.threads.workers.is_deferring()
+    fn defers(&mut self, job: &Job) -> bool {
+        let is_deferring = self.threads.workers.present() > 1;
+        // The other threads have stepped aside, and left their tasks.
+        if !is_deferring && self.oldest < self.end {
+            self.settle();
+        }
+        is_deferring && !job.is_urgent
     }
 
     #[inline]
@@ -124,9 +130,11 @@ impl<C: Send + Sync + 'static> Executor<C> {
     }
 
     fn defer(&mut self, job: &Job, body: Body<C>) {
-        if self.end > self.oldest + WINDOW {
+        let window = WINDOW * self.threads.workers.present() as TaskId;
+        if self.end > self.oldest + window {
             self.flush();
-            self.oldest = self.threads.workers.wait(&[], self.end - WINDOW + STRIDE);
+            // It moves on by an eighth before more are submitted.
+            self.oldest = self.threads.workers.wait(&[], self.end - window + window / 8);
         }
         let mut after = std::mem::take(&mut self.after);
         self.hazards.find(&self.common.memories.all, job.claims, self.oldest, &mut after);
@@ -135,7 +143,7 @@ impl<C: Send + Sync + 'static> Executor<C> {
         let chosen = suitable.max_by_key(|(_, batch)| after.contains(&batch.id)).map(|(position, _)| position);
         let mut batch = match chosen {
             Some(position) => self.open.remove(position),
-            None => Batch::new(self.threads.workers.reserve(), job.stream, self.threads.workers.grain()),
+            None => self.begin(job.stream),
         };
         while let Some(other) = self.open.iter().position(|it| it.stream == batch.stream || after.contains(&it.id)) {
             self.close(other);
@@ -147,20 +155,24 @@ impl<C: Send + Sync + 'static> Executor<C> {
         if batch.is_full() { self.hand_over(batch) } else { self.open.push(batch) }
     }
 
+    fn begin(&mut self, stream: usize) -> Box<Batch<C>> {
+        if self.spare.is_empty() {
+            self.spare.append(&mut *held(self.common.spent.0.lock()));
+        }
+        let mut batch = self.spare.pop().unwrap_or_default();
+        batch.reopen(self.threads.workers.reserve(), stream);
+        batch
+    }
+
     fn close(&mut self, position: usize) {
         let batch = self.open.remove(position);
         self.hand_over(batch);
     }
 
-    fn hand_over(&mut self, mut batch: Batch<C>) {
-        let (id, after, common) = (batch.id, std::mem::take(&mut batch.after), self.common.clone());
-        let can_wait = batch.can_wait;
-        let task = move |workers: &Workers| {
-            if !common.is_abandoned.load(Relaxed) {
-                batch.run(&common.context, &common.memories, workers);
-            }
-        };
-        self.oldest = self.threads.workers.add(id, &after, can_wait, Box::new(task));
+    fn hand_over(&mut self, mut batch: Box<Batch<C>>) {
+        let after = SmallVec::<[TaskId; 16]>::from_slice(&batch.after);
+        batch.common = Some(self.common.clone());
+        self.oldest = self.threads.workers.add(batch.id, &after, batch.can_wait, batch);
     }
 }
 

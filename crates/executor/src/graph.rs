@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use smallvec::SmallVec;
+
 /// Tasks are numbered as they are begun. One can be handed over after a later one, and can then wait for it.
 pub(crate) type TaskId = u64;
 
@@ -17,7 +19,7 @@ struct Node<T> {
     task: Option<T>,
     /// Its predecessors that have not ended.
     missing: usize,
-    successors: Vec<TaskId>,
+    successors: SmallVec<[TaskId; 4]>,
     /// Lower ones go first. It is the task's own number, or for one that can wait that of its first successor.
     rank: TaskId,
 }
@@ -43,7 +45,7 @@ impl<T> Graph<T> {
                 phase: Phase::Reserved,
                 task: None,
                 missing: 0,
-                successors: Vec::new(),
+                successors: SmallVec::new(),
                 rank: 0,
             });
         }

@@ -25,6 +25,8 @@
 mod batch;
 mod borrow;
 mod claim;
+#[cfg_attr(test, allow(dead_code))]
+mod crowding;
 mod executor;
 mod graph;
 mod hazards;

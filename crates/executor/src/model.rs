@@ -3,14 +3,38 @@
 //! Loom cannot see into a lease. So each byte has one of its cells beside it, and a body touches both. Loom then fails
 //! if two conflicting touches are not ordered, and if any thread is left asleep.
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use loom::cell::UnsafeCell;
 
 use crate::{Claim, Executor, Job, Lease, Memory, PLANES, Threads};
 
 const LARGE: u64 = 1 << 20;
+
+thread_local! {
+    /// How often a started thread looks for work before it steps aside. Loom runs all its threads on the test's own.
+    static PATIENCE: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// Loom knows no time, so a thread that steps aside stays away until the end.
+pub(crate) struct Crowding(Cell<usize>);
+
+impl Crowding {
+    pub fn new() -> Self {
+        Self(Cell::new(0))
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.0.replace(self.0.get() + 1) >= PATIENCE.get()
+    }
+
+    pub fn absence(&mut self) -> Option<Duration> {
+        Some(Duration::MAX)
+    }
+}
 
 struct Shadow([UnsafeCell<()>; PLANES]);
 
@@ -64,6 +88,20 @@ fn reads_and_writes_keep_their_order() {
             assert_eq!([0, 1, 2].map(|plane| byte(executor, plane)), [100, 10, 40]);
         });
     }
+}
+
+#[test]
+fn a_thread_can_step_aside_at_any_moment() {
+    for (threads, preemptions, patience) in [(2, 3, 0), (2, 3, 1), (2, 3, 2), (3, 1, 1)] {
+        PATIENCE.set(patience);
+        check(threads, preemptions, |executor| {
+            scale(executor, 0, 1, LARGE);
+            scale(executor, 1, 2, 1);
+            scale(executor, 3, 1, LARGE);
+            assert_eq!([1, 2].map(|plane| byte(executor, plane)), [40, 100]);
+        });
+    }
+    PATIENCE.set(usize::MAX);
 }
 
 #[test]

@@ -16,11 +16,21 @@ pub(crate) use loom::{
     thread,
 };
 
+#[cfg(not(test))]
+pub(crate) use crate::crowding::Crowding;
+#[cfg(test)]
+pub(crate) use crate::model::Crowding;
+
 /// How long a thread stays awake for something to happen: about as long as it takes to wake one that sleeps.
 const PATIENCE: Duration = if cfg!(test) { Duration::ZERO } else { Duration::from_micros(100) };
 
 /// The looks that it takes between two offers of its processor to other threads.
 const LOOKS: usize = 64;
+
+/// A value with cache lines of its own.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Apart<T>(pub T);
 
 /// A body's panic is passed on by other means, and leaves no lock's contents half changed.
 pub(crate) fn held<T>(guard: LockResult<T>) -> T {

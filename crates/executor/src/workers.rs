@@ -1,23 +1,21 @@
 //! The threads. They take whole tasks while there are any, and otherwise pieces of the bodies that others are running.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::borrow::Loan;
 use crate::graph::{Graph, TaskId};
 use crate::recording::{Event, Recorder};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicU64, AtomicUsize};
-use crate::sync::{Condvar, Mutex, MutexGuard, held, spin, thread};
+use crate::sync::{Apart, Condvar, Crowding, Mutex, MutexGuard, held, spin, thread};
 
 /// The least work that pays for being a piece of its own.
 const PIECE: u64 = 1 << 11;
-
-/// The work of a batch, on many threads and on two. A body in a batch waits for what the others there wait for, so larger
-/// ones save hand-overs but leave fewer tasks that can run together.
-const GRAINS: [u64; 2] = [1 << 9, 1 << 12];
 
 /// The least work that is offered to threads which are still busy.
 const LONG_BODY: u64 = 1 << 13;
@@ -25,7 +23,15 @@ const LONG_BODY: u64 = 1 << 13;
 /// More threads than this would only wait for the one that submits.
 const MOST_THREADS: usize = 64;
 
-pub(crate) type Task = Box<dyn FnOnce(&Workers) + Send>;
+thread_local! {
+    /// The end from which this thread takes the pieces of a body. It so tends to get the same ones of consecutive bodies.
+    static STARTS_AT_BACK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// What a thread takes whole.
+pub(crate) trait Task: Send {
+    fn run(self: Box<Self>, workers: &Workers);
+}
 
 /// A pool of threads, which any number of executors on one thread can share. That thread counts as one of them.
 pub struct Threads {
@@ -55,6 +61,7 @@ impl Threads {
         let workers = Workers {
             state: Mutex::new(state),
             alarm: Condvar::new(),
+            recall: Condvar::new(),
             news: Apart(AtomicU64::new(0)),
             share: Apart(AtomicUsize::new(1)),
             is_scarce: false.into(),
@@ -71,9 +78,9 @@ impl Threads {
         let wanted = || *self.wanted.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
         let mut started = held(self.started.lock());
         while started.len() + 1 < count.min(MOST_THREADS) && started.len() + 1 < wanted() {
-            let workers = self.workers.clone();
-            let work = move || drop(workers.work_until(workers.lock(), |state| state.is_closing));
-            let Ok(handle) = thread::Builder::new().name("hadal".into()).spawn(work) else { return };
+            let (workers, number) = (self.workers.clone(), started.len() + 1);
+            let serve = move || workers.serve(number);
+            let Ok(handle) = thread::Builder::new().name("hadal".into()).spawn(serve) else { return };
             started.push(handle);
             self.workers.threads.fetch_add(1, Relaxed);
         }
@@ -101,19 +108,18 @@ impl Drop for Threads {
         let mut state = self.workers.lock();
         state.is_closing = true;
         self.workers.wake_all(&state);
+        self.workers.recall.notify_all();
         drop(state);
         held(self.started.get_mut()).drain(..).for_each(|handle| drop(handle.join()));
     }
 }
 
-/// A value with cache lines of its own.
-#[repr(align(128))]
-struct Apart<T>(T);
-
 /// What the threads of a pool share. A body can [split](Self::each) itself among those that have nothing else to do.
 pub struct Workers {
     state: Mutex<State>,
     alarm: Condvar,
+    /// Ends the absence of those that have stepped aside.
+    recall: Condvar,
     /// Changes when there is something for an idle thread.
     news: Apart<AtomicU64>,
     /// The threads that each running body can now have, its own included.
@@ -121,12 +127,13 @@ pub struct Workers {
     next: Apart<std::sync::atomic::AtomicU64>,
     /// No task is ready, so a thread that ends its own may find nothing to do.
     is_scarce: std::sync::atomic::AtomicBool,
+    /// Not counting those that have stepped aside.
     threads: std::sync::atomic::AtomicUsize,
     recorder: Option<Recorder>,
 }
 
 struct State {
-    graph: Graph<Task>,
+    graph: Graph<Box<dyn Task>>,
     /// One for each helper that a running body has asked for.
     loans: Vec<Loan>,
     /// The tasks for whose end a thread is waiting.
@@ -154,7 +161,7 @@ impl Workers {
         self.width(work).max(1 + usize::from(work >= LONG_BODY && self.is_scarce.load(Relaxed)))
     }
 
-    /// Does every piece, on as many threads as their total work is worth. The caller starts with the first.
+    /// Does every piece, on as many threads as their total work is worth.
     #[inline]
     pub fn each<T: Send>(&self, work: u64, pieces: &mut [T], run: &(dyn Fn(&mut T) + Sync)) {
         match &self.recorder {
@@ -167,29 +174,24 @@ impl Workers {
         if threads < 2 {
             return pieces.iter_mut().for_each(run);
         }
-        // Helpers start from the other end, so that a thread tends to get the same pieces of consecutive bodies.
         let left = Mutex::new(pieces.iter_mut());
-        let (first, last) = (|| held(left.lock()).next(), || held(left.lock()).next_back());
-        Loan::during(&|| std::iter::from_fn(last).for_each(run), |loan| {
+        let next = || if STARTS_AT_BACK.get() { held(left.lock()).next_back() } else { held(left.lock()).next() };
+        let drain = || std::iter::from_fn(next).for_each(run);
+        Loan::during(&drain, |loan| {
             let mut state = self.lock();
             state.loans.extend(std::iter::repeat_n(loan, threads - 1).cloned());
             self.unlock(state);
-            std::iter::from_fn(first).for_each(run);
+            drain();
             let mut state = self.lock();
             state.loans.retain(|other| !other.is(loan));
             self.unlock(state);
         });
     }
 
-    /// Whether bodies are to be handed over, and not run at once.
+    /// The threads that take tasks, with the one that submits.
     #[inline]
-    pub(crate) fn is_deferring(&self) -> bool {
-        self.threads.load(Relaxed) > 1
-    }
-
-    /// The work from which a batch is worth a task.
-    pub(crate) fn grain(&self) -> u64 {
-        (2 * GRAINS[1] / self.threads.load(Relaxed) as u64).max(GRAINS[0])
+    pub(crate) fn present(&self) -> usize {
+        self.threads.load(Relaxed)
     }
 
     /// The number for a task, which must then be [added](Self::add).
@@ -198,9 +200,9 @@ impl Workers {
     }
 
     /// Hands a task over. Returns the oldest that has not ended.
-    pub(crate) fn add(&self, id: TaskId, after: &[TaskId], can_wait: bool, task: Task) -> TaskId {
+    pub(crate) fn add(&self, id: TaskId, after: &[TaskId], can_wait: bool, task: Box<dyn Task>) -> TaskId {
         if let Some(recorder) = &self.recorder {
-            return recorder.task(id, after, can_wait, || task(self));
+            return recorder.task(id, after, can_wait, || task.run(self));
         }
         let mut state = self.lock();
         state.graph.add(id, after, can_wait, task);
@@ -265,6 +267,31 @@ impl Workers {
         }
     }
 
+    /// The life of a started thread.
+    fn serve(&self, number: usize) {
+        STARTS_AT_BACK.set(number % 2 == 1);
+        let mut crowding = Crowding::new();
+        loop {
+            let state = self.work_until(self.lock(), |state| state.is_closing || crowding.is_due());
+            if state.is_closing {
+                return;
+            }
+            self.unlock(state);
+            crowding.absence().into_iter().for_each(|absence| self.step_aside(absence));
+        }
+    }
+
+    /// Leaves the work to the others for a while. Once only the thread that submits is left, bodies run at once.
+    fn step_aside(&self, absence: Duration) {
+        self.threads.fetch_sub(1, Relaxed);
+        self.unlock(self.lock());
+        let state = self.lock();
+        if !state.is_closing {
+            drop(held(self.recall.wait_timeout(state, absence)));
+        }
+        self.threads.fetch_add(1, Relaxed);
+    }
+
     fn work_until<'a>(&'a self, mut state: Locked<'a>, is_over: impl Fn(&State) -> bool) -> Locked<'a> {
         let mut kept = None;
         state.idle += 1;
@@ -274,7 +301,7 @@ impl Workers {
                 state = self.outside(state, move || loan.call());
             } else if let Some((id, task)) = state.graph.take(kept) {
                 state.idle -= 1;
-                state = self.outside(state, || task(self));
+                state = self.outside(state, || task.run(self));
                 state.idle += 1;
                 kept = state.graph.end(id);
                 if state.awaited.contains(&id) {

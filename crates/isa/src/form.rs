@@ -82,6 +82,11 @@ pub struct Form {
 }
 
 impl Form {
+    /// Whether its instructions have the usual block with a wait and an update.
+    pub fn has_events(&self) -> bool {
+        self.frame == Frame::Standard
+    }
+
     /// Every row, in the order of the opcodes.
     pub fn all() -> &'static [Self] {
         FORMS

@@ -4,6 +4,12 @@ use crate::field::{Bytes, Value};
 use crate::form::{Frame, LENGTH, LONE_WAIT, UPDATE, WAIT};
 use crate::{Events, Generation, Op, Update, Wait};
 
+/// In byte 2.
+const BREAKPOINT_BIT: u8 = 0x80;
+
+/// The first byte after an events block.
+const OPERANDS: usize = 12;
+
 /// One decoded 64-byte instruction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -36,6 +42,41 @@ impl Raw {
     /// The first byte with a bit that no field explains; `None` if it is the opcode that is not in the table.
     pub fn stray_byte(&self) -> Option<usize> {
         self.stray.map(usize::from)
+    }
+}
+
+/// The parts of an encoded instruction that has [an events block](crate::Form::has_events), read without decoding it.
+#[derive(Clone, Copy, Debug)]
+pub struct Parts<'a>(pub &'a [u8; 64]);
+
+impl<'a> Parts<'a> {
+    /// Its wait and its update.
+    #[inline]
+    pub fn events(self) -> Events {
+        events(Wait::read(self.0, &WAIT), Update::read(self.0, &UPDATE))
+    }
+
+    /// Whether the header asks for a stop before it.
+    #[inline]
+    pub fn has_breakpoint(self) -> bool {
+        self.0[2] & BREAKPOINT_BIT != 0
+    }
+
+    /// The bytes that decide its [`Op`]: the opcode with the length, and the operands.
+    #[inline]
+    pub fn operation(self) -> ([u8; 2], &'a [u8]) {
+        ([self.0[0], self.0[1]], &self.0[OPERANDS..])
+    }
+}
+
+#[inline]
+fn events(wait: Wait, update: Update) -> Events {
+    Events {
+        wait_mode: wait.mode,
+        wait_index: wait.index,
+        update_mode: update.mode,
+        update_index: update.index,
+        value: wait.value,
     }
 }
 
@@ -93,14 +134,7 @@ impl Instruction {
             Frame::WaitOnly => (Wait::read(bytes, &LONE_WAIT), Update::default()),
             Frame::Bare => return Some(Self { events: Events::default(), op, debug: 0, debug_hint: 0 }),
         };
-        let events = Events {
-            wait_mode: wait.mode,
-            wait_index: wait.index,
-            update_mode: update.mode,
-            update_index: update.index,
-            value: wait.value,
-        };
-        Some(Self { events, op, debug: bytes[2], debug_hint: bytes[3] })
+        Some(Self { events: events(wait, update), op, debug: bytes[2], debug_hint: bytes[3] })
     }
 
     /// The instruction's bytes.
@@ -133,6 +167,6 @@ impl Instruction {
     /// Whether the header asks for a stop before this instruction.
     #[inline]
     pub fn has_breakpoint(&self) -> bool {
-        self.debug & 0x80 != 0
+        self.debug & BREAKPOINT_BIT != 0
     }
 }

@@ -28,7 +28,7 @@ pub use facts::{Nans, Overlap, Timing};
 pub use field::Field;
 pub use form::{Basis, Form, opcode_name};
 pub use generation::{Capabilities, Generation, Geometry};
-pub use instruction::{Instruction, Raw};
+pub use instruction::{Instruction, Parts, Raw};
 pub use operand::{Addressing, Indirect, Location, MxPattern, Pattern, Scalar, ScalarForm, Space};
 pub use roster::Membership;
 pub use symbols::{Symbol, Symbols};

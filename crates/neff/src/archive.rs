@@ -46,14 +46,14 @@ impl Archive {
             if metadata.is_dir() {
                 return folder::read(path);
             }
-            packed::read(File::open(path)?, metadata.is_file().then_some(metadata.len()))
+            packed::read(&mut File::open(path)?, metadata.is_file().then_some(metadata.len()))
         };
         read().map_err(|error| error.at(path))
     }
 
     /// Reads the bytes of a NEFF file or of a `wrapped_neff.hlo`.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        packed::read(bytes, Some(bytes.len() as u64))
+        packed::read(&mut &*bytes, Some(bytes.len() as u64))
     }
 
     /// The bytes of a NEFF file. Equal archives give equal bytes.

@@ -28,18 +28,18 @@ const HUGE_PAGE_BYTES: usize = 2 << 20;
 const OWN_GZIP_HEADER: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 
 /// Reads a file whose `length` is known unless it is a pipe.
-pub(crate) fn read(file: impl Read, length: Option<u64>) -> Result<Archive> {
+pub(crate) fn read(file: &mut dyn Read, length: Option<u64>) -> Result<Archive> {
     let mut file = BufReader::new(file);
     if !wrapper::is_module(file.fill_buf()?) {
-        return read_bare(file, length);
+        return read_bare(&mut file, length);
     }
     let neff = wrapper::unwrap(file, length)?;
-    read_bare(&neff[..], Some(neff.len() as u64))
+    read_bare(&mut &neff[..], Some(neff.len() as u64))
 }
 
-fn read_bare(mut file: impl Read, length: Option<u64>) -> Result<Archive> {
+fn read_bare(file: &mut dyn Read, length: Option<u64>) -> Result<Archive> {
     let mut start = Vec::new();
-    file.by_ref().take((HEADER_BYTES + OWN_GZIP_HEADER.len()) as u64).read_to_end(&mut start)?;
+    file.take((HEADER_BYTES + OWN_GZIP_HEADER.len()) as u64).read_to_end(&mut start)?;
     let (header, envelope) = Header::parse(&start)?;
     let file = start[HEADER_BYTES..].chain(file);
     let promised = envelope.payload_bytes;
@@ -76,7 +76,7 @@ fn damaged(cause: io::Error) -> Error {
 }
 
 /// Reads members that cannot be longer than `room` together.
-fn read_tar(source: impl Read, mut room: u64) -> Result<Archive> {
+fn read_tar(source: &mut dyn Read, mut room: u64) -> Result<Archive> {
     let ration = Cell::new(METADATA_BYTES);
     let mut tar = tar::Archive::new(Rationed { source, ration: &ration });
     let mut archive = Archive::default();

@@ -87,9 +87,13 @@ impl Region {
 
     /// A region that covers this one in fewer runs, by bridging gaps of up to `gap` bytes, and whether it bridges none.
     /// This one must lie inside its memory.
+    #[inline]
     pub(crate) fn coalesced(mut self, gap: u64) -> (Self, bool) {
-        self.start = self.extent().start as u64;
-        self.axes.sort_unstable_by_key(|axis| axis.step.unsigned_abs());
+        let below = |axis: &Axis| axis.count.saturating_sub(1) as i64 * axis.step.min(0);
+        self.start = self.start.wrapping_add_signed(self.axes.iter().map(below).sum());
+        if self.axes[1..].iter().any(|axis| axis.count > 1) {
+            self.axes.sort_unstable_by_key(|axis| axis.step.unsigned_abs());
+        }
         let mut is_exact = true;
         for axis in self.axes.iter_mut().filter(|axis| axis.count > 1) {
             let step = axis.step.unsigned_abs();

@@ -46,6 +46,9 @@ impl Group<'_> {
         if self.port.directly([src], dst, |[values], results| results.copy_from_slice(values)) {
             return;
         }
+        if self.port.store_directly(src, dst, &mut self.state.dither) {
+            return;
+        }
         let (mut from, mut to, mut left) = (src.walk(), dst.walk(), dst.elements());
         let [buffer] = buffers(self.scratch, [if dst.overtakes(src) { left } else { BLOCK }]);
         while left > 0 {

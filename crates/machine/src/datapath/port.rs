@@ -156,6 +156,29 @@ impl Port<'_> {
         true
     }
 
+    /// Converts a tile straight from memory, if that holds it as plain rows apart from the destination. Returns whether
+    /// it does.
+    pub fn store_directly(&mut self, src: &Tile, dst: &Tile, dither: &mut Dither) -> bool {
+        let (from, to) = (src.part(self.group), dst.part(self.group));
+        if !is_plain(src) || !src.is_contiguous() || src.raw || dst.raw || dst.list.is_some() || from.overlaps(&to) {
+            return false;
+        }
+        let rows = src.first() as usize / Row::WORD..src.first() as usize / Row::WORD + src.elements();
+        let ([mut quadrants], reader) = self.lease.split([to]);
+        let memory = bytemuck::cast_slice_mut(std::mem::take(&mut quadrants[usize::from(dst.quadrant) + self.group]));
+        let (mut walk, mut offsets) = (dst.walk(), [0; 8 * BLOCK]);
+        for values in reader.get::<Row>(from)[rows.clone()].chunks(offsets.len()) {
+            let offsets = &mut offsets[..values.len()];
+            walk.fill(offsets);
+            let rounding = Rounding { overflow: self.overflow, dither: self.stochastic.then_some(dither) };
+            convert::store(self.simd, dst.format, values, Target { memory, offsets, lanes: self.mask }, rounding);
+        }
+        let values = &self.rows(src)[rows];
+        self.note_operands(values);
+        self.note_results(values);
+        true
+    }
+
     /// Writes the first elements of a tile.
     pub fn write(&mut self, tile: &Tile, values: &[Row], dither: &mut Dither) {
         self.store(tile, &mut tile.walk(), values, dither);

@@ -207,7 +207,7 @@ impl<'a> Unit<'a> {
     pub fn compute(
         &mut self,
         errand: Errand,
-        body: impl FnOnce(&Engines, &Workers, Lease) -> Result<Values> + Send + 'static,
+        body: impl FnOnce(&Engines, &Workers, Lease) -> Result<Values> + Send + Sync + 'static,
     ) -> Result<()> {
         self.delegate(errand, |storage, job, stamp| {
             storage.executor.submit(job, move |engines, workers, lease| {

@@ -1,10 +1,15 @@
 //! The rules for waits and updates.
 
-use hadal_isa::{Generation, Update, UpdateMode, Wait, WaitMode};
+use hadal_isa::{Events, Generation, Update, UpdateMode, Wait, WaitMode};
 
 use crate::base::error::Result;
 use crate::base::sizes::REGISTERS;
 use crate::state::semaphores::{BY_REGISTER, is_event_wait};
+
+#[inline]
+pub(crate) fn check_events(generation: Generation, events: Events) -> Result<()> {
+    check_wait(generation, events.wait()).and_then(|()| check_update(generation, events.update()))
+}
 
 #[inline]
 pub(crate) fn check_wait(generation: Generation, wait: Wait) -> Result<()> {

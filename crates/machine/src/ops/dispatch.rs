@@ -11,7 +11,7 @@ use super::vector::{
 use super::{activation, collective, control, dma, pe};
 use crate::base::error::{Cause, Result};
 use crate::image::activation_tables::set_named;
-use crate::lower::events::{check_update, check_wait};
+use crate::lower::events::check_events;
 use crate::lower::kernel::{Kernel, nothing};
 use crate::lower::lowering::Lowering;
 use crate::lower::register_op::RegisterOp;
@@ -49,8 +49,7 @@ fn admit(cx: &Lowering, instruction: &Instruction) -> Result<()> {
         let byte = raw.stray_byte().ok_or_else(|| cause!(Gap, "{}", name()))?;
         return Err(cause!(Gap, "{} with the value {:#04x} in byte {byte}", name(), raw.bytes()[byte]));
     }
-    check_wait(generation, instruction.events.wait())?;
-    check_update(generation, instruction.events.update())
+    check_events(generation, instruction.events)
 }
 
 /// It has no arm for the rest, so a new row of the table does not compile until it has one.

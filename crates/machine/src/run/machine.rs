@@ -293,10 +293,17 @@ impl<'p> Machine<'p> {
     /// The instructions and the fields, among those executed, that no real program has confirmed.
     pub fn unconfirmed(&self) -> Vec<Unconfirmed> {
         let (program, mut found, mut positions) = (self.run.program, Vec::new(), HashMap::new());
-        for site in self.executed() {
-            for doubt in
-                hadal_isa::doubts(program.generation(), &program.image.stream(site.core, site.engine)[site.index])
-            {
+        // By stream and operation, those that are known to have no doubt.
+        let mut confirmed = vec![<[Vec<bool>; 5]>::default(); self.cores.len()];
+        for site @ Site { core, engine, index } in self.executed() {
+            let (stream, confirmed) = (program.stream(core, engine), &mut confirmed[core][engine as usize]);
+            confirmed.resize(stream.operations.len(), false);
+            let is_confirmed = &mut confirmed[stream.slots[index].operation as usize];
+            if std::mem::replace(is_confirmed, true) {
+                continue;
+            }
+            for doubt in hadal_isa::doubts(program.generation(), &program.image.stream(core, engine)[index]) {
+                *is_confirmed = false;
                 let position = *positions.entry(doubt).or_insert_with(|| {
                     found.push(Unconfirmed { what: doubt.to_string(), site, count: 0 });
                     found.len() - 1

@@ -3,7 +3,7 @@
 use hadal_isa::{Overlap, UpdateMode};
 
 use super::environment::Environment;
-use super::stream::{Slot, Stream};
+use super::stream::{Operation, Slot, Stream};
 use super::view::View;
 use super::watch::{Actor, Watch};
 use crate::base::agent::{Agent, Blocker};
@@ -60,8 +60,9 @@ impl<'o> Turn<'_, 'o> {
             if let Some(Blocker::Wait(wait)) = condition {
                 self.unit().pass(wait);
             }
-            let is_plain = !slot.late && self.watch.is_none() && !shared.dry;
-            let flow = if is_plain { self.execute(slot)? } else { self.execute_slowly(slot)? };
+            let operation = &self.stream.operations[slot.operation as usize];
+            let is_plain = !operation.late && self.watch.is_none() && !shared.dry;
+            let flow = if is_plain { self.execute(operation)? } else { self.execute_slowly(operation)? };
             self.retire(slot, flow)?;
             let view = View { core: self.core, run: self.run };
             let pauses = self.watch.as_mut().is_some_and(|watch| watch.complete(agent, self.site, &view));
@@ -113,34 +114,35 @@ impl<'o> Turn<'_, 'o> {
     }
 
     #[inline]
-    fn set_reach(&mut self, slot: &Slot) {
-        self.core.reach.set(self.stream.spans_of(slot).iter().copied(), slot.has_lane_state);
+    fn set_reach(&mut self, operation: &Operation) {
+        self.core.reach.set(self.stream.spans_of(operation), operation.has_lane_state);
     }
 
     #[inline]
-    fn execute(&mut self, slot: &Slot) -> Result<Flow> {
-        self.set_reach(slot);
-        self.core.work += slot.work;
-        slot.kernel.run(&mut self.unit(), slot.work)
+    fn execute(&mut self, operation: &Operation) -> Result<Flow> {
+        self.set_reach(operation);
+        self.core.work += operation.work;
+        operation.kernel.run(&mut self.unit(), operation.work)
     }
 
     /// Executes an instruction whose operands have to be looked at again: for their registers, or for an observer.
     #[inline(never)]
-    fn execute_slowly(&mut self, slot: &Slot) -> Result<Flow> {
+    fn execute_slowly(&mut self, operation: &Operation) -> Result<Flow> {
         let (run, site) = (self.run, self.site);
         self.footprint.clear();
-        let (mut fresh, mut work, mut deferred) = (None, slot.work, Vec::new());
-        if let Some(receipt) = slot.kept.filter(|_| self.watch.is_some()) {
+        let (mut fresh, mut work, mut deferred) = (None, operation.work, Vec::new());
+        if let Some(receipt) = operation.kept.filter(|_| self.watch.is_some()) {
             self.stream.kept.recall(receipt, site.core, self.footprint);
-        } else if slot.late || self.watch.is_some() {
+        } else if operation.late || self.watch.is_some() {
             let purpose = Purpose::Run(&self.core.sequencer(site.engine).registers);
             let mut cx = Lowering::new(run.shared.image, site, purpose, self.footprint);
             (fresh, work, deferred) = (Some(lower(&mut cx).kernel?), cx.work, cx.deferred);
         }
-        if slot.late {
-            self.core.reach.set(Span::of_all(&self.footprint.accesses), uses_lane_state(&self.footprint.state));
+        if operation.late {
+            self.core.reach.set(&[], uses_lane_state(&self.footprint.state));
+            Span::add_all(&self.footprint.accesses, &mut self.core.reach.spans);
         } else {
-            self.set_reach(slot);
+            self.set_reach(operation);
         }
         if let Some(watch) = &mut self.watch {
             watch.tell_events(Agent::Engine(site.engine), site);
@@ -150,19 +152,20 @@ impl<'o> Turn<'_, 'o> {
         if !run.shared.dry {
             deferred.iter().try_for_each(|(tile, usage)| self.unit().check_indices(tile, *usage))?;
         }
-        self.core.work += work + if slot.late { LATE_WORK } else { 0 };
+        self.core.work += work + if operation.late { LATE_WORK } else { 0 };
 
-        self.tell(slot, Watch::before);
-        let kernel = fresh.as_ref().unwrap_or(&slot.kernel);
-        let flow = if run.shared.dry && slot.computes { Flow::Next } else { kernel.run(&mut self.unit(), work)? };
-        self.tell(slot, Watch::after);
+        self.tell(operation, Watch::before);
+        let kernel = fresh.as_ref().unwrap_or(&operation.kernel);
+        let flow =
+            if run.shared.dry && operation.computes { Flow::Next } else { kernel.run(&mut self.unit(), work)? };
+        self.tell(operation, Watch::after);
         Ok(flow)
     }
 
-    fn tell(&mut self, slot: &Slot, call: impl FnOnce(&mut Watch<'o>, Actor, &View)) {
+    fn tell(&mut self, operation: &Operation, call: impl FnOnce(&mut Watch<'o>, Actor, &View)) {
         if let Some(watch) = &mut self.watch {
             let is_strong = self.core.sequencer(self.site.engine).strongly_ordered;
-            let overlap = if is_strong { Overlap::Drains } else { slot.overlap };
+            let overlap = if is_strong { Overlap::Drains } else { operation.overlap };
             let actor = Actor {
                 agent: Agent::Engine(self.site.engine),
                 site: self.site,

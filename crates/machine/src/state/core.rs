@@ -30,9 +30,9 @@ pub(crate) struct Reach {
 
 impl Reach {
     #[inline]
-    pub fn set(&mut self, spans: impl IntoIterator<Item = Span>, has_lane_state: bool) {
+    pub fn set(&mut self, spans: &[Span], has_lane_state: bool) {
         self.spans.clear();
-        self.spans.extend(spans);
+        self.spans.extend_from_slice(spans);
         self.has_lane_state = has_lane_state;
     }
 

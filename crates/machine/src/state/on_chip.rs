@@ -46,10 +46,13 @@ impl Span {
         Self { window, writes: usage != Use::Read, overwritten: 0 }
     }
 
-    /// Those of an instruction's accesses, with the reads before the writes.
-    pub fn of_all(accesses: &[Access]) -> impl Iterator<Item = Self> {
-        let some = |overwrites| accesses.iter().filter(move |access| (access.usage == Use::Write) == overwrites);
-        some(false).chain(some(true)).filter_map(Self::of)
+    /// Lists those of an instruction's accesses, with the reads before the writes.
+    pub fn add_all(accesses: &[Access], spans: &mut Vec<Self>) {
+        for overwrites in [false, true] {
+            for access in accesses.iter().filter(|access| (access.usage == Use::Write) == overwrites) {
+                spans.extend(Self::of(access));
+            }
+        }
     }
 
     #[inline]

@@ -87,6 +87,8 @@ pub(crate) struct PeState {
     next_token: usize,
     pub tags: Option<Arc<Tags>>,
     pub has_conversion_table: bool,
+    /// The work of the last product, which the next is likely to have too.
+    pub product_work: u64,
 }
 
 impl PeState {

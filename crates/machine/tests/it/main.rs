@@ -6,6 +6,7 @@ mod fuzz;
 mod layers;
 mod programs;
 mod ranks;
+mod sharing;
 mod stops;
 mod threads;
 mod unwritten;

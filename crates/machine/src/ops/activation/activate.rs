@@ -19,6 +19,9 @@ use crate::lower::lowering::Lowering;
 
 const SIGN: u32 = 1 << 31;
 
+/// How much longer a unit of work takes where the function is looked up.
+const LOOKUP_SLOWNESS: u64 = 4;
+
 pub(crate) fn activate(cx: &mut Lowering, op: &Activate) -> Result<Kernel> {
     let (src, dst) = tensors(cx, (&op.src, op.src_type), (&op.dst, op.dst_type), op.lanes)?;
     let scale = Term::new(cx, op.scale, Dtype::FP32, op.lanes)?;
@@ -180,9 +183,16 @@ impl Activation {
             let replacement = options.out_of_range;
             let is_watched = options.watch_ranges || options.watch_values && is_observed;
             let range = function.valid_range().filter(|_| replacement.is_some() || is_watched);
+            let work = if function.needs_lookup() { LOOKUP_SLOWNESS * work } else { work };
             unit.each_group(self.dst.lanes, Errand { has_range: range.is_some(), ..Errand::of(work) }, move |group| {
                 let [scale, bias, alpha] = [&self.scale, &self.bias, &self.alpha].map(|term| term.fetch(group));
                 let (operands, simd) = (Operands { scale, bias, alpha }, group.port.simd);
+                if !accumulates && range.is_none() && self.quantize.is_none() {
+                    group.sweep([&self.src], &self.dst, |[inputs], results| {
+                        function.apply(simd, &operands, inputs, results)
+                    });
+                    return Ok(());
+                }
                 let mut total = [match self.fold.reset {
                     Some(identity) => Row::splat(identity.to_bits()),
                     None if accumulates => group.accumulator(),

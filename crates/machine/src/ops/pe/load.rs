@@ -64,13 +64,15 @@ fn fill(cx: &mut Lowering, source: Streamed, place: ArrayTile, tagged: bool) -> 
             unit.core.pe.set_tags(place, tags, 0);
         }
         let (weights, work) = (unit.core.pe.load(loaded), 3 * source.tile.work());
+        let product_work = unit.core.pe.product_work;
         let claims = &[weights_token(unit.site.core, weights.token)];
         unit.compute(Errand { claims, is_prelude: true, ..Errand::of(work) }, move |engines, workers, lease| {
             let (simd, mut packed) = (engines.simd, weights.write());
             packed.has_nan = engines.watch_values && source.has_nan(simd, lease.reader());
             OFFSETS.with_borrow_mut(|[data, scales, _]| {
                 let operand = source.operand(lease.reader(), [data, scales], true);
-                // The thread that multiplies by some columns loads them, so they stay in its cache.
+                // Threads that will share the product share the load too, so each has its columns in its own cache.
+                let work = if workers.width(product_work) > 1 { work.max(product_work) } else { work };
                 let load = |strip: &mut Strip| strip.load(simd, &operand, rows.first, columns.first);
                 workers.each(work, &mut packed.array_mut(&engines.spares).strips()[columns.quadrants()], &load);
             });

@@ -59,6 +59,7 @@ impl Multiplication {
         let token = Claim { writes: tags.is_some(), ..weights_token(unit.site.core, weights.token) };
 
         let (claims, work) = ([token, banks.write(), marks, generators], self.work / MULTIPLICATIONS_PER_WORK);
+        unit.core.pe.product_work = work;
         let failure = if self.transposes { Failure::Later } else { Failure::Never };
         let errand = Errand { claims: &claims[..3 + usize::from(is_random)], failure, ..Errand::of(work) };
         let this = Self { store: if is_random { Store::StochasticBf16 } else { self.store }, work, ..self };

@@ -24,7 +24,7 @@ pub(crate) fn reciprocal(cx: &mut Lowering, op: &Unary) -> Result<Kernel> {
     modelled!(!op.masked, "a reciprocal under the lane mask");
     grouped(op.lanes, move |group| {
         let (simd, one) = (group.port.simd, Row::splat(1f32.to_bits()));
-        group.map([&src], &dst, |_, [x], results| Alu::Float(FloatOp::Divide).map(simd, Same(&one), Each(x), results));
+        group.sweep([&src], &dst, |[x], results| Alu::Float(FloatOp::Divide).map(simd, Same(&one), Each(x), results));
     })
 }
 
