@@ -5,7 +5,7 @@ use hadal_analysis::Analysis;
 
 use crate::failure::{Outcome, Verdict};
 use crate::progress;
-use crate::setup::Launch;
+use crate::setup::{Launch, abandon};
 use crate::terminal::ReportFlag;
 
 #[derive(Args)]
@@ -24,6 +24,7 @@ impl Check {
         let analysis = Analysis::of_ranks(inputs.ranks).options(&ranks.options);
         let report = analysis.arbitrary_inputs(inputs.arbitrary).progress(progress::bar()).check();
         let report = inputs.files.unchanged().map(|()| report)??;
+        abandon(ranks);
         let printed = self.report.print(&report);
         if report.findings.is_empty() { Ok(printed?) } else { Verdict::Fault.outcome(String::new()) }
     }

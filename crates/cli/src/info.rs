@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use hadal_files::one_line;
-use hadal_isa::opcode_name;
+use hadal_isa::{Instruction, opcode_name};
 use hadal_machine::observe::Contents;
-use hadal_machine::{Engine, ErrorKind, Program, Site, TensorSpec};
+use hadal_machine::{Engine, ErrorKind, Program, TensorSpec};
 use hadal_neff::Origin;
 use serde::Serialize;
 
 use crate::batch::{self, Line, Tree};
 use crate::failure::{Failure, Outcome, Verdict};
-use crate::setup::{Opened, processors};
+use crate::setup::{Opened, abandon, processors};
 use crate::terminal::{ReportFlag, counted};
 
 /// The causes of one kind that the text shows.
@@ -25,7 +25,7 @@ const SHOWN: usize = 20;
 pub struct Info {
     /// A program in any form that `run` takes, or a folder tree of them, for a line on each
     program: PathBuf,
-    /// For a folder tree, the programs to read at a time [default: one for each processor]
+    /// The most threads to use; in a folder tree, each reads one program at a time [default: one for each processor]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -39,8 +39,10 @@ impl Info {
             let verdicts = Tree::open(&self.program)?.report(workers, self.report.json, line)?;
             return if verdicts.contains(&Verdict::Refused) { Err(Failure::input("")) } else { Ok(()) };
         }
-        let opened = Opened::open(&self.program)?;
-        Ok(self.report.print(&Report::new(&opened.program))?)
+        let opened = Opened::open(&self.program, self.threads)?;
+        self.report.print(&Report::new(&opened.program))?;
+        abandon(opened);
+        Ok(())
     }
 }
 
@@ -56,7 +58,7 @@ fn line(path: &Path) -> Line {
         causes.iter().for_each(|cause| detail += &format!("; {}", cause.message));
         Line { status, detail, gaps: gaps.into_iter().map(|gap| gap.message).collect() }
     };
-    Opened::open_quietly(path).map_or_else(Line::from, describe)
+    Opened::open_quietly(path, Some(NonZeroUsize::MIN)).map_or_else(Line::from, describe)
 }
 
 #[derive(Serialize)]
@@ -183,8 +185,8 @@ impl<'a> Report<'a> {
 impl Stream {
     fn new(program: &Program, core: usize, engine: Engine) -> Self {
         let (instructions, mut counts) = (program.instruction_count(core, engine), [0; 256]);
-        for instruction in (0..instructions).filter_map(|index| program.instruction(Site { core, engine, index })) {
-            counts[usize::from(instruction.opcode())] += 1;
+        for bytes in program.neff().cores[core].streams[engine as usize].instructions.chunks(Instruction::SIZE) {
+            counts[usize::from(bytes[0])] += 1;
         }
         let name = |opcode| opcode_name(opcode).map_or_else(|| format!("{opcode:#04x}"), str::to_owned);
         let used = (0..=u8::MAX).zip(counts).filter(|&(_, count)| count > 0);

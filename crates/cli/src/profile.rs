@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::failure::{Failure, Outcome, Verdict};
 use crate::ranks::{Ranks, is_per_rank, path_of};
-use crate::setup::Launch;
+use crate::setup::{Launch, abandon};
 use crate::terminal::ReportFlag;
 use crate::{progress, terminal};
 
@@ -70,16 +70,22 @@ impl Profile {
     pub fn run(self) -> Outcome {
         let ranks = self.open(&self.launch.program)?;
         let others = self.compare.as_deref().map(|path| self.open(path)).transpose()?;
+        let outcome = self.study(&ranks, others.as_ref());
+        abandon((ranks, others));
+        outcome
+    }
+
+    fn study(&self, ranks: &Ranks, others: Option<&Ranks>) -> Outcome {
         let mut files = Files::reading(self.trace.iter().chain(self.source.iter().filter(|path| path.is_file())));
-        let analysis = self.analysis(&ranks, &mut files)?;
-        let other = others.as_ref().map(|ranks| Outcome::Ok((ranks, self.analysis(ranks, &mut files)?))).transpose()?;
+        let analysis = self.analysis(ranks, &mut files)?;
+        let other = others.map(|ranks| Outcome::Ok((ranks, self.analysis(ranks, &mut files)?))).transpose()?;
         let [perfetto, html] = [&self.perfetto, &self.html].map(|path| path.as_ref().map(|path| files.claim(path)));
         let (perfetto, html) = (perfetto.transpose()?, html.transpose()?);
         let sources =
             self.source.iter().try_fold(Sources::default(), |all, path| all.place(path).map_err(about(path)))?;
 
         let other = |own| Ok((own, other.map(|(ranks, it)| self.profile(ranks, it)).transpose()?));
-        let profiles = self.profile(&ranks, analysis).and_then(other);
+        let profiles = self.profile(ranks, analysis).and_then(other);
         let (mut profile, other) = files.unchanged().map(|()| profiles)??;
         if let Some(path) = &self.trace {
             profile.add_trace(&fs::read(path).map_err(about(path))?).map_err(about(path))?;

@@ -63,9 +63,9 @@ pub struct Bound<'r> {
 impl Ranks {
     /// All ranks. Without a count, there are as many as rank 0's program needs.
     pub fn open(path: &Path, count: Option<NonZeroUsize>, flags: &MachineFlags) -> Outcome<Self> {
-        let mut ranks = Self::of(Opened::open_on(&path_of(path, 0), flags.threads)?, count, flags)?;
+        let mut ranks = Self::of(Opened::open(&path_of(path, 0), flags.threads)?, count, flags)?;
         for rank in (1..ranks.count).filter(|_| is_per_rank(path)) {
-            ranks.programs.push(Opened::open_on(&path_of(path, rank), flags.threads)?);
+            ranks.programs.push(Opened::open(&path_of(path, rank), flags.threads)?);
         }
         check_settings(&ranks.settings(flags))?;
         Ok(ranks)
@@ -86,7 +86,8 @@ impl Ranks {
     /// One rank, whose peers are elsewhere.
     pub fn open_one(path: &Path, rank: usize, count: usize, flags: &MachineFlags) -> Outcome<Self> {
         let open = if rank == 0 || is_per_rank(path) { Opened::open } else { Opened::open_quietly };
-        Ok(Self { local: rank..rank + 1, ..Self::of(open(&path_of(path, rank))?, NonZeroUsize::new(count), flags)? })
+        let opened = open(&path_of(path, rank), flags.threads)?;
+        Ok(Self { local: rank..rank + 1, ..Self::of(opened, NonZeroUsize::new(count), flags)? })
     }
 
     /// For each of its programs, the options that the file and the flags give, in a form that processes can compare.

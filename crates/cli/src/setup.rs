@@ -47,14 +47,9 @@ pub struct Opened {
 }
 
 impl Opened {
-    /// Opens a program and shows its warnings.
-    pub fn open(path: &Path) -> Outcome<Self> {
-        Self::open_on(path, Some(NonZeroUsize::MIN))
-    }
-
-    /// The same on at most so many threads, by default one for each processor.
-    pub fn open_on(path: &Path, threads: Option<NonZeroUsize>) -> Outcome<Self> {
-        let opened = Self::read(path, threads)?;
+    /// Opens a program on at most so many threads, by default one for each processor, and shows its warnings.
+    pub fn open(path: &Path, threads: Option<NonZeroUsize>) -> Outcome<Self> {
+        let opened = Self::open_quietly(path, threads)?;
         terminal::warn(&opened.program.neff().warnings);
         Ok(opened)
     }
@@ -64,11 +59,7 @@ impl Opened {
         self.stop.is_some() || !self.expectations.is_empty()
     }
 
-    pub fn open_quietly(path: &Path) -> Outcome<Self> {
-        Self::read(path, Some(NonZeroUsize::MIN))
-    }
-
-    fn read(path: &Path, threads: Option<NonZeroUsize>) -> Outcome<Self> {
+    pub fn open_quietly(path: &Path, threads: Option<NonZeroUsize>) -> Outcome<Self> {
         let Loaded { neff, inputs, settings, expectations, stop, files, .. } =
             hadal_asm::open(path).map_err(Failure::input)?;
         Ok(Self {
@@ -105,7 +96,7 @@ pub struct MachineFlags {
 
 impl MachineFlags {
     /// The flags, over the file's own settings. Call this before making any tensor: it also bounds the threads that
-    /// convert and draw them.
+    /// convert, draw and save them.
     pub fn options(&self, opened: &Opened) -> Options {
         hadal_tensors::limit_threads(self.threads);
         let mut options = hadal_loader::options(&opened.settings);
@@ -116,6 +107,11 @@ impl MachineFlags {
         options.ring_depth = self.ring_depth.or(options.ring_depth);
         options
     }
+}
+
+/// For a command that is about to end. The system takes a large program's memory back much faster than it can be freed.
+pub fn abandon<T>(programs: T) {
+    std::mem::forget(programs);
 }
 
 pub fn processors() -> NonZeroUsize {

@@ -12,8 +12,11 @@ mod report;
 mod study;
 mod text;
 
-use hadal_machine::Program;
+use std::num::NonZeroUsize;
+use std::thread;
+
 use hadal_machine::observe::Step;
+use hadal_machine::{Engine, Program, Site};
 
 pub use self::advice::Advice;
 use self::advice::Adviser;
@@ -27,6 +30,9 @@ use self::ranks::{Communication, Peer};
 use self::report::Report;
 use self::study::Study;
 use crate::{Analysis, Error};
+
+/// The instructions of a stream whose source lines pay for a thread to decode them.
+const LONG_STREAM: usize = 1 << 12;
 
 /// A program's predicted time, where that goes, and what to change. It serialises to the JSON of `hadal profile`, and
 /// displays as its text.
@@ -102,8 +108,17 @@ impl<'p> Analysis<'p> {
 
     fn profile_from(&mut self, seat: Option<(usize, usize)>, detail: Detail) -> Result<Profile<'p>, Error> {
         let mut accesses = Vec::from_iter(self.ranks.iter().map(|rank| Accesses::new(rank.program, detail)));
-        let mut plans = Plan::record_ranks(self, seat, &mut accesses)?;
-        let mut predictions = predict(&plans);
+        let (program, has_threads) = (self.ranks[0].program, self.options.threads != Some(NonZeroUsize::MIN));
+        let (mut predictions, mut plans) = thread::scope(|scope| {
+            // The report needs the source lines, which are decoded when one is first asked for.
+            let streams =
+                (0..program.cores()).flat_map(|core| Engine::ALL.map(|engine| Site { core, engine, index: 0 }));
+            if has_threads && streams.clone().any(|it| program.instruction_count(it.core, it.engine) >= LONG_STREAM) {
+                let decode = || streams.for_each(|site| _ = program.source_line(site));
+                drop(thread::Builder::new().spawn_scoped(scope, decode));
+            }
+            Plan::record_ranks(self, seat, &mut accesses).map(|plans| (predict(&plans), plans))
+        })?;
         let communication = Communication::new(&plans, &predictions);
         let own = communication.as_ref().map_or(0, |it| it.rank - plans[0].rank);
         let mut profile = Profile::new(plans.remove(own), accesses.remove(own), predictions.remove(own), detail);

@@ -25,6 +25,10 @@ impl Profile<'_> {
     /// Writes a trace with a track for each engine and queue of each rank, and an arrow from each update to the wait that
     /// it ends.
     pub fn write_perfetto(&self, mut out: impl Write) -> io::Result<()> {
+        self.write_events(&mut out)
+    }
+
+    fn write_events(&self, out: &mut dyn Write) -> io::Result<()> {
         out.write_all(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
         let mut events = Events { out, separator: "", processes: 1, threads: 1_000_000, arrows: 0 };
         let own = self.timelines().map(|(kind, timeline)| (&self.plan, kind, timeline));

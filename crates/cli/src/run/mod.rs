@@ -24,7 +24,7 @@ use crate::batch::{self, Line, Tree};
 use crate::failure::{Failure, Outcome, Verdict};
 use crate::inputs::InputFlags;
 use crate::ranks::{Bound, Ranks, check_settings};
-use crate::setup::{Launch, MachineFlags, Opened, processors};
+use crate::setup::{Launch, MachineFlags, Opened, abandon, processors};
 use crate::terminal::{ReportFlag, counted};
 use crate::{info, progress};
 
@@ -72,7 +72,9 @@ impl Run {
             if self.mpi {
                 check_settings(&job.gather(Ok(ranks.settings(machine)))?)?;
             }
-            self.run_ranks(&ranks, &self.launch.inputs, &job, !self.mpi)
+            let report = self.run_ranks(&ranks, &self.launch.inputs, &job, !self.mpi);
+            abandon(ranks);
+            report
         });
         let report = report.unwrap_or_else(Report::from);
         let printed = if job.speaks() { self.report.print(&report) } else { Ok(()) };
@@ -109,7 +111,8 @@ impl Run {
     }
 
     fn line(&self, path: &Path, machine: &MachineFlags) -> Outcome<Line> {
-        let (started, ranks) = (Instant::now(), Ranks::of(Opened::open_quietly(path)?, self.launch.ranks, machine)?);
+        let started = Instant::now();
+        let ranks = Ranks::of(Opened::open_quietly(path, machine.threads)?, self.launch.ranks, machine)?;
         let opened = ranks.first();
         let mut inputs = opened.program.inputs().iter().zip(&opened.own_inputs);
         if let Some((spec, _)) = inputs.find(|(_, own)| opened.has_expectations() && own.is_none()) {
