@@ -18,6 +18,9 @@ const GRAIN: u64 = 1 << 9;
 /// The most work in a batch of sliced bodies that depend on each other.
 const LONGEST_CHAIN: u64 = 1 << 18;
 
+/// The most bodies in any batch, which bounds the memory of those that are waiting.
+const MOST_BODIES: usize = 128;
+
 /// What an executor needs to know of a body.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Job<'a> {
@@ -135,7 +138,7 @@ impl<C: Sync> Batch<C> {
     /// Whether it should be handed over without waiting for another body.
     pub fn is_full(&self) -> bool {
         let can_grow = self.ends_in_prelude || self.last_slices().is_some();
-        self.work >= if can_grow { LONGEST_CHAIN } else { GRAIN }
+        self.steps.len() >= MOST_BODIES || self.work >= if can_grow { LONGEST_CHAIN } else { GRAIN }
     }
 
     pub fn push(&mut self, job: &Job, body: Body<C>, after: &[TaskId]) {

@@ -11,11 +11,15 @@ use crate::claim::Claim;
 use crate::graph::TaskId;
 use crate::hazards::Hazards;
 use crate::sync::held;
-use crate::workers::{Threads, Workers};
+use crate::threads::Threads;
+use crate::workers::Workers;
 
 /// For each thread, the most tasks from the oldest that has not ended to the newest. It bounds how far threads can look
 /// ahead. More would make conflicts slower to find, and let tasks grow cold in the caches before they run.
 const WINDOW: TaskId = 128;
+
+/// The same for all threads together.
+const WIDEST_WINDOW: TaskId = 2048;
 
 /// Runs bodies that share some memories and a context. Dropping it cancels those that have not begun.
 pub struct Executor<C: Send + Sync + 'static> {
@@ -130,7 +134,7 @@ impl<C: Send + Sync + 'static> Executor<C> {
     }
 
     fn defer(&mut self, job: &Job, body: Body<C>) {
-        let window = WINDOW * self.threads.workers.present() as TaskId;
+        let window = WIDEST_WINDOW.min(WINDOW * self.threads.workers.present() as TaskId);
         if self.end > self.oldest + window {
             self.flush();
             // It moves on by an eighth before more are submitted.

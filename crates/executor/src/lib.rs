@@ -34,10 +34,12 @@ mod hazards;
 mod model;
 pub mod recording;
 mod sync;
+mod threads;
 mod workers;
 
 pub use batch::Job;
 pub use borrow::{Lease, Memory, Reader};
 pub use claim::{Claim, PLANES};
 pub use executor::Executor;
-pub use workers::{Threads, Workers};
+pub use threads::Threads;
+pub use workers::Workers;

@@ -1,27 +1,22 @@
-//! The threads. They take whole tasks while there are any, and otherwise pieces of the bodies that others are running.
+//! What the threads do. They take whole tasks while there are any, and otherwise pieces of the bodies that others are running.
 
 use std::any::Any;
 use std::cell::Cell;
-use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::borrow::Loan;
 use crate::graph::{Graph, TaskId};
-use crate::recording::{Event, Recorder};
+use crate::recording::Recorder;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicU64, AtomicUsize};
-use crate::sync::{Apart, Condvar, Crowding, Mutex, MutexGuard, held, spin, thread};
+use crate::sync::{Apart, Condvar, Crowding, Mutex, MutexGuard, held, spin};
 
 /// The least work that pays for being a piece of its own.
 const PIECE: u64 = 1 << 11;
 
 /// The least work that is offered to threads which are still busy.
 const LONG_BODY: u64 = 1 << 13;
-
-/// More threads than this would only wait for the one that submits.
-const MOST_THREADS: usize = 64;
 
 thread_local! {
     /// The end from which this thread takes the pieces of a body. It so tends to get the same ones of consecutive bodies.
@@ -31,87 +26,6 @@ thread_local! {
 /// What a thread takes whole.
 pub(crate) trait Task: Send {
     fn run(self: Box<Self>, workers: &Workers);
-}
-
-/// A pool of threads, which any number of executors on one thread can share. That thread counts as one of them.
-pub struct Threads {
-    pub(crate) workers: Arc<Workers>,
-    wanted: std::sync::OnceLock<usize>,
-    started: std::sync::Mutex<Vec<thread::JoinHandle<()>>>,
-}
-
-impl Threads {
-    /// With room for this many, by default one for each processor. None is started yet.
-    pub fn new(wanted: Option<NonZeroUsize>) -> Self {
-        Self::with(wanted, None)
-    }
-
-    /// A pool that starts no thread, but runs each task at once and [records](crate::recording) what so many `threads`
-    /// would be given. Its bodies are either all cut for them, or all left whole.
-    pub fn recording(threads: NonZeroUsize, cuts: bool) -> Self {
-        let pool = Self::with(Some(NonZeroUsize::MIN), Some(Recorder::default()));
-        pool.workers.threads.store(threads.get(), Relaxed);
-        pool.workers.share.0.store(if cuts { threads.get() } else { 1 }, Relaxed);
-        pool
-    }
-
-    fn with(wanted: Option<NonZeroUsize>, recorder: Option<Recorder>) -> Self {
-        let (graph, loans, awaited) = (Graph::new(), Vec::new(), Vec::new());
-        let state = State { graph, loans, awaited, idle: 0, spinning: 0, asleep: 0, panic: None, is_closing: false };
-        let workers = Workers {
-            state: Mutex::new(state),
-            alarm: Condvar::new(),
-            recall: Condvar::new(),
-            news: Apart(AtomicU64::new(0)),
-            share: Apart(AtomicUsize::new(1)),
-            is_scarce: false.into(),
-            next: Apart(Default::default()),
-            threads: 1.into(),
-            recorder,
-        };
-        let wanted = wanted.map_or_else(Default::default, |wanted| wanted.get().into());
-        Self { workers: Arc::new(workers), wanted, started: Default::default() }
-    }
-
-    /// Starts threads until there are this many, or as many as are wanted. While there is one, bodies run at once.
-    pub fn start(&self, count: usize) {
-        let wanted = || *self.wanted.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let mut started = held(self.started.lock());
-        while started.len() + 1 < count.min(MOST_THREADS) && started.len() + 1 < wanted() {
-            let (workers, number) = (self.workers.clone(), started.len() + 1);
-            let serve = move || workers.serve(number);
-            let Ok(handle) = thread::Builder::new().name("hadal".into()).spawn(serve) else { return };
-            started.push(handle);
-            self.workers.threads.fetch_add(1, Relaxed);
-        }
-    }
-
-    /// Does every piece, on all of them.
-    pub fn each<T: Send>(&self, pieces: &mut [T], run: impl Fn(&mut T) + Sync) {
-        self.workers.spread(self.count().min(pieces.len()), pieces, &run);
-        self.workers.wait(&[], 0);
-    }
-
-    /// How many there now are.
-    pub fn count(&self) -> usize {
-        held(self.started.lock()).len() + 1
-    }
-
-    /// What has been recorded since the last call.
-    pub fn take_recording(&self) -> Vec<Event> {
-        self.workers.recorder.as_ref().map(Recorder::take).unwrap_or_default()
-    }
-}
-
-impl Drop for Threads {
-    fn drop(&mut self) {
-        let mut state = self.workers.lock();
-        state.is_closing = true;
-        self.workers.wake_all(&state);
-        self.workers.recall.notify_all();
-        drop(state);
-        held(self.started.get_mut()).drain(..).for_each(|handle| drop(handle.join()));
-    }
 }
 
 /// What the threads of a pool share. A body can [split](Self::each) itself among those that have nothing else to do.
@@ -129,7 +43,7 @@ pub struct Workers {
     is_scarce: std::sync::atomic::AtomicBool,
     /// Not counting those that have stepped aside.
     threads: std::sync::atomic::AtomicUsize,
-    recorder: Option<Recorder>,
+    pub(crate) recorder: Option<Recorder>,
 }
 
 struct State {
@@ -149,6 +63,41 @@ struct State {
 type Locked<'a> = MutexGuard<'a, State>;
 
 impl Workers {
+    pub(crate) fn new() -> Self {
+        let (graph, loans, awaited) = (Graph::new(), Vec::new(), Vec::new());
+        let state = State { graph, loans, awaited, idle: 0, spinning: 0, asleep: 0, panic: None, is_closing: false };
+        Self {
+            state: Mutex::new(state),
+            alarm: Condvar::new(),
+            recall: Condvar::new(),
+            news: Apart(AtomicU64::new(0)),
+            share: Apart(AtomicUsize::new(1)),
+            is_scarce: false.into(),
+            next: Apart(Default::default()),
+            threads: 1.into(),
+            recorder: None,
+        }
+    }
+
+    /// See [`Threads::recording`](crate::Threads::recording).
+    pub(crate) fn recording(threads: usize, cuts: bool) -> Self {
+        let share = Apart(AtomicUsize::new(if cuts { threads } else { 1 }));
+        Self { threads: threads.into(), share, recorder: Some(Recorder::default()), ..Self::new() }
+    }
+
+    /// Counts one more thread among those that take tasks.
+    pub(crate) fn enrol(&self) {
+        self.threads.fetch_add(1, Relaxed);
+    }
+
+    /// Makes every started thread end.
+    pub(crate) fn close(&self) {
+        let mut state = self.lock();
+        state.is_closing = true;
+        self.wake_all(&state);
+        self.recall.notify_all();
+    }
+
     /// The number of threads that this much work is worth, of those that a body can now have.
     #[inline]
     pub fn width(&self, work: u64) -> usize {
@@ -170,7 +119,7 @@ impl Workers {
         }
     }
 
-    fn spread<T: Send>(&self, threads: usize, pieces: &mut [T], run: &(dyn Fn(&mut T) + Sync)) {
+    pub(crate) fn spread<T: Send>(&self, threads: usize, pieces: &mut [T], run: &(dyn Fn(&mut T) + Sync)) {
         if threads < 2 {
             return pieces.iter_mut().for_each(run);
         }
@@ -268,7 +217,7 @@ impl Workers {
     }
 
     /// The life of a started thread.
-    fn serve(&self, number: usize) {
+    pub(crate) fn serve(&self, number: usize) {
         STARTS_AT_BACK.set(number % 2 == 1);
         let mut crowding = Crowding::new();
         loop {
@@ -289,7 +238,7 @@ impl Workers {
         if !state.is_closing {
             drop(held(self.recall.wait_timeout(state, absence)));
         }
-        self.threads.fetch_add(1, Relaxed);
+        self.enrol();
     }
 
     fn work_until<'a>(&'a self, mut state: Locked<'a>, is_over: impl Fn(&State) -> bool) -> Locked<'a> {

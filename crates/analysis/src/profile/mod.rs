@@ -108,14 +108,9 @@ impl<'p> Analysis<'p> {
 
     fn profile_from(&mut self, seat: Option<(usize, usize)>, detail: Detail) -> Result<Profile<'p>, Error> {
         let mut accesses = Vec::from_iter(self.ranks.iter().map(|rank| Accesses::new(rank.program, detail)));
-        let (program, has_threads) = (self.ranks[0].program, self.options.threads != Some(NonZeroUsize::MIN));
         let (mut predictions, mut plans) = thread::scope(|scope| {
-            // The report needs the source lines, which are decoded when one is first asked for.
-            let streams =
-                (0..program.cores()).flat_map(|core| Engine::ALL.map(|engine| Site { core, engine, index: 0 }));
-            if has_threads && streams.clone().any(|it| program.instruction_count(it.core, it.engine) >= LONG_STREAM) {
-                let decode = || streams.for_each(|site| _ = program.source_line(site));
-                drop(thread::Builder::new().spawn_scoped(scope, decode));
+            if self.options.threads != Some(NonZeroUsize::MIN) {
+                decode_lines_meanwhile(scope, self.ranks[0].program);
             }
             Plan::record_ranks(self, seat, &mut accesses).map(|plans| (predict(&plans), plans))
         })?;
@@ -126,6 +121,14 @@ impl<'p> Analysis<'p> {
             plans.into_iter().zip(predictions).map(|(plan, it)| Peer { plan, timeline: it.timeline }).collect();
         profile.report.communication = communication;
         Ok(profile)
+    }
+}
+
+/// A report needs the source lines, which are otherwise decoded only when it asks for the first.
+fn decode_lines_meanwhile<'s>(scope: &'s thread::Scope<'s, '_>, program: &'s Program) {
+    let starts = (0..program.cores()).flat_map(|core| Engine::ALL.map(|engine| Site { core, engine, index: 0 }));
+    if starts.clone().any(|start| program.instruction_count(start.core, start.engine) >= LONG_STREAM) {
+        drop(thread::Builder::new().spawn_scoped(scope, || starts.for_each(|start| _ = program.source_line(start))));
     }
 }
 
