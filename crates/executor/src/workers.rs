@@ -39,7 +39,7 @@ pub struct Workers {
     /// The threads that each running body can now have, its own included.
     share: Apart<AtomicUsize>,
     next: Apart<std::sync::atomic::AtomicU64>,
-    /// No task is ready, so a thread that ends its own may find nothing to do.
+    /// Idle threads will take all tasks that are ready, so a thread that ends its own may find nothing to do.
     is_scarce: std::sync::atomic::AtomicBool,
     /// Not counting those that have stepped aside.
     threads: std::sync::atomic::AtomicUsize,
@@ -194,7 +194,7 @@ impl Workers {
         if self.share.0.load(Relaxed) != share {
             self.share.0.store(share, Relaxed);
         }
-        let is_scarce = state.graph.ready() == 0 && threads > 1;
+        let is_scarce = state.graph.ready() <= state.idle && threads > 1;
         if self.is_scarce.load(Relaxed) != is_scarce {
             self.is_scarce.store(is_scarce, Relaxed);
         }
